@@ -1,0 +1,1 @@
+"""Files, standard input and messages, read as batches of clean columns."""

@@ -1,0 +1,201 @@
+"""Reads CSV and its kin: Arrow parses blocks on threads, and batches come out in order."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from streamtally._errors import InputError, show
+from streamtally.sources import arrays, header, text, values
+from streamtally.sources.batch import Batch, Rows, Skips, positions
+from streamtally.sources.clean import Cleaner
+from streamtally.sources.fields import Fields, fold
+from streamtally.sources.records import Records
+
+# Each thread holds a block and its columns, so this also bounds memory.
+_MAX_THREADS = 4
+_CODED = pa.dictionary(pa.int32(), pa.binary())
+
+
+def read(
+    pieces: Iterator[bytes], name: str, fields: Fields, constants: Mapping[str, str]
+) -> Iterator[Batch]:
+    """The batches of a delimited text, of which the first piece holds the header."""
+    head = next(pieces)
+    layout = header.find(head, fields, name)
+    parser = _Parser(layout, name, fields, constants)
+    pieces = chain([head[layout.size :]], pieces)
+    blocks = text.blocks(pieces, name, parser.cut)
+
+    first = next(blocks, b"")
+    yield parser.parse(first, layout.lines + 1, lines := text.count_lines(first))
+    line = layout.lines + 1 + lines
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    threads = min(cores or 1, _MAX_THREADS)
+    pending: deque[Future[Batch]] = deque()
+    with ThreadPoolExecutor(threads, "streamtally-csv") as pool:
+        for block in blocks:
+            pending.append(pool.submit(parser.parse, block, line, lines := text.count_lines(block)))
+            line += lines
+            if len(pending) > threads + 1 or len(block) > 4 * text.BLOCK_BYTES:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+class _Parser:
+    """Turns a block of whole records into a batch."""
+
+    def __init__(
+        self, layout: header.Header, name: str, fields: Fields, constants: Mapping[str, str]
+    ) -> None:
+        self._layout = layout
+        self._place = f"{name}, line"
+        self._records = Records(layout.separator, len(layout.names))
+        found, constants = fields.find_with(layout.names, constants, name)
+        self._cleaner = Cleaner(
+            fields, found, separator=layout.separator, constants=constants, learn=True
+        )
+        # Arrow gets positions for names, since the real ones may repeat or not be UTF-8.
+        self._keys = {column: str(layout.names.index(column)) for column in self._cleaner.names}
+        self._labels = [column for column in (found.true, found.pred) if column in self._keys]
+        coded = {*self._labels, *found.by}
+        self._convert = pyarrow.csv.ConvertOptions(
+            include_columns=list(self._keys.values()),
+            column_types={k: _CODED if c in coded else pa.binary() for c, k in self._keys.items()},
+        )
+        self._positions = [str(i) for i in range(len(layout.names))]
+        self._dialect = pyarrow.csv.ParseOptions(
+            delimiter=layout.separator, newlines_in_values=True, ignore_empty_lines=False
+        )
+        self._names = [fold(column) for column in layout.names if column]
+        self._header_cells = {_cell(column.encode()) for column in layout.names if column}
+        anchor = max(re.findall(r"[ !#-~]*", next(iter(self._keys), "")), key=len)
+        self._anchor = re.compile(re.escape(anchor.encode()) + rb"[^\n]*", re.IGNORECASE)
+        self._padding = re.compile(rb'(%b|\n|^) +"' % re.escape(layout.separator.encode()))
+
+    def cut(self, data: bytes) -> int:
+        if not self._layout.padded or b'"' not in data:
+            return self._records.cut(data)
+        # Moving the spaces inside the quotes keeps every position as it is.
+        return self._records.cut(self._padding.sub(lambda m: m[1] + m[0][len(m[1]) :][::-1], data))
+
+    def parse(self, data: bytes, line: int, lines: int) -> Batch:
+        """The batch of a block that has `lines` line ends and starts on line `line`."""
+        unfinished = bool(data) and not data.endswith(b"\n")
+        if unfinished:
+            data, lines = data + b"\n", lines + 1
+        if self._layout.padded:
+            data = self._padding.sub(rb'\1"', data)
+        last = line + lines - 1
+        skipped = Skips()
+        rows: Rows = range(line, last + 1)
+        raw = self._one_row_a_line(data, lines)
+        if raw is None:
+            sifted = self._records.sift(data)
+            raw, rows = self._columns(sifted.good), sifted.lines + line
+            for offset, bad in sifted.bad:
+                if not self._is_header(bad, line + offset):
+                    reason = "cut_off" if unfinished and line + offset == last else "malformed_row"
+                    self._skip(skipped, reason, line + offset, bad)
+        ignore = self._not_rows(data, raw, rows, line)
+        if unfinished and len(rows) and rows[-1] == last and self._ends_mid_label(raw):
+            ignore = np.zeros(len(rows), np.bool_) if ignore is None else ignore
+            if not ignore[-1]:
+                self._skip(skipped, "cut_off", last, data[data.rfind(b"\n", 0, -1) + 1 :])
+            ignore[-1] = True
+        return self._cleaner.clean(raw, rows, self._place, skipped, ignore)
+
+    def _skip(self, skipped: Skips, reason: str, line: int, content: bytes) -> None:
+        if reason in skipped.counts:
+            skipped.counts[reason] += 1
+        else:
+            skipped.add(reason, 1, f"{self._place} {line}", show(values.spell(content[:200])))
+
+    def _one_row_a_line(self, data: bytes, lines: int) -> dict[str, pa.Array] | None:
+        if self._records.open_quote(data, len(data)) is not None:
+            return None
+        try:
+            raw = self._columns(data)
+        except pa.ArrowInvalid:
+            return None
+        return raw if all(len(column) == lines for column in raw.values()) else None
+
+    def _columns(self, data: bytes) -> dict[str, pa.Array]:
+        if not data:
+            return {column: arrays.from_strings([]) for column in self._keys}
+        options = pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=len(data) + 1, column_names=self._positions
+        )
+        table = pyarrow.csv.read_csv(pa.BufferReader(data), options, self._dialect, self._convert)
+        return {
+            column: table[key].chunk(0)
+            if table[key].num_chunks == 1
+            else table[key].combine_chunks()
+            for column, key in self._keys.items()
+        }
+
+    def _not_rows(
+        self, data: bytes, raw: dict[str, pa.Array], rows: Rows, line: int
+    ) -> arrays.Mask | None:
+        """Marks the empty rows and the repeated headers."""
+        if not len(rows) or not raw:
+            return None
+        # Their first label gives them away, so that a clean block is not searched.
+        probe = arrays.distinct(next(iter(raw.values())))
+        cells = list(map(_cell, probe.values))
+        empty = np.array([not cell.strip("\x1a") for cell in cells])
+        named = not self._header_cells.isdisjoint(cells)
+        if not named and not empty.any():
+            return None
+        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        starts = np.concatenate([[0], ends[:-1] + 1])
+        offsets = positions(rows) - line
+        suspects = offsets[empty[probe.codes]]
+        spans = zip(
+            suspects.tolist(), starts[suspects].tolist(), ends[suspects].tolist(), strict=True
+        )
+        marked = [i for i, start, end in spans if self._records.blank.fullmatch(data, start, end)]
+        if named:
+            for i in {int(ends.searchsorted(m.start())) for m in self._anchor.finditer(data)}:
+                if i < len(ends) and self._is_header(data[starts[i] : ends[i]], line + i):
+                    marked.append(i)
+        return np.isin(offsets, marked) if marked else None
+
+    def _is_header(self, content: bytes, line: int) -> bool:
+        if not self._anchor.search(content):
+            return False
+        cells = header.split(values.spell(content).removeprefix("# "), self._layout.separator)
+        names = [fold(cell) for cell in cells if cell.strip()]
+        if names != self._names and all(fold(column) in names for column in self._keys):
+            raise InputError(
+                f"{self._place} {line} is a second header, with other columns or another order "
+                "than the first. Give the files as separate paths instead of joining them."
+            )
+        return names == self._names
+
+    def _ends_mid_label(self, raw: dict[str, pa.Array]) -> bool:
+        """Whether the last row ends in a new text label that is the start of a known one."""
+        column = self._layout.names[-1]
+        if column not in self._labels:
+            return False
+        last = arrays.distinct(raw[column])
+        stub = values.label(last.values[last.codes[-1]])
+        if not isinstance(stub, str) or np.count_nonzero(last.codes == last.codes[-1]) > 1:
+            return False
+        known = [
+            values.spell(v) for name in self._labels for v in arrays.distinct(raw[name]).values
+        ]
+        return known.count(stub) == 1 and any(v != stub and v.startswith(stub) for v in known)
+
+
+def _cell(value: bytes) -> str:
+    return values.spell(value).removeprefix("# ").strip('"').strip().casefold()

@@ -1,0 +1,148 @@
+"""Reads any supported file as batches, telling its format by its content."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from itertools import chain
+from urllib.parse import unquote
+
+from streamtally._errors import InputError
+from streamtally.sources import text
+from streamtally.sources.batch import Batch
+from streamtally.sources.fields import Fields
+from streamtally.sources.limits import MAX_LINES_ABOVE_HEADER, MAX_RECORD_BYTES
+from streamtally.sources.opening import TALLY_MAGIC, Source, printable
+
+__all__ = ["Source", "expand", "read"]
+
+Progress = Callable[[int, int | None], None]
+
+_SAVE_AS = "Save it as CSV, JSON Lines or Parquet."
+_OTHER_FORMATS = {
+    TALLY_MAGIC: "is a saved tally, not a log of rows. Give the log itself.",
+    b"\xd0\xcf\x11\xe0": f"is an old or password-protected Excel workbook. {_SAVE_AS}",
+    b"ARROW1": f"is an Arrow or Feather file. {_SAVE_AS}",
+    b"Obj\x01": f"is an Avro file. {_SAVE_AS}",
+    b"SQLite format 3\0": f"is an SQLite database. {_SAVE_AS}",
+    b"\x93NUMPY": f"is a NumPy file. {_SAVE_AS}",
+    b"%PDF-": f"is a PDF document. {_SAVE_AS}",
+    b"version https://git-lfs": "is a Git LFS pointer. Fetch its data with git lfs pull.",
+}
+_NOT_DATA = re.compile(r".*\.(md|crc)|readme(\..*)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
+# Skipping these rows would count a slanted sample, such as only the days after the 12th.
+_FATAL = ("ambiguous_date", "ambiguous_number")
+
+
+def read(
+    source: str | os.PathLike[str] | Source, fields: Fields, *, progress: Progress | None = None
+) -> Iterator[Batch]:
+    """The rows of a file, of "-" or of an open Source, in order and in bounded memory.
+
+    A bad row is counted in its batch's `skipped`; a batch may hold nothing else. Input that cannot
+    be read raises InputError, perhaps after some batches. An empty file gives no batch.
+    `progress` gets the bytes done and the total, which is None for a pipe.
+    """
+    with nullcontext(source) if isinstance(source, Source) else Source(source) as opened:
+        for batch in _batches(opened, fields, progress or (lambda done, total: None)):
+            for reason in _FATAL:
+                if reason in batch.skipped.examples:
+                    raise InputError(str(batch.skipped.examples[reason]))
+            yield batch
+
+
+def _batches(source: Source, fields: Fields, progress: Progress) -> Iterator[Batch]:
+    head = source.peek(32)
+    constants = _partition(source.path)
+    for magic, problem in _OTHER_FORMATS.items():
+        if head.startswith(magic):
+            raise InputError(f"{source.name} {problem}")
+    if head.startswith(b"PAR1") and head[4:5] < b" ":
+        from streamtally.sources import parquet
+
+        def share(done: float) -> None:
+            progress(int(done * source.size) if source.size else source.consumed, source.size)
+
+        yield from parquet.read(source, fields, constants, share)
+        return
+
+    def reported() -> Iterator[bytes]:
+        for piece in text.chunks(source):
+            progress(source.consumed, source.size)
+            yield piece
+
+    pieces = reported()
+    head = _first_lines(pieces)
+    if not head.strip():
+        if len(head) > MAX_RECORD_BYTES:
+            raise InputError(f"{source.name} starts with {len(head):,} blank bytes. Remove them.")
+        return
+    if sum(byte < 9 or 13 < byte < 26 for byte in head[:1024]) > max(2, len(head[:1024]) // 32):
+        raise InputError(f"{source.name} is not text, or any format that is read. {_SAVE_AS}")
+    from streamtally.sources import delimited, jsonfiles
+
+    reader = jsonfiles.read if jsonfiles.layout(head) else delimited.read
+    yield from reader(chain([head], pieces), source.name, fields, constants)
+
+
+def _first_lines(pieces: Iterator[bytes]) -> bytes:
+    """Enough of a text to tell its format and find its header."""
+    head = b""
+    for piece in pieces:
+        head += piece
+        if len(head) > MAX_RECORD_BYTES or (head.strip() and len(head) >= 4 * text.BLOCK_BYTES):
+            break
+        if head.strip() and text.count_lines(head) > MAX_LINES_ABOVE_HEADER:
+            break
+    return head
+
+
+def _partition(path: str | None) -> dict[str, str]:
+    """The columns that Spark and Hive keep in folder names, such as year=2026."""
+    folders = os.path.dirname(path or "").split(os.sep)
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])
+    return {
+        unquote(key): "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for key, value in pairs
+    }
+
+
+def expand(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
+    """The paths, with each folder replaced by the data files in and below it, sorted.
+
+    Hidden files, markers such as _SUCCESS, and notes are left out of a folder.
+    """
+    expanded = []
+    for path in map(os.fspath, paths):
+        if path == "-" or not os.path.isdir(path):
+            expanded.append(path)
+        elif found := list(_walk(path, set())):
+            expanded += found
+        else:
+            raise InputError(f"The folder {printable(path)} holds no data files. Check the path.")
+    return expanded
+
+
+def _walk(folder: str, seen: set[str]) -> Iterator[str]:
+    if (real := os.path.realpath(folder)) in seen:
+        return
+    seen.add(real)
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError as error:
+        raise InputError(f"Cannot read {printable(folder)}: {error.strerror}.") from None
+    if "_delta_log" in names or ".hoodie" in names:
+        raise InputError(
+            f"{printable(folder)} is a Delta or Hudi table, whose files hold deleted rows too. "
+            "Export its current rows as Parquet."
+        )
+    for name in names:
+        path = os.path.join(folder, name)
+        if name.startswith((".", "_", "~$")) and not (name.startswith("_") and "=" in name):
+            continue
+        if os.path.isdir(path):
+            yield from _walk(path, seen)
+        elif not _NOT_DATA.fullmatch(name):
+            yield path

@@ -1,0 +1,121 @@
+"""Finds the separator and the header of a table among its first lines."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from streamtally._errors import InputError
+from streamtally.sources.fields import Fields, fold
+from streamtally.sources.limits import MAX_COLUMNS, MAX_LINES_ABOVE_HEADER
+from streamtally.sources.values import decode
+
+_SEPARATORS = ",;\t|"
+_SAMPLE_ROWS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """How a delimited file is laid out. Its rows start after `lines` lines, or `size` bytes."""
+
+    separator: str
+    names: list[str]  # One for each field of a row; "" where the header gives none.
+    lines: int
+    size: int
+    padded: bool  # Whether spaces stand between a separator and an opening quote.
+
+
+def split(line: str, separator: str, escape: str | None = None) -> list[str]:
+    """The fields of one line."""
+    if '"' not in line:
+        return line.rstrip("\r\n").split(separator)
+    try:
+        rows = csv.reader([line], delimiter=separator, skipinitialspace=True, escapechar=escape)
+        return next(rows)
+    except csv.Error:
+        return line.rstrip("\r\n").split(separator)
+
+
+def rank(rows: Sequence[Sequence[str]], fields: Fields) -> tuple[tuple[int, int], int]:
+    """How well the likeliest header among `rows` fits, and its index.
+
+    That is the first row to hold most of the wanted names. If none holds any, it is the first
+    to fill most cells, so that the error lists the real columns rather than a title.
+    """
+    wanted = set(map(fold, fields.wanted()))
+    hits = [len(wanted.intersection(map(fold, row))) for row in rows]
+    filled = [sum(1 for cell in row if cell.strip()) for row in rows]
+    if best := max(hits):
+        index = hits.index(best)
+        # A title such as "score" holds a name too, but a header has company.
+        if filled[index] == 1:
+            index = next((i for i, n in enumerate(hits) if n == best and filled[i] > 1), index)
+        return (best, filled[index]), index
+    usual = sorted(filled)[len(filled) // 2]
+    return (0, usual), next(i for i, n in enumerate(filled) if n >= max(usual - 1, min(usual, 2)))
+
+
+def find(data: bytes, fields: Fields, name: str) -> Header:
+    """The layout of the file that starts with `data`."""
+    found = islice(re.finditer(rb"[^\n]*\n|[^\n]+", data), MAX_LINES_ABOVE_HEADER + 1)
+    raw = [match[0] for match in found]
+    lines = [decode(line) for line in raw]
+    if declared := re.fullmatch(r'"?sep=([ -~\t])"?[ ,;]*\r?\n', lines[0], re.IGNORECASE):
+        separators, lines[0] = declared[1].replace('"', ","), ""
+    else:
+        separators = "".join(s for s in _SEPARATORS if s.encode() in data) or ","
+    if max(line.count(s) for line in lines for s in separators) >= MAX_COLUMNS:
+        raise InputError(f"{name} has more than {MAX_COLUMNS:,} columns. Write one event a row.")
+    ranks = {s: rank([split(line, s) for line in lines], fields) for s in separators}
+    if not declared and not any(fit[0] for fit, _ in ranks.values()):
+        spaced = rank([split(line, " ") for line in lines], fields)
+        if spaced[0][0] > 1:  # R's write.table and NumPy's savetxt separate by a space.
+            ranks = {" ": spaced}
+    separator = max(ranks, key=lambda s: ranks[s][0])
+    first = last = ranks[separator][1]
+    # A name may hold a line break, if it is quoted.
+    while first and "".join(lines[first : last + 1]).count('"') % 2 and '"' in lines[first - 1]:
+        first -= 1
+    if "".join(lines[first : last + 1]).count('"') % 2:
+        first = last
+        closing = (i for i in range(last + 1, len(lines)) if lines[i].count('"') % 2)
+        if re.search(f'(?:^|{re.escape(separator)})"[^"]*$', lines[last]):
+            last = next(closing, last)
+    header = "".join(lines[first : last + 1])
+    names = [cell.strip() for cell in split(header, separator)]
+    names[:1] = [cell.removeprefix("# ") for cell in names[:1]]
+    below = [line for line in lines[last + 1 :] if line.strip()][:_SAMPLE_ROWS]
+    padded = separator != " " and any(_is_padded(line, separator) for line in [header, *below])
+    padded = padded or (separator != " " and header.count(separator + " ") == len(names) - 1 > 0)
+    size = sum(map(len, raw[: last + 1]))
+    return Header(separator, _fitted(names, below, separator), last + 1, size, padded)
+
+
+def _is_padded(line: str, separator: str) -> bool:
+    mark = re.escape(separator)
+    return bool(re.match(f'(?:(?:"[^"]*")+{mark}|[^"{mark}]*{mark})* +"', line))
+
+
+def _fitted(names: list[str], below: list[str], separator: str) -> list[str]:
+    """The names, lined up with rows that all have a field more or fewer than the header."""
+    rows = [split(line, separator) for line in below]
+    widths = {len(row) for row in rows}
+    if len(widths) != 1:
+        return names
+    width = widths.pop()
+    if width < len(names) and not any(names[width:]):
+        return names[:width]
+    if width == len(names) + 1:
+        # R leaves its row names out of the header. Anything less sure than distinct quoted or
+        # counting values could be an unquoted comma, and would shift every column.
+        firsts = [row[0] for row in rows]
+        quoted = all(line.startswith('"') for line in below) and len(set(firsts)) == len(rows)
+        counting = len(rows) > 2 and firsts == [str(i + 1) for i in range(len(rows))]
+        if not any(row[-1].strip() for row in rows):
+            return [*names, ""]
+        if quoted or counting:
+            return ["", *names]
+    return names

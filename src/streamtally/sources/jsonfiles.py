@@ -1,0 +1,124 @@
+"""Reads JSON Lines, JSON arrays, and indented objects that follow one another."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+
+import numpy as np
+
+from streamtally._errors import InputError
+from streamtally.sources import text
+from streamtally.sources.batch import Batch
+from streamtally.sources.fields import Fields
+from streamtally.sources.limits import MAX_RECORD_BYTES
+from streamtally.sources.messages import JsonDecoder, parse
+
+# Some records, and whether the text stops in the middle of the last.
+_Part = tuple[list[bytes], bool]
+
+_STEP = np.zeros(256, np.int8)
+_STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
+_STRUCTURAL = _STEP != 0
+_STRUCTURAL[list(b'",')] = True
+
+
+def layout(head: bytes) -> str | None:
+    """ "lines", "array" or "objects" for text that starts as JSON does, and otherwise None."""
+    lines = [line for line in head.lstrip().split(b"\n", 20)[:20] if line.strip()]
+    if re.match(rb"\s*\[\s*(?:[\[{\]]|$)", head):
+        return "array"
+    whole = sum(line.startswith(b"{") and parse(line) is not None for line in lines)
+    if re.match(rb'\s*\{\s*["}]', head):
+        return "lines" if whole and not re.search(rb'\}\s*\{"', lines[0]) else "objects"
+    # A banner, or the tail of a line, may come first.
+    return "lines" if whole and whole * 2 >= len(lines) else None
+
+
+def read(
+    pieces: Iterator[bytes], name: str, fields: Fields, constants: Mapping[str, str]
+) -> Iterator[Batch]:
+    """The batches of a JSON text, whose layout shows in its first piece."""
+    head = next(pieces)
+    kind = layout(head)
+    pieces = chain([head], pieces)
+    parts = _lines(pieces, name) if kind == "lines" else _values(pieces, name, kind == "array")
+    place = f"{name}, {'line' if kind == 'lines' else 'record'}"
+    decoder = JsonDecoder(fields, name, constants=constants, learn=True)
+    position = 1
+    for records, unfinished in parts:
+        if decoder.columns is None:
+            _settle(decoder, records, name)
+        rows = range(position, position + len(records))
+        yield decoder.decode(records, rows, place, lines=kind == "lines", unfinished=unfinished)
+        position += len(records)
+
+
+def _settle(decoder: JsonDecoder, records: list[bytes], name: str) -> None:
+    first = next(filter(None, map(parse, records)), None)
+    if first is None:
+        raise InputError(
+            f"{name} starts as JSON but holds no whole object. Write one object a line."
+        )
+    try:
+        decoder.settle(records)
+    except InputError as error:
+        if len(records) > 1 or not any(isinstance(v, (list, dict)) for v in first.values()):
+            raise
+        raise InputError(
+            f"{error} If this one object holds all the events, write one object for each "
+            "instead (in pandas, to_json(orient='records', lines=True))."
+        ) from None
+
+
+def _lines(pieces: Iterable[bytes], name: str) -> Iterator[_Part]:
+    for block in text.blocks(pieces, name):
+        lines = block.split(b"\n")
+        yield (lines, True) if lines[-1] else (lines[:-1], False)
+
+
+def _values(pieces: Iterable[bytes], name: str, array: bool) -> Iterator[_Part]:
+    """The elements of top-level arrays, or else the top-level values."""
+    rest = b""
+    depth = 0
+    for piece in pieces:
+        data = rest + piece
+        records, end, depth = _split(data, depth, array, name)
+        rest = data[end:]
+        if len(rest) > MAX_RECORD_BYTES:
+            raise text.too_long(name)
+        if records:
+            yield records, False
+    if array and depth:
+        raise InputError(
+            f"{name} is cut off or damaged: its JSON array is never closed. Copy or write it again."
+        )
+    if rest.strip():
+        yield [rest], True
+
+
+def _split(data: bytes, depth: int, array: bool, name: str) -> tuple[list[bytes], int, int]:
+    """The whole records of `data`, where they end, and the depth of brackets there."""
+    # Escapes are blanked first, so that every quote left opens or closes a string.
+    bare = data.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in data else data
+    characters = np.frombuffer(bare, np.uint8)
+    at = np.flatnonzero(_STRUCTURAL[characters])
+    quotes = characters[at] == ord('"')
+    at = at[~(np.logical_xor.accumulate(quotes) | quotes)]
+    steps = _STEP[characters[at]]
+    depths = depth + np.cumsum(steps, dtype=np.int32)
+    if (depths < 0).any():
+        raise InputError(f"{name} is damaged: its JSON brackets do not pair up. Write it again.")
+    edges = (depths == 0) & (steps < 0)
+    if array:
+        edges |= (depths == 1) & (steps >= 0)
+    if not edges.any():
+        return [], 0, depth
+    ends = (at[edges] + 1).tolist()
+    spans = zip([0, *ends], ends, strict=False)
+    if array:
+        records = [record for a, b in spans if (record := data[a : b - 1].strip())]
+    else:
+        records = [data[a:b].lstrip(b", \t\r\n") for a, b in spans]
+    return records, ends[-1], int(depths[edges][-1])

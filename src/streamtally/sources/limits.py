@@ -1,0 +1,6 @@
+"""The sizes past which input is refused. docs/files.md lists them."""
+
+MAX_VALUE_CHARS = 4096
+MAX_RECORD_BYTES = 16 << 20
+MAX_COLUMNS = 100_000
+MAX_LINES_ABOVE_HEADER = 100

@@ -1,0 +1,228 @@
+"""Decodes JSON messages, from a topic or the lines of a file, to batches."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamtally._errors import InputError, show
+from streamtally.sources import values
+from streamtally.sources.batch import Batch, Rows, Skips
+from streamtally.sources.clean import Cleaner
+from streamtally.sources.fields import Columns, Fields, fold
+from streamtally.sources.limits import MAX_COLUMNS, MAX_RECORD_BYTES
+
+Path = tuple[str, ...]
+_Scalar = bool | int | float | str | None
+_UNREADABLE = (ValueError, TypeError, RecursionError, msgspec.DecodeError)
+_MAX_PATH_DEPTH = 32
+_SAMPLE = 1000
+_REFUSED = object()
+
+
+class JsonDecoder:
+    """Decodes lists of messages, each one JSON object, into batches.
+
+    No message makes `decode` raise or costs another its place: a bad one is skipped and counted.
+    Which default fields exist, and how keys are spelled, is settled by `settle`, or else by the
+    first messages that have the fields. Messages before those are skipped.
+    """
+
+    def __init__(
+        self,
+        fields: Fields,
+        source: str = "the stream",
+        *,
+        constants: Mapping[str, str] | None = None,
+        learn: bool = False,
+    ) -> None:
+        self._fields = fields
+        self._source = source
+        self._constants = constants or {}
+        self._learn = learn
+        self._shape: _Shape | None = None
+
+    @property
+    def columns(self) -> Columns | None:
+        """The fields being read, once that is settled."""
+        return None if self._shape is None else self._shape.cleaner.columns
+
+    def settle(self, sample: Sequence[bytes | None]) -> None:
+        """Reads from now on the fields that `sample` has, or raises InputError listing them."""
+        paths = _paths(sample[:_SAMPLE])
+        present = set(map(fold, paths))
+        # A field may be rare, so the rest of the sample is searched for any name not yet seen.
+        for name in self._fields.wanted():
+            if fold(name) not in present:
+                key = name.rpartition(".")[2].encode(errors="replace")
+                holders = [message for message in sample[_SAMPLE:] if message and key in message]
+                paths = _paths(holders[:_SAMPLE]) | paths
+        found, constants = self._fields.find_with(list(paths), self._constants, self._source)
+        cleaner = Cleaner(self._fields, found, constants=constants, learn=self._learn)
+        self._shape = _Shape(cleaner, paths, self._source)
+
+    def decode(
+        self,
+        messages: Sequence[bytes | None],
+        rows: Rows | None = None,
+        place: str = "message",
+        *,
+        lines: bool = False,
+        unfinished: bool = False,
+    ) -> Batch:
+        """The batch of these messages; None is a tombstone.
+
+        `rows` gives each message's position, such as its offset; by default that is its index.
+        With `lines`, blank messages are passed over. With `unfinished`, the last may be cut off.
+        """
+        rows = range(len(messages)) if rows is None else rows
+        shape = self._shape or self._guess(messages)
+        records, failed = shape.decode(messages, check_sizes=not lines)
+        skipped = Skips()
+        ignore = np.zeros(len(messages), np.bool_) if failed else None
+        for i in failed:
+            message = messages[i]
+            outcome = shape.salvage(message)
+            if not isinstance(outcome, str):
+                records[i] = outcome
+                continue
+            assert ignore is not None
+            ignore[i] = True
+            if lines and message is not None and not message.strip(b" \t\r\n\x1a"):
+                continue
+            if unfinished and i == len(messages) - 1 and outcome == "malformed_json":
+                outcome = "cut_off"
+            content = "no value" if message is None else show(values.spell(bytes(message[:200])))
+            skipped.add(outcome, 1, f"{place} {rows[i]}", content)
+        return shape.cleaner.clean(shape.columns(records), rows, place, skipped, ignore)
+
+    def _guess(self, messages: Sequence[bytes | None]) -> _Shape:
+        try:
+            self.settle(messages)
+        except InputError:
+            # Read for now the names as given, so that each message is skipped for its own fault.
+            names = list(dict.fromkeys(self._fields.wanted()))
+            found = self._fields.find(names, self._source)
+            paths = {name: (name,) for name in names} | _paths(messages[:_SAMPLE])
+            return _Shape(Cleaner(self._fields, found), paths, self._source)
+        assert self._shape is not None
+        return self._shape
+
+
+class _Shape:
+    """A msgspec decoder for just the wanted fields."""
+
+    def __init__(self, cleaner: Cleaner, paths: Mapping[str, Path], source: str) -> None:
+        self.cleaner = cleaner
+        self._getters: dict[str, Callable[[Any], Any]] = {}
+        wanted = {name: paths[name] for name in cleaner.names}
+        self._type = self._struct(wanted, "", source)
+        self._decode = msgspec.json.Decoder(self._type).decode
+        self._empty = self._type()
+
+    def _struct(self, wanted: Mapping[str, Path], prefix: str, source: str) -> Any:
+        members: list[tuple[str, Any, Any]] = []
+        keys = list(dict.fromkeys(path[0] for path in wanted.values()))
+        for i, key in enumerate(keys):
+            here = {name: path[1:] for name, path in wanted.items() if path[0] == key}
+            if any(character in '"\\' or character < " " for character in key):
+                raise InputError(f"The key {show(key)} of {source} cannot be read. Rename it.")
+            if all(here.values()):
+                inner = self._struct(here, f"{prefix}f{i}.", source)
+                members.append((f"f{i}", inner | None, None))
+            else:
+                members.append((f"f{i}", _Scalar, None))
+                for name, rest in here.items():
+                    self._getters[name] = attrgetter(f"{prefix}f{i}" + ".absent" * bool(rest))
+        rename = {f"f{i}": key for i, key in enumerate(keys)}
+        return msgspec.defstruct("Record", members, rename=rename, gc=False)
+
+    def decode(self, messages: Sequence[Any], check_sizes: bool) -> tuple[list[Any], list[int]]:
+        """A record for each message, and the indices of those left empty."""
+        if check_sizes and max(map(len, filter(None, messages)), default=0) > MAX_RECORD_BYTES:
+            messages = [_REFUSED if m and len(m) > MAX_RECORD_BYTES else m for m in messages]
+        records: list[Any] = []
+        failed = []
+        decoded = map(self._decode, messages)
+        while True:
+            try:
+                records.extend(decoded)  # It keeps what came before an error, and resumes after.
+                return records, failed
+            except _UNREADABLE:
+                failed.append(len(records))
+                records.append(self._empty)
+
+    def salvage(self, message: bytes | None) -> Any:
+        """The record of a message that strict JSON refuses, or the reason to skip it."""
+        if message is None:
+            return "tombstone"
+        if len(message) > MAX_RECORD_BYTES:
+            return "too_large"
+        try:
+            return self._decode(_strict(message))
+        except msgspec.ValidationError:
+            return "wrong_type"
+        except RecursionError:
+            return "too_large"
+        except _UNREADABLE:
+            return "malformed_json"
+
+    def columns(self, records: list[Any]) -> dict[str, list[Any]]:
+        return {name: _column(records, getter) for name, getter in self._getters.items()}
+
+
+def _column(records: list[Any], getter: Callable[[Any], Any]) -> list[Any]:
+    column: list[Any] = []
+    found = map(getter, records)
+    while True:
+        try:
+            column.extend(found)
+            return column
+        except AttributeError:  # An object on the way to the field is null or absent.
+            column.append(None)
+
+
+def _strict(message: bytes) -> bytes:
+    """Strict JSON for a message that has a BOM, Windows-1252 text, or Python's NaN."""
+    text = values.decode(bytes(message)).lstrip("\ufeff")
+    return msgspec.json.encode(json.loads(text, parse_constant=_constant))
+
+
+def _constant(word: str) -> str | None:
+    return None if word == "NaN" else word
+
+
+def parse(message: bytes | None) -> dict[str, Any] | None:
+    """The object that a message holds, if it holds one."""
+    if not message or len(message) > MAX_RECORD_BYTES:
+        return None
+    try:
+        try:
+            value = msgspec.json.decode(message)
+        except _UNREADABLE:
+            value = msgspec.json.decode(_strict(message))
+    except _UNREADABLE:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _paths(messages: Iterable[bytes | None]) -> dict[str, Path]:
+    """The dotted name and the keys of every field in these messages."""
+    paths: dict[str, Path] = {}
+
+    def walk(record: dict[str, Any], above: Path) -> None:
+        for key, value in record.items():
+            path = (*above, key)
+            if isinstance(value, dict) and len(path) < _MAX_PATH_DEPTH:
+                walk(value, path)
+            elif len(paths) < MAX_COLUMNS:
+                paths.setdefault(".".join(path), path)
+
+    for record in filter(None, map(parse, messages)):
+        walk(record, ())
+    return paths

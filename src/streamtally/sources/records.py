@@ -1,0 +1,127 @@
+"""Tells where the records of delimited text end, and which of them are well formed.
+
+Arrow's parser lets an unclosed quote swallow the lines after it. Here a quoted field may span
+lines only if it closes properly in a record of the right width, so a bad line is lost alone.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamtally.sources.header import split
+from streamtally.sources.limits import MAX_RECORD_BYTES
+from streamtally.sources.text import after_last_line
+
+_QUOTE = ord('"')
+
+
+@dataclass(slots=True)
+class Sifted:
+    """A block's good records, the line of the block on which each starts, and its bad lines."""
+
+    good: bytes
+    lines: NDArray[np.int64]
+    bad: list[tuple[int, bytes]] = field(default_factory=list)
+
+
+class Records:
+    """The grammar of records that have `width` fields."""
+
+    def __init__(self, separator: str, width: int) -> None:
+        self._separator = separator
+        self._width = width
+        self._field_starts = (ord(separator), ord("\n"))
+        mark = re.escape(separator.encode())
+        bare = rb'(?!")[^%b\n]*+' % mark
+        quoted = rb'"[^"]*+(?:""[^"]*+)*+"'
+        one_line = rb'(?:%b|"[^"\n]*+(?:""[^"\n]*+)*+"[^%b\n]*+)' % (bare, mark)
+        any_lines = rb"(?:%b|%b(?:(?!%b)[ \r])*+)" % (one_line, quoted, mark)
+
+        def record(cell: bytes) -> bytes:
+            return rb"(?>%b(?:%b%b){%d})\n" % (cell, mark, cell, width - 1)
+
+        self._run = re.compile(rb"(?:%b)*+" % record(one_line))
+        self._spanning = re.compile(record(any_lines))
+        start = rb"(?<![^%b\n])" % mark
+        self._closed = re.compile(rb'(?:[^"]++|%b%b|(?!%b)")*+' % (start, quoted, start))
+        self.blank = re.compile(rb'(?:[\s\x1a%b]|"")*+' % mark)
+
+    def cut(self, data: bytes) -> int:
+        """Where the last whole record of `data` ends; 0 if more text is needed to tell."""
+        end = last = after_last_line(data)
+        for _ in range(1000):
+            if (quote := self.open_quote(data, end)) is None:
+                break
+            end = data.rfind(b"\n", 0, quote) + 1
+        # A quote that stays open for longer than any record may be is a stray one.
+        return last if len(data) - end > MAX_RECORD_BYTES else end
+
+    def open_quote(self, data: bytes, end: int) -> int | None:
+        """The position of the quote that opens a field which is still open at `end`."""
+        start = end
+        # An odd run of quotes inside a field either closes the field or is plain text, so the
+        # text after it is outside quotes whatever came before. There is usually one near the end.
+        for _ in range(64):
+            if (last := data.rfind(b'"', 0, start)) < 0:
+                break
+            start = last
+            while start and data[start - 1] == _QUOTE and last - start < 64:
+                start -= 1
+            inside = start and data[start - 1] not in (*self._field_starts, _QUOTE)
+            if inside and (last - start) % 2 == 0:
+                return self._scan(data, last + 1, end)
+        return None if start == end else self._scan(data, 0, end)
+
+    def _scan(self, data: bytes, start: int, end: int) -> int | None:
+        closed = self._closed.match(data, start, end)
+        assert closed
+        return closed.end() if closed.end() < end else None
+
+    def sift(self, data: bytes) -> Sifted:
+        """Parts the good records of `data`, which ends in a line end, from the rest."""
+        good: list[bytes] = []
+        starts: list[int] = []
+        counts: list[int] = []
+        bad = []
+        at = line = 0
+        while at < len(data):
+            run = self._run.match(data, at)
+            if run and run.end() > at:
+                text = run[0]
+                records = lines = text.count(b"\n")
+                at = run.end()
+            elif spanning := self._spanning.match(data, at):
+                text, records, lines = spanning[0], 1, spanning[0].count(b"\n")
+                at = spanning.end()
+            else:
+                original = data[at : data.index(b"\n", at) + 1]
+                at += len(original)
+                text = self._mended(original)
+                records, lines = (1 if text else 0), 1
+                if not text and not self.blank.fullmatch(original):
+                    bad.append((line, original))
+            if records:
+                good.append(text)
+                starts.append(line)
+                counts.append(records)
+            line += lines
+        sizes = np.array(counts, np.int64)
+        shifts = np.array(starts, np.int64) - (np.cumsum(sizes) - sizes)
+        return Sifted(b"".join(good), np.arange(sizes.sum()) + np.repeat(shifts, sizes), bad)
+
+    def _mended(self, line: bytes) -> bytes:
+        """The line as a good record, if its only faults are Spark's \\" or empty extra fields."""
+        escaped = b'\\"' in line
+        if line.count(self._separator.encode()) < self._width - 1:
+            return b""
+        if (line.count(b'"') - line.count(b'\\"')) % 2:
+            return b""
+        cells = split(line.decode("latin-1"), self._separator, "\\" if escaped else None)
+        if len(cells) < self._width or any(cell.strip() for cell in cells[self._width :]):
+            return b""
+        quoted = ('"' + cell.replace('"', '""') + '"' for cell in cells[: self._width])
+        return (self._separator.join(quoted) + "\n").encode("latin-1")

@@ -1,0 +1,148 @@
+"""What one raw value means as a label, a group value, an id or a number.
+
+Each answer depends on the value alone, never on its neighbours or on the type of its column.
+Saved tallies hold these answers, so changing one would stop old and new shards from adding up.
+"""
+
+from __future__ import annotations
+
+import codecs
+import enum
+import math
+import re
+import unicodedata
+from datetime import datetime
+from decimal import Decimal
+
+import numpy as np
+
+from streamtally.sources.limits import MAX_VALUE_CHARS
+
+
+class Fault(enum.Enum):
+    """Why a value cannot be used."""
+
+    MISSING = 1
+    BAD = 2
+    AMBIGUOUS = 3
+    TOO_LARGE = 4
+
+
+# "None" and "na" are left out: they are real classes more often than they are gaps.
+NA_WORDS = frozenset(
+    {"NA", "N/A", "n/a", "<NA>", "null", "Null", "NULL", "NaN", "nan", "NAN", "\\N"}
+    | {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
+)
+_BOOLEANS = {"false": 0, "true": 1}
+_INT64 = range(-(2**63), 2**63)
+
+_PLAIN_INT = re.compile(r"0|-?[1-9][0-9]{0,18}")
+# Codes such as 007 and 2E3 do not match: an exponent needs a point before it or a sign.
+_LABEL_NUMBER = re.compile(
+    r"[+-]?(?:0|[1-9][0-9]*)(?:\.[0-9]*(?:[eE][+-]?[0-9]{1,3})?|[eE][+-][0-9]{1,3})?"
+)
+_COMMA_NUMBER = re.compile(r"[+-]?[0-9]+,[0-9]+(?:[eE][+-]?[0-9]+)?")
+_FLOATED_ID = re.compile(r"(-?[0-9]{1,15})\.0")
+NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+_NUMBER = re.compile(NUMBER)
+_GROUPED = re.compile(
+    r"([+-]?[1-9][0-9]{0,2}([,. '\u2019\xa0\u202f])[0-9]{3}(?:\2[0-9]{3})*)(?:(?!\2)[.,]([0-9]+))?"
+)
+EITHER_MARK = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+_WINDOWS_1252 = "".join(bytes([i]).decode("cp1252", "ignore") or chr(i) for i in range(256))
+
+
+def decode(data: bytes) -> str:
+    """UTF-8 where the bytes are that, and otherwise Windows-1252."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return codecs.charmap_decode(data, "strict", _WINDOWS_1252)[0]  # type: ignore[arg-type]
+
+
+def spell(value: object) -> str:
+    """The value as a CSV file would hold it, trimmed. A null or a float NaN is ""."""
+    if isinstance(value, bytes):
+        value = decode(value)
+    if isinstance(value, str):
+        if value.isascii():
+            return value.strip()
+        return unicodedata.normalize("NFC", value.lstrip("\ufeff").strip())
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        return "" if math.isnan(value) else repr(value + 0.0)
+    if isinstance(value, int):
+        return str(Decimal(value))  # `str` refuses an int of many thousand digits.
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    if isinstance(value, (datetime, np.datetime64)):
+        day, _, clock = str(value).replace("T", " ").partition(" ")
+        clock = clock.rstrip("0").rstrip(".") if "." in clock else clock
+        return day if clock in ("", "00:00:00") else f"{day} {clock}"
+    return str(value)
+
+
+def label(value: object, keep_na: bool = False, decimal_comma: bool = False) -> int | str | Fault:
+    """An int for any spelling of a whole number or a boolean, and otherwise the text."""
+    text = spell(value)
+    if not text or (text in NA_WORDS and not keep_na):
+        return Fault.MISSING
+    if len(text) > MAX_VALUE_CHARS:
+        return Fault.TOO_LARGE
+    if decimal_comma and _COMMA_NUMBER.fullmatch(text):
+        text = text.replace(",", ".")
+    if _LABEL_NUMBER.fullmatch(text):
+        exact = Decimal(text)
+        if exact == (whole := int(exact)) and whole in _INT64:
+            return whole
+    return _BOOLEANS.get(text.lower(), text)
+
+
+def group(value: object) -> int | str | Fault | None:
+    """None for an empty value, an int for an int's plain spelling, and otherwise the text."""
+    text = spell(value)
+    if len(text) > MAX_VALUE_CHARS:
+        return Fault.TOO_LARGE
+    if _PLAIN_INT.fullmatch(text) and int(text) in _INT64:
+        return int(text)
+    return text.lower() if text.lower() in _BOOLEANS else text or None
+
+
+def identifier(value: object) -> str | Fault:
+    """The id as text. A float serves only where it cannot have been rounded."""
+    text = spell(value)
+    if not text or text in NA_WORDS:
+        return Fault.MISSING
+    if len(text) > MAX_VALUE_CHARS:
+        return Fault.TOO_LARGE
+    if whole := _FLOATED_ID.fullmatch(text):
+        return whole[1]
+    return Fault.BAD if isinstance(value, float) else text
+
+
+def number(value: object, doubtful: str = "") -> float | Fault:
+    """A finite float, from a decimal point or comma, thousands marks, or a percentage.
+
+    In a text such as 1,234 the mark is decimal, unless it is one of the `doubtful` marks.
+    """
+    text = spell(value).replace("\u2212", "-")
+    if not text or text in NA_WORDS:
+        return Fault.MISSING
+    if text.lower() in _BOOLEANS:
+        return float(_BOOLEANS[text.lower()])
+    exponent = ""
+    if text.endswith("%"):
+        text, exponent = text[:-1].rstrip(), "e-2"  # Dividing would move 7% off 0.07.
+    if EITHER_MARK.fullmatch(text):
+        if text[-4] in doubtful:
+            return Fault.AMBIGUOUS
+    elif grouped := _GROUPED.fullmatch(text):
+        text = f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}"
+    text = text.replace(",", ".") + exponent
+    if not _NUMBER.fullmatch(text) or not math.isfinite(result := float(text)):
+        return Fault.BAD
+    return result
