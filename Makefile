@@ -1,0 +1,64 @@
+# Every target sets up what it needs in .venv. Choose the interpreter with `make PYTHON=python3.13`.
+
+NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$p $(NEW_ENOUGH) 2>/dev/null && echo $$p && break; done)
+VENV ?= .venv
+BIN := $(VENV)/bin
+MADE := $(VENV)/.made
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+CORE := $(wildcard $(addprefix src/streamtally/_core/*.,pyx pxi pxd h))
+
+.PHONY: help install demo test bench lint check-dist clean
+
+help:
+	@echo "make demo        score an online model on a real stream"
+	@echo "make test        run the tests (ARGS goes to pytest)"
+	@echo "make bench       time streamtally beside its peers (ARGS goes to pytest)"
+	@echo "make lint        check style, types and layers"
+	@echo "make check-dist  install a wheel, an sdist and the git repository, and run each"
+	@echo "make install     only build, and install into $(VENV)"
+	@echo "make clean       remove what was built, except $(VENV)"
+
+install: $(MADE)-package
+
+demo: install
+	@$(BIN)/streamtally demo
+
+test: install $(MADE)-group-test
+	$(BIN)/python -m pytest $(ARGS)
+
+bench: install $(MADE)-group-bench
+	$(BIN)/python -m pytest benchmarks --quiet --benchmark-quiet $(ARGS)
+
+# The test group holds typed packages that the source names in annotations.
+lint: install $(MADE)-group-lint $(MADE)-group-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+check-dist: $(MADE)-group-dist
+	bash .ci/check-dist $(BIN)/python
+
+clean:
+	rm -rf build dist src/*.egg-info $(MADE)-package
+	rm -f src/streamtally/_core/native.c src/streamtally/_core/*.so
+
+$(BIN)/python:
+	@test -n "$(PYTHON)" || { echo "streamtally needs Python 3.11 or later." >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
+
+# The pip that comes with Python may be too old for `--group`.
+$(MADE)-pip: constraints.txt | $(BIN)/python
+	$(INSTALL) pip
+	@touch $@
+
+.PRECIOUS: $(MADE)-group-%
+$(MADE)-group-%: pyproject.toml $(MADE)-pip
+	$(INSTALL) --group $*
+	@touch $@
+
+$(MADE)-package: setup.py $(CORE) $(MADE)-group-build
+	$(INSTALL) --no-build-isolation --editable .
+	@touch $@
