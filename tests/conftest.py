@@ -1,0 +1,23 @@
+"""Settings and fixtures shared by all the tests."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+# The same examples on every run. HYPOTHESIS_PROFILE=explore draws many new ones instead.
+UNTIMED = {"deadline": None, "database": None, "suppress_health_check": [HealthCheck.too_slow]}
+settings.register_profile("quick", derandomize=True, max_examples=25, **UNTIMED)
+settings.register_profile("explore", derandomize=False, max_examples=500, **UNTIMED)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture(scope="session")
+def real_logs():
+    """The folder of real prediction logs, which is not part of the repository."""
+    if not DATA.is_dir():
+        pytest.skip("the real prediction logs are not beside this checkout")
+    return DATA
