@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import count
-from typing import Any
+from contextlib import suppress
+from itertools import compress, count
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ from numpy.typing import NDArray
 from streamtally.tallies.coded import Coded
 
 # A column as a reader found it: Arrow from CSV and Parquet, Python values from JSON and Excel.
-Raw = pa.Array | list[Any]
+Raw: TypeAlias = pa.Array | list[Any]
 Mask = NDArray[np.bool_]
 
 
@@ -88,10 +89,13 @@ def decoded(array: pa.Array) -> pa.Array:
     return plain(array.dictionary_decode() if pa.types.is_dictionary(array.type) else array)
 
 
-def distinct(column: Raw) -> Coded:
-    """The column as codes into Python values, among which a null is None."""
+def distinct(column: Raw, as_labels: bool = False) -> Coded:
+    """The column as codes into Python values, among which a null is None.
+
+    `as_labels` allows True, 1 and 1.0 to share a code, which is faster.
+    """
     if isinstance(column, list):
-        return _distinct_objects(column)
+        return _distinct_objects(column, as_labels)
     column = plain(column)
     if not pa.types.is_dictionary(column.type):
         small = pa.types.is_integer(column.type) and len(column) and not column.null_count
@@ -120,11 +124,15 @@ def _to_python(array: pa.Array) -> list[Any]:
     return list(array.to_pylist())
 
 
-def _distinct_objects(column: list[Any]) -> Coded:
+def _distinct_objects(column: list[Any], as_labels: bool) -> Coded:
+    if as_labels:
+        with suppress(TypeError, ValueError):  # Unless all are booleans or ints from 0 to 255.
+            small = np.frombuffer(bytearray(column), np.uint8)
+            return Coded(small, range(int(small.max(initial=0)) + 1))
     index: defaultdict[Any, int] = defaultdict(count().__next__)
     codes = np.fromiter(map(index.__getitem__, column), np.int32, len(column))
     # True, 1 and 1.0 are one key of a dict, yet they are not one group or id.
-    has_numbers = any(isinstance(value, (int, float)) for value in index)
+    has_numbers = not as_labels and any(isinstance(value, (int, float)) for value in index)
     if has_numbers and len(set(map(type, column)) & {bool, int, float}) > 1:
         index = defaultdict(count().__next__)
         keys = zip(map(type, column), column, strict=True)
@@ -140,4 +148,4 @@ def compact(column: Coded) -> Coded:
     if used.all():
         return column
     renumbered = np.cumsum(used, dtype=np.int32) - 1
-    return Coded(renumbered[column.codes], [column.values[i] for i in np.flatnonzero(used)])
+    return Coded(renumbered[column.codes], list(compress(column.values, used.tolist())))

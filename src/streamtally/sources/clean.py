@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamtally._errors import show
+from streamtally._errors import InputError, show
 from streamtally.sources import arrays, columns, values
 from streamtally.sources.arrays import Mask, Raw
 from streamtally.sources.batch import Batch, Rows, Skips
 from streamtally.sources.columns import Faults
 from streamtally.sources.fields import Columns, Fields
-from streamtally.sources.times import TimeStyle
+from streamtally.sources.times import TimeStyle, are_spreadsheet_days
 from streamtally.sources.values import Fault
 from streamtally.tallies.coded import Coded
 
@@ -82,7 +82,7 @@ class Cleaner:
             return column
 
         found = self.columns
-        labels = partial(columns.coded, meaning=self._label)
+        labels = partial(columns.coded, meaning=self._label, as_labels=True)
         groups = partial(columns.coded, meaning=self._group)
         batch = Batch(
             rows,
@@ -129,6 +129,12 @@ class Cleaner:
         if self._style is None and len(column):
             typed = not isinstance(column, list) and pa.types.is_temporal(column.type)
             sample = [] if typed else arrays.distinct(column).values
+            if are_spreadsheet_days(sample):
+                raise InputError(
+                    f"The times in {show(self.columns.time)}, such as {_describe(column, 0)}, look "
+                    "like a spreadsheet's day numbers. Format the column as dates and save it "
+                    "again. If they are seconds, write them as ISO 8601 times."
+                )
             self._style = TimeStyle.of(sample, self._fields.date_order)
         nanoseconds, faults = columns.instants(column, self._style or TimeStyle())
         return nanoseconds.view("M8[ns]"), faults

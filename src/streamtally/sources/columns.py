@@ -31,9 +31,11 @@ _ISO_DAY = r"(?:19|20|21)\d\d-\d\d-\d\d"
 _ISO_CLOCK = r"[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?"
 
 
-def coded(column: Raw, meaning: Callable[[Any], Any]) -> tuple[Coded, Faults]:
+def coded(
+    column: Raw, meaning: Callable[[Any], Any], as_labels: bool = False
+) -> tuple[Coded, Faults]:
     """The column with `meaning` applied to each distinct value."""
-    raw = arrays.distinct(column)
+    raw = arrays.distinct(column, as_labels)
     result = Coded(raw.codes, list(map(meaning, raw.values)))
     if Fault not in set(map(type, result.values)):
         return result, None
@@ -123,6 +125,8 @@ def _typed(column: Raw) -> Raw:
     kinds = set(map(type, column))
     if kinds == {str}:
         return arrays.from_strings(column)
+    if kinds == {float}:
+        return arrays.from_numpy(np.fromiter(column, np.float64, len(column)))
     try:
         if kinds == {int}:
             return arrays.from_numpy(np.fromiter(column, np.int64, len(column)))
@@ -172,7 +176,7 @@ def _matches(text: pa.Array, pattern: str) -> arrays.Mask:
     import pyarrow.compute as pc
 
     found = pc.match_substring_regex(text, f"^(?:{pattern})$")
-    return arrays.to_numpy(found) & ~arrays.nulls(found)
+    return np.where(arrays.nulls(found), False, arrays.to_numpy(found))
 
 
 def _attempt(text: pa.Array, convert: Callable[[pa.Array], Converted]) -> Converted | None:

@@ -10,7 +10,7 @@ from itertools import chain
 from urllib.parse import unquote
 
 from streamtally._errors import InputError
-from streamtally.sources import text
+from streamtally.sources import delimited, jsonfiles, text
 from streamtally.sources.batch import Batch
 from streamtally.sources.fields import Fields
 from streamtally.sources.limits import MAX_LINES_ABOVE_HEADER, MAX_RECORD_BYTES
@@ -51,11 +51,20 @@ def read(
                 if reason in batch.skipped.examples:
                     raise InputError(str(batch.skipped.examples[reason]))
             yield batch
+        if progress and opened.size is not None:
+            progress(opened.size, opened.size)
 
 
 def _batches(source: Source, fields: Fields, progress: Progress) -> Iterator[Batch]:
-    head = source.peek(32)
     constants = _partition(source.path)
+    if source.is_workbook:
+        from streamtally.sources import excel
+
+        for batch in excel.read(source, fields, constants):
+            progress(source.consumed, source.size)
+            yield batch
+        return
+    head = source.peek(32)
     for magic, problem in _OTHER_FORMATS.items():
         if head.startswith(magic):
             raise InputError(f"{source.name} {problem}")
@@ -81,8 +90,6 @@ def _batches(source: Source, fields: Fields, progress: Progress) -> Iterator[Bat
         return
     if sum(byte < 9 or 13 < byte < 26 for byte in head[:1024]) > max(2, len(head[:1024]) // 32):
         raise InputError(f"{source.name} is not text, or any format that is read. {_SAVE_AS}")
-    from streamtally.sources import delimited, jsonfiles
-
     reader = jsonfiles.read if jsonfiles.layout(head) else delimited.read
     yield from reader(chain([head], pieces), source.name, fields, constants)
 
@@ -115,7 +122,7 @@ def expand(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
     Hidden files, markers such as _SUCCESS, and notes are left out of a folder.
     """
     expanded = []
-    for path in map(os.fspath, paths):
+    for path in [os.fspath(path) for path in paths]:
         if path == "-" or not os.path.isdir(path):
             expanded.append(path)
         elif found := list(_walk(path, set())):

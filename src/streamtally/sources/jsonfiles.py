@@ -25,7 +25,7 @@ _STRUCTURAL[list(b'",')] = True
 
 
 def layout(head: bytes) -> str | None:
-    """ "lines", "array" or "objects" for text that starts as JSON does, and otherwise None."""
+    """One of "lines", "array" and "objects" if the text starts as JSON does, else None."""
     lines = [line for line in head.lstrip().split(b"\n", 20)[:20] if line.strip()]
     if re.match(rb"\s*\[\s*(?:[\[{\]]|$)", head):
         return "array"
@@ -43,15 +43,21 @@ def read(
     head = next(pieces)
     kind = layout(head)
     pieces = chain([head], pieces)
-    parts = _lines(pieces, name) if kind == "lines" else _values(pieces, name, kind == "array")
-    place = f"{name}, {'line' if kind == 'lines' else 'record'}"
     decoder = JsonDecoder(fields, name, constants=constants, learn=True)
     position = 1
-    for records, unfinished in parts:
+    if kind == "lines":
+        for block in text.blocks(pieces, name):
+            if decoder.columns is None:
+                _settle(decoder, block.rstrip().split(b"\n"), name)
+            batch, lines = decoder.decode_lines(block, position, f"{name}, line")
+            position += lines
+            yield batch
+        return
+    for records, unfinished in _values(pieces, name, kind == "array"):
         if decoder.columns is None:
             _settle(decoder, records, name)
         rows = range(position, position + len(records))
-        yield decoder.decode(records, rows, place, lines=kind == "lines", unfinished=unfinished)
+        yield decoder.decode(records, rows, f"{name}, record", unfinished=unfinished)
         position += len(records)
 
 
@@ -70,12 +76,6 @@ def _settle(decoder: JsonDecoder, records: list[bytes], name: str) -> None:
             f"{error} If this one object holds all the events, write one object for each "
             "instead (in pandas, to_json(orient='records', lines=True))."
         ) from None
-
-
-def _lines(pieces: Iterable[bytes], name: str) -> Iterator[_Part]:
-    for block in text.blocks(pieces, name):
-        lines = block.split(b"\n")
-        yield (lines, True) if lines[-1] else (lines[:-1], False)
 
 
 def _values(pieces: Iterable[bytes], name: str, array: bool) -> Iterator[_Part]:

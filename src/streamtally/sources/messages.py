@@ -16,6 +16,7 @@ from streamtally.sources.batch import Batch, Rows, Skips
 from streamtally.sources.clean import Cleaner
 from streamtally.sources.fields import Columns, Fields, fold
 from streamtally.sources.limits import MAX_COLUMNS, MAX_RECORD_BYTES
+from streamtally.sources.text import count_lines
 
 Path = tuple[str, ...]
 _Scalar = bool | int | float | str | None
@@ -54,6 +55,9 @@ class JsonDecoder:
 
     def settle(self, sample: Sequence[bytes | None]) -> None:
         """Reads from now on the fields that `sample` has, or raises InputError listing them."""
+        self._shape = self._shape_of(self._survey(sample))
+
+    def _survey(self, sample: Sequence[bytes | None]) -> dict[str, Path]:
         paths = _paths(sample[:_SAMPLE])
         present = set(map(fold, paths))
         # A field may be rare, so the rest of the sample is searched for any name not yet seen.
@@ -62,9 +66,12 @@ class JsonDecoder:
                 key = name.rpartition(".")[2].encode(errors="replace")
                 holders = [message for message in sample[_SAMPLE:] if message and key in message]
                 paths = _paths(holders[:_SAMPLE]) | paths
+        return paths
+
+    def _shape_of(self, paths: Mapping[str, Path]) -> _Shape:
         found, constants = self._fields.find_with(list(paths), self._constants, self._source)
         cleaner = Cleaner(self._fields, found, constants=constants, learn=self._learn)
-        self._shape = _Shape(cleaner, paths, self._source)
+        return _Shape(cleaner, paths, self._source)
 
     def decode(
         self,
@@ -101,16 +108,34 @@ class JsonDecoder:
             skipped.add(outcome, 1, f"{place} {rows[i]}", content)
         return shape.cleaner.clean(shape.columns(records), rows, place, skipped, ignore)
 
+    def decode_lines(self, block: bytes, line: int, place: str) -> tuple[Batch, int]:
+        """The batch of a block of JSON Lines that starts on `line`, and its number of lines."""
+        if self._shape is not None and (records := self._shape.decode_clean_lines(block)):
+            raw, rows = self._shape.columns(records), range(line, line + len(records))
+            return self._shape.cleaner.clean(raw, rows, place), len(rows)
+        lines = block.removesuffix(b"\n").split(b"\n")
+        rows, unfinished = range(line, line + len(lines)), not block.endswith(b"\n")
+        return self.decode(lines, rows, place, lines=True, unfinished=unfinished), len(rows)
+
     def _guess(self, messages: Sequence[bytes | None]) -> _Shape:
+        paths = self._survey(messages)
+
+        def assuming(*names: str | None) -> dict[str, Path]:
+            present = set(map(fold, paths))
+            absent = [name for name in names if name is not None and fold(name) not in present]
+            return paths | {name: tuple(name.split(".")) for name in absent}
+
+        fields = self._fields
         try:
-            self.settle(messages)
+            # These few messages may just lack a group or a time that later ones have.
+            self._shape = self._shape_of(
+                assuming(fields.weight, fields.time, fields.id, *fields.by)
+            )
         except InputError:
             # Read for now the names as given, so that each message is skipped for its own fault.
-            names = list(dict.fromkeys(self._fields.wanted()))
-            found = self._fields.find(names, self._source)
-            paths = {name: (name,) for name in names} | _paths(messages[:_SAMPLE])
-            return _Shape(Cleaner(self._fields, found), paths, self._source)
-        assert self._shape is not None
+            everything = assuming(*fields.wanted())
+            given = {name: everything.get(name, (name,)) for name in fields.wanted()}
+            return self._shape_of(given)
         return self._shape
 
 
@@ -122,7 +147,8 @@ class _Shape:
         self._getters: dict[str, Callable[[Any], Any]] = {}
         wanted = {name: paths[name] for name in cleaner.names}
         self._type = self._struct(wanted, "", source)
-        self._decode = msgspec.json.Decoder(self._type).decode
+        self._decoder = msgspec.json.Decoder(self._type)
+        self._decode = self._decoder.decode
         self._empty = self._type()
 
     def _struct(self, wanted: Mapping[str, Path], prefix: str, source: str) -> Any:
@@ -147,7 +173,7 @@ class _Shape:
         if check_sizes and max(map(len, filter(None, messages)), default=0) > MAX_RECORD_BYTES:
             messages = [_REFUSED if m and len(m) > MAX_RECORD_BYTES else m for m in messages]
         records: list[Any] = []
-        failed = []
+        failed: list[int] = []
         decoded = map(self._decode, messages)
         while True:
             try:
@@ -156,6 +182,14 @@ class _Shape:
             except _UNREADABLE:
                 failed.append(len(records))
                 records.append(self._empty)
+
+    def decode_clean_lines(self, block: bytes) -> list[Any] | None:
+        """A record for each line, or None unless all are good."""
+        try:
+            records: list[Any] = self._decoder.decode_lines(block)
+        except _UNREADABLE:
+            return None
+        return records if block.endswith(b"\n") and len(records) == count_lines(block) else None
 
     def salvage(self, message: bytes | None) -> Any:
         """The record of a message that strict JSON refuses, or the reason to skip it."""

@@ -15,6 +15,8 @@ from streamtally._errors import InputError, show
 
 TALLY_MAGIC = b"\x89TALLY\r\n"
 _MAX_LAYERS = 3
+# By name, since their modules are loaded only for the files that need them.
+_DAMAGE = ("LZMAError", "ArrowInvalid", "BadZipFile")
 
 
 class _Peekable(io.RawIOBase):
@@ -53,6 +55,7 @@ class Source:
         self.name = "standard input" if self.path is None else printable(self.path)
         self._stack = ExitStack()
         self._packing: str | None = None
+        self._workbook: IO[bytes] | None = None
         try:
             with self.reading():
                 self._open()
@@ -91,12 +94,39 @@ class Source:
 
             self._packing = "xz"
             return lzma.LZMAFile(stream)
+        if head.startswith(b"PK\x03\x04"):
+            return self._unzip()
         if codec := {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}.get(head[:4]):
             import pyarrow as pa
 
             self._packing = codec
             return pa.CompressedInputStream(pa.PythonFile(stream, mode="r"), codec)
         return None
+
+    def _unzip(self) -> IO[bytes] | None:
+        import zipfile
+
+        file = self.seekable()
+        try:
+            archive = zipfile.ZipFile(file)
+            names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
+            names = [name for name in names if not name.endswith(("/", ".DS_Store"))]
+            if "xl/workbook.xml" in names:
+                self._workbook = file
+                return None
+            self._packing = "zip"
+            if len(names) == 1:
+                return archive.open(names[0])
+        except (zipfile.BadZipFile, RuntimeError, ValueError, OSError) as error:
+            raise self.damaged("zip or Excel", error) from None
+        raise InputError(
+            f"{self.name} is a zip archive of {len(names)} files, and no .xlsx workbook. "
+            "Unpack it and give the folder, or save the table as CSV."
+        )
+
+    @property
+    def is_workbook(self) -> bool:
+        return self._workbook is not None
 
     @property
     def is_tally(self) -> bool:
@@ -106,7 +136,7 @@ class Source:
     @property
     def consumed(self) -> int:
         """The bytes read so far, as stored: `size` at the end, where that is known."""
-        return self._stored.count
+        return self._stored.count if self.size is None else min(self._file.tell(), self.size)
 
     def peek(self, size: int) -> bytes:
         """The next `size` bytes, which stay unread."""
@@ -120,6 +150,8 @@ class Source:
 
     def seekable(self) -> IO[bytes]:
         """All the bytes as a file that can seek: a temporary copy, unless it is one already."""
+        if self._workbook is not None:
+            return self._workbook
         if self.size is not None and self.path is not None and self._packing is None:
             self._file.seek(0)
             return self._file
@@ -143,7 +175,7 @@ class Source:
             if isinstance(error, OSError) and error.errno:
                 raise InputError(f"Cannot read {self.name}: {error.strerror}.") from None
             damage = isinstance(error, (OSError, EOFError, zlib.error))
-            if not damage and type(error).__name__ not in ("LZMAError", "ArrowInvalid"):
+            if not damage and type(error).__name__ not in _DAMAGE:
                 raise
             raise self.damaged(self._packing or "data", error) from None
 

@@ -65,6 +65,13 @@ class TimeStyle:
         return cls(order, bool(texts) and all(map(_DIGITS_DATE.fullmatch, texts)))
 
 
+def are_spreadsheet_days(sample: Iterable[object]) -> bool:
+    """Whether all the values could be dates of 2010 to 2039, as a spreadsheet numbers them."""
+    amounts = (x for x in map(number, sample) if x is not Fault.MISSING)
+    verdicts = (isinstance(x, float) and 40_179 <= x < 51_136 for x in amounts)
+    return next(verdicts, False) and all(verdicts)
+
+
 def from_epoch(numbers: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """Nanoseconds for epoch numbers in any unit, and a mask of those that are no time."""
     size = np.abs(numbers.astype(np.float64))
@@ -81,7 +88,7 @@ def from_epoch(numbers: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.boo
 
 def time(value: object, style: TimeStyle) -> int | Fault:
     """Nanoseconds since the epoch. A time without a zone is UTC."""
-    text = spell(value).replace("\u202f", " ").replace("\xa0", " ")
+    text = spell(value)
     if not text or text in NA_WORDS or text == "NaT":
         return Fault.MISSING
     if len(text) > MAX_VALUE_CHARS or text.lower() in ("true", "false") or text.endswith("%"):

@@ -33,6 +33,9 @@ NA_WORDS = frozenset(
     {"NA", "N/A", "n/a", "<NA>", "null", "Null", "NULL", "NaN", "nan", "NAN", "\\N"}
     | {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 )
+_PADDING = " \t\n\v\f\r\0\ufeff\u200b"
+_SPACES = dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000], " ")
+_NUMERALS = {0x2212: "-"} | {0xFEE0 + ord(c): c for c in "0123456789.,+-%"}  # Full width.
 _BOOLEANS = {"false": 0, "true": 1}
 _INT64 = range(-(2**63), 2**63)
 
@@ -46,7 +49,7 @@ _FLOATED_ID = re.compile(r"(-?[0-9]{1,15})\.0")
 NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _NUMBER = re.compile(NUMBER)
 _GROUPED = re.compile(
-    r"([+-]?[1-9][0-9]{0,2}([,. '\u2019\xa0\u202f])[0-9]{3}(?:\2[0-9]{3})*)(?:(?!\2)[.,]([0-9]+))?"
+    r"([+-]?[1-9][0-9]{0,2}([,. '\u2019])[0-9]{3}(?:\2[0-9]{3})*)(?:(?!\2)[.,]([0-9]+))?"
 )
 EITHER_MARK = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
@@ -58,7 +61,7 @@ def decode(data: bytes) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError:
-        return codecs.charmap_decode(data, "strict", _WINDOWS_1252)[0]  # type: ignore[arg-type]
+        return codecs.charmap_decode(data, "strict", _WINDOWS_1252)[0]
 
 
 def spell(value: object) -> str:
@@ -67,8 +70,8 @@ def spell(value: object) -> str:
         value = decode(value)
     if isinstance(value, str):
         if value.isascii():
-            return value.strip()
-        return unicodedata.normalize("NFC", value.lstrip("\ufeff").strip())
+            return value.strip(_PADDING)
+        return unicodedata.normalize("NFC", value.translate(_SPACES).strip(_PADDING))
     if value is None:
         return ""
     if isinstance(value, bool):
@@ -129,7 +132,7 @@ def number(value: object, doubtful: str = "") -> float | Fault:
 
     In a text such as 1,234 the mark is decimal, unless it is one of the `doubtful` marks.
     """
-    text = spell(value).replace("\u2212", "-")
+    text = spell(value).translate(_NUMERALS)
     if not text or text in NA_WORDS:
         return Fault.MISSING
     if text.lower() in _BOOLEANS:

@@ -1,0 +1,120 @@
+"""Reads the sheet of an .xlsx workbook that has the wanted columns."""
+
+from __future__ import annotations
+
+import warnings
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from streamtally._errors import InputError, show
+from streamtally.sources import header
+from streamtally.sources.batch import Batch
+from streamtally.sources.clean import Cleaner
+from streamtally.sources.fields import Fields, fold
+from streamtally.sources.limits import MAX_LINES_ABOVE_HEADER, MAX_WORKBOOK_PART_BYTES
+from streamtally.sources.opening import Source
+from streamtally.sources.values import spell
+
+_BATCH_ROWS = 5000
+_EXCEL_ROWS = 1 << 20
+
+
+def read(source: Source, fields: Fields, constants: Mapping[str, str]) -> Iterator[Batch]:
+    """The batches of a workbook. Formulas count by the results that were saved with them."""
+    with _reading(source):
+        book = _open(source)
+        sheet, names, above = _choose(book.worksheets, fields, constants, source.name)
+    found, constants = fields.find_with(names, constants, source.name)
+    cleaner = Cleaner(fields, found, constants=constants, learn=True)
+    indices = {name: names.index(name) for name in cleaner.names}
+    place = f"{source.name}, sheet {show(sheet.title)}, row"
+    rows = sheet.iter_rows(min_row=above + 1, max_col=len(names), values_only=True)
+    at = above + 1
+    while True:
+        with _reading(source):
+            part = list(islice(rows, _BATCH_ROWS))
+        if not part:
+            return
+        if at + len(part) > _EXCEL_ROWS + 1:
+            raise source.damaged("Excel", ValueError("more rows than a sheet can hold"))
+        raw = {name: [row[i] for row in part] for name, i in indices.items()}
+        ignore = np.array([_is_blank(row) or _is_header(row, indices) for row in part])
+        yield cleaner.clean(raw, range(at, at + len(part)), place, ignore=ignore)
+        at += len(part)
+
+
+@contextmanager
+def _reading(source: Source) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # About styles and extensions.
+            yield
+    except InputError:
+        raise
+    except Exception as error:  # A damaged workbook fails in openpyxl with almost any type.
+        raise source.damaged("Excel", error) from None
+
+
+def _open(source: Source) -> Any:
+    try:
+        import openpyxl
+    except ImportError:
+        raise InputError(
+            f"{source.name} is an Excel workbook. Install openpyxl, or save the sheet as CSV."
+        ) from None
+    file = source.seekable()
+    # Sheets are streamed, but the table of texts and the other parts are loaded whole.
+    for part in zipfile.ZipFile(file).infolist():
+        loaded = part.filename.endswith((".xml", ".rels")) and "worksheets/" not in part.filename
+        if loaded and part.file_size > MAX_WORKBOOK_PART_BYTES:
+            raise InputError(
+                f"{source.name} holds more than {MAX_WORKBOOK_PART_BYTES >> 20} MiB of distinct "
+                "text or styles. Save the sheet as CSV."
+            )
+    return openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+
+
+def _choose(
+    sheets: Sequence[Any], fields: Fields, constants: Mapping[str, str], name: str
+) -> tuple[Any, list[str], int]:
+    """The sheet to read, its column names, and the row number of its header."""
+    tables = []
+    for sheet in sheets:
+        sheet.reset_dimensions()  # Some programs state a wrong size, which would hide rows.
+        top = islice(sheet.iter_rows(values_only=True), MAX_LINES_ABOVE_HEADER + 1)
+        if rows := [[spell(cell) for cell in row] for row in top]:
+            fit, index = header.rank(rows, fields)
+            tables.append((fit, (sheet, rows[index], index + 1)))
+    if not tables:
+        raise InputError(f"{name} has no cells in any sheet. Check that this is the right file.")
+    usable = [table for _, table in tables if _has_columns(table[1], fields, constants)]
+    if len(usable) > 1:
+        titles = " and ".join(show(table[0].title) for table in usable[:2])
+        raise InputError(
+            f"{name} has the columns in more than one sheet: {titles}. "
+            "Save each sheet that you want counted as a file of its own."
+        )
+    return usable[0] if usable else max(tables, key=lambda table: table[0])[1]
+
+
+def _has_columns(names: list[str], fields: Fields, constants: Mapping[str, str]) -> bool:
+    try:
+        fields.find_with(names, constants, "")
+    except InputError:
+        return False
+    return True
+
+
+def _is_blank(row: Sequence[Any]) -> bool:
+    return not any(map(spell, row))
+
+
+def _is_header(row: Sequence[Any], indices: Mapping[str, int]) -> bool:
+    return all(
+        isinstance(row[i], str) and fold(row[i]) == fold(name) for name, i in indices.items()
+    )
