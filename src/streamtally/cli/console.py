@@ -1,0 +1,109 @@
+"""Where the commands write: results on standard output, all else on standard error."""
+
+from __future__ import annotations
+
+import functools
+import io
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, ParamSpec
+
+import typer
+
+from streamtally._errors import Error
+from streamtally.views.text import printable
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+P = ParamSpec("P")
+
+_PIPE_WIDTH = 160
+
+
+def guarded(command: Callable[P, None]) -> Callable[P, None]:
+    """Bad input ends in one message and status 2. A reader that has gone ends it quietly."""
+
+    @functools.wraps(command)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            command(*args, **kwargs)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            _discard_output()
+        except (Error, OSError) as error:
+            say(f"error: {_explain(error)}", "red")
+            try:
+                sys.stdout.flush()
+            except OSError:
+                _discard_output()
+            raise typer.Exit(2) from None
+
+    return run
+
+
+def _discard_output() -> None:
+    # Python flushes once more on its way out, and would print the same failure then.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return str(error)
+
+
+def say(message: str, colour: str | None = None) -> None:
+    """Writes one line on standard error."""
+    typer.secho(printable(message), fg=None if os.environ.get("NO_COLOR") else colour, err=True)
+
+
+def warn(message: str) -> None:
+    """Writes one warning on standard error."""
+    say(f"warning: {message}", "yellow")
+
+
+def draw(*renderables: RenderableType) -> None:
+    """Writes tables and text on standard output, in colour only on a terminal."""
+    from rich.console import Console
+
+    console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH, highlight=False)
+    # Left to write by itself, Rich would exit with status 1 on a closed pipe.
+    with console.capture() as drawn:
+        for renderable in renderables:
+            console.print(renderable, crop=False)
+    sys.stdout.writelines(line.rstrip() + "\n" for line in drawn.get().splitlines())
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float | None], None]]:
+    """Gives a function of (what is going on, share done or None). It draws only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda text, share: None
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    with Progress(
+        BarColumn(bar_width=24),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task("", total=None)
+
+        def update(text: str, share: float | None) -> None:
+            # Rich stops a task's clock for good once it has been full.
+            done = None if share is None else min(share, 0.999)
+            total = None if share is None else 1.0
+            bar.update(task, description=printable(text), completed=done, total=total)
+
+        yield update

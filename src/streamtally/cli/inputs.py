@@ -1,0 +1,205 @@
+"""Counts the files of one call, logs and saved tallies alike, into one ledger."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from streamtally import codec
+from streamtally._errors import Error, FormatError, InputError, show
+from streamtally.cli.console import progress_bar, warn
+from streamtally.monitor.counting import Counting
+from streamtally.monitor.ledger import Ledger
+from streamtally.sources import files
+from streamtally.sources.batch import Batch
+from streamtally.sources.fields import Fields
+from streamtally.sources.files import Source
+
+_FRACTION = re.compile(r"-?\d*[.,]\d+(e[+-]?\d+)?|-?\d+e-\d+", re.IGNORECASE)
+
+
+def count(
+    paths: Sequence[str], given: dict[str, Any], fields: Fields | None, strict: bool = False
+) -> Ledger:
+    """One ledger of all the inputs, read in order as one stream.
+
+    `given` holds the fields of Counting that the user set. A saved tally supplies the rest, and
+    must agree with those. Without `fields`, only saved tallies are taken.
+    """
+    paths = files.expand(paths)
+    _warn_of_repeats(paths)
+    # A log must be counted as the saved tallies were, even if they come after it.
+    ahead = _first_saved(paths, given)
+    ledger: Ledger | None = None
+    any_log = False
+    with progress_bar() as show_progress:
+        for index, path in enumerate(paths):
+            with Source(path) as source:
+                title = os.path.basename(source.name)
+                title += f" ({index + 1} of {len(paths)})" if len(paths) > 1 else ""
+                show_progress(title, None if source.size is None else 0)
+                if source.is_tally:
+                    saved = ahead[1] if ahead and ahead[0] == index else _load(source, given)
+                    ledger = saved if ledger is None else _merge(ledger, saved, source)
+                elif fields is None:
+                    raise InputError(
+                        f"{source.name} is not a saved tally. Make one of a log with "
+                        "streamtally report LOG --save OUT.tally"
+                    )
+                else:
+                    any_log = True
+                    ledger = ledger or Ledger(ahead[1].settings if ahead else Counting(**given))
+                    _add(ledger, source, fields, strict, _reporter(show_progress, title, ledger))
+            if strict:
+                _refuse_skips(ledger)
+    assert ledger is not None
+    if fields is not None and not any_log and fields != Fields():
+        raise InputError("Saved tallies have no columns to choose. Leave out the column options.")
+    return ledger
+
+
+def check_output(path: Path) -> None:
+    """Refuses, before any work, a place where saving would fail or would destroy other data."""
+    if str(path) == "-" or (path.exists() and not path.is_file()):
+        raise InputError(f"Cannot save to {path}: give the path of a file, such as out.tally.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot save to {path}: the folder {path.parent} does not exist.")
+    if path.exists():
+        with path.open("rb") as file:
+            if file.read(len(codec.MAGIC)) not in (b"", codec.MAGIC):
+                raise InputError(
+                    f"{path} exists and is not a saved tally. Save elsewhere, or delete it first."
+                )
+
+
+def save(ledger: Ledger, path: Path) -> None:
+    """Writes the whole ledger, or leaves the file as it was."""
+    try:
+        codec.write_atomic(path, ledger.to_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot save to {path}: {error.strerror}.") from None
+
+
+def _warn_of_repeats(paths: Sequence[str]) -> None:
+    seen = set()
+    for path in paths:
+        if (real := os.path.realpath(path)) in seen and os.path.isfile(path):
+            warn(f"{path} is given more than once, and counts each time.")
+        seen.add(real)
+
+
+def _first_saved(paths: Sequence[str], given: dict[str, Any]) -> tuple[int, Ledger] | None:
+    for index, path in enumerate(paths):
+        # A pipe can be opened only once. A path that is missing is best named straight away.
+        if path != "-" and (os.path.isfile(path) or not os.path.exists(path)):
+            with Source(path) as source:
+                if source.is_tally:
+                    return index, _load(source, given)
+    return None
+
+
+def _load(source: Source, given: dict[str, Any]) -> Ledger:
+    data = bytearray()
+    while len(data) <= codec.MAX_BYTES and (piece := source.read(1 << 24)):
+        data += piece
+    with _about(source):
+        if len(data) > codec.MAX_BYTES:
+            raise FormatError(f"It is over {codec.MAX_BYTES:,} bytes, which no saved tally is.")
+        saved = Ledger.from_bytes(bytes(data))
+    if saved.only_scores and "threshold" in given:
+        saved.counting = replace(saved.counting, threshold=given["threshold"])
+    if difference := saved.settings.difference(replace(saved.settings, **given)):
+        name, its, asked = difference
+        raise InputError(
+            f"{source.name} was counted with {name} {its}, not {asked}. Leave out that option, "
+            "or count the log again with it."
+        )
+    return saved
+
+
+def _merge(ledger: Ledger, saved: Ledger, source: Source) -> Ledger:
+    with _about(source):
+        return ledger.merge(saved)
+
+
+def _add(
+    ledger: Ledger, source: Source, fields: Fields, strict: bool, progress: files.Progress
+) -> None:
+    counting = ledger.counting
+    if counting.timed and fields.time is None:
+        raise InputError(
+            f"The window {counting.window} needs the time of each row. Name its column with "
+            "--time, or use --last N to go by rows."
+        )
+    if counting.threshold is not None:
+        if fields.pred or fields.score == "":
+            raise InputError(
+                "With a threshold, predictions are made from the scores. "
+                "Leave out --pred, and name the scores with --score."
+            )
+        fields = replace(fields, pred="")
+    events, skipped = ledger.events, ledger.skips.total
+    example = None
+    for batch in files.read(source, replace(fields, by=counting.by), progress=progress):
+        with _about(source):
+            if ledger.events == events:
+                _refuse_scores_as_labels(batch)
+            ledger.add(batch)
+            if fields.score and ledger.events > events and not ledger.has_scores:
+                raise InputError(_why_no_scores(ledger))
+        example = example or next(iter(batch.skipped.examples.values()), None)
+        if strict:
+            _refuse_skips(ledger)
+    if ledger.events == events and (lost := ledger.skips.total - skipped):
+        example = example or list(ledger.skips.examples.values())[-1]
+        raise InputError(f"No row of {source.name} can be counted ({lost:,} skipped). {example}")
+
+
+def _why_no_scores(ledger: Ledger) -> str:
+    if ledger.counting.pos_label is None and not ledger.binary:
+        return "The labels are not 0 and 1. Say which one the scores are for with --pos-label."
+    return "An earlier input has no scores. Leave out --score, or that input."
+
+
+def _reporter(
+    show_progress: Callable[[str, float | None], None], title: str, ledger: Ledger
+) -> files.Progress:
+    def progress(done: int, total: int | None) -> None:
+        show_progress(f"{ledger.events:,} events  {title}", done / total if total else None)
+
+    return progress
+
+
+def _refuse_skips(ledger: Ledger) -> None:
+    for reason in ledger.skips.counts:
+        example = ledger.skips.examples.get(reason, "")
+        raise InputError(f"--strict allows no skipped row ({reason}). {example}")
+
+
+def _refuse_scores_as_labels(batch: Batch) -> None:
+    if batch.y_true is None or batch.y_pred is None:
+        return
+    truths, predictions = (
+        [value for value in column.values if isinstance(value, str) and _FRACTION.fullmatch(value)]
+        for column in (batch.y_true, batch.y_pred)
+    )
+    # Fractions in both columns are classes, such as ratings in half stars.
+    if not truths and len(predictions) > len(batch.y_pred.values) / 2:
+        raise InputError(
+            f"The predictions are numbers such as {show(predictions[0])}, not labels. "
+            "Name their column with --score."
+        )
+
+
+@contextmanager
+def _about(source: Source) -> Iterator[None]:
+    """Puts the name of the file in front of an error from a layer that does not know it."""
+    try:
+        yield
+    except Error as error:
+        raise type(error)(f"{source.name}: {error}") from None

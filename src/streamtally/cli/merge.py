@@ -1,0 +1,30 @@
+"""`streamtally merge`: saved tallies, added into one."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamtally.cli.console import say, warn
+
+
+def merge(
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Saved tallies, or folders of them.")
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT.tally", help="Where to save the sum.")
+    ],
+) -> None:
+    """Add saved tallies into one, with the counts of a single pass."""
+    from streamtally.cli import inputs
+    from streamtally.views import cautions
+
+    inputs.check_output(output)
+    ledger = inputs.count(paths, {}, None)
+    inputs.save(ledger, output)
+    for caution in cautions.about_counts(ledger):
+        warn(caution)
+    say(f"Saved {ledger.events:,} event{'s' * (ledger.events != 1)} to {output}.")

@@ -1,0 +1,101 @@
+"""The options of the commands, each declared once."""
+
+from __future__ import annotations
+
+import math
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+
+
+class Scale(StrEnum):
+    probability = "probability"
+    real = "real"
+
+
+class DateOrder(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+
+
+def _finite(value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise typer.BadParameter("must be a finite number.")
+    return value
+
+
+def _positive(value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise typer.BadParameter("must be a finite number above 0.")
+    return value
+
+
+def _option(panel: str, flag: str, metavar: str | None, text: str, **settings: Any) -> Any:
+    return typer.Option(
+        flag, metavar=metavar, help=text, rich_help_panel=panel, show_default=False, **settings
+    )
+
+
+def _column(flag: str, text: str) -> Any:
+    return _option("Columns", flag, "COL", text)
+
+
+def _window(flag: str, text: str) -> Any:
+    return _option("Window (at most one)", flag, "TIME", text)
+
+
+TrueColumn = Annotated[str | None, _column("--true", "The true label. Default: y_true.")]
+PredColumn = Annotated[str | None, _column("--pred", "The predicted label. Default: y_pred.")]
+ScoreColumn = Annotated[
+    str | None, _column("--score", "The positive label's score. Default: score or y_score.")
+]
+WeightColumn = Annotated[str | None, _column("--weight", "The weight of each row.")]
+TimeColumn = Annotated[str | None, _column("--time", "The time of each row.")]
+ByColumns = Annotated[list[str] | None, _column("--by", "Report each value apart. Repeats.")]
+KeepNa = Annotated[
+    bool, _option("Columns", "--keep-na", None, "Read NA and null as labels, not as missing.")
+]
+Dates = Annotated[
+    DateOrder | None,
+    _option("Columns", "--date-order", "dmy|mdy", "How to read a date like 01/02/2026."),
+]
+
+PosLabel = Annotated[
+    str | None,
+    _option("Metrics", "--pos-label", "LABEL", "Score this label against the rest."),
+]
+Threshold = Annotated[
+    float | None,
+    _option("Metrics", "--threshold", "X", "Predict positive where score >= X.", callback=_finite),
+]
+ScoreScale = Annotated[
+    Scale | None,
+    _option("Metrics", "--scale", "SCALE", "probability (default), or real for logits, margins."),
+]
+Beta = Annotated[
+    float | None,
+    _option("Metrics", "--beta", "B", "Add F-beta: 2 favours recall.", callback=_positive),
+]
+
+LastRows = Annotated[int | None, _option("Window (at most one)", "--last", "N", "The last N rows.")]
+SlidingSpan = Annotated[str | None, _window("--sliding", "The latest span, such as 15m or 1h.")]
+TumblingSize = Annotated[str | None, _window("--tumbling", "Fixed periods, such as 1d.")]
+HalfLife = Annotated[str | None, _window("--half-life", "Weights halve in this time.")]
+
+OutputFormat = Annotated[
+    Format, _option("Output", "--format", "FORMAT", "table (default), json or csv.")
+]
+Save = Annotated[
+    Path | None, _option("Output", "--save", "OUT.tally", "Save the counts, to merge or report.")
+]
+Strict = Annotated[
+    bool, _option("Output", "--strict", None, "Fail on a row that cannot be counted.")
+]

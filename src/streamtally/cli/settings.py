@@ -1,0 +1,61 @@
+"""Turns options into the library's values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from streamtally._errors import InputError, show
+from streamtally.sources import values
+from streamtally.windows import Decay, Last, Sliding, Tumbling, Window
+
+
+def window(
+    last: int | None, sliding: str | None, tumbling: str | None, half_life: str | None
+) -> Window | None:
+    """The window that the options ask for, if any."""
+    options: list[tuple[str, Callable[[Any], Window], int | str | None]] = [
+        ("--last", Last, last),
+        ("--sliding", Sliding, sliding),
+        ("--tumbling", Tumbling, tumbling),
+        ("--half-life", Decay, half_life),
+    ]
+    given = [option for option in options if option[2] is not None]
+    if len(given) > 1:
+        raise InputError(f"{given[0][0]} and {given[1][0]} are two windows. Give one.")
+    if not given:
+        return None
+    flag, kind, value = given[0]
+    try:
+        return kind(_seconds_or_text(value) if isinstance(value, str) else value)
+    except InputError as error:
+        raise InputError(f"{flag}: {error}") from None
+
+
+def _seconds_or_text(duration: str) -> float | str:
+    try:
+        return float(duration)
+    except ValueError:
+        return duration
+
+
+def given(
+    window: Window | None,
+    pos_label: str | None,
+    threshold: float | None,
+    scale: str | None,
+    by: list[str] | None,
+) -> dict[str, Any]:
+    """The fields of Counting that the user set. A saved tally may supply the others."""
+    # The label is read as a cell is, so that `true` and `1.0` both name the label 1.
+    label = None if pos_label is None else values.label(pos_label, keep_na=True)
+    if isinstance(label, values.Fault):
+        raise InputError(f"--pos-label {show(pos_label)} is not a label.")
+    settings = {
+        "window": window,
+        "pos_label": label,
+        "threshold": threshold,
+        "scale": scale and str(scale),
+        "by": tuple(dict.fromkeys(by)) if by else None,
+    }
+    return {name: value for name, value in settings.items() if value is not None}

@@ -1,0 +1,1 @@
+"""What a ledger says, as plain data, and that data as a table, JSON or CSV."""

@@ -1,0 +1,57 @@
+"""Signs that a report's numbers may not mean what its reader takes them to."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from streamtally._errors import show
+from streamtally.monitor.ledger import Ledger
+from streamtally.views.summary import Summary
+
+
+def about_counts(ledger: Ledger) -> Iterator[str]:
+    """What was left out of the ledger, one sentence or two each."""
+    for reason, rows in ledger.skips.counts.items():
+        example = ledger.skips.examples.get(reason, "")
+        yield f"Skipped {rows:,} row{'s' * (rows != 1)} ({reason}). {example}"
+    if ledger.had_scores and not ledger.has_scores:
+        if ledger.binary:
+            yield "Scores are left out, since only some of the inputs have them."
+        else:
+            yield (
+                "Scores are left out, since the labels are not 0 and 1. Say which label they are "
+                "for with --pos-label, or pass --score '' to leave the column unread."
+            )
+
+
+def about_labels(summary: Summary) -> Iterator[str]:
+    """What looks wrong with the labels in view."""
+    labels, classes = summary["overall"]["labels"], summary["overall"]["classes"]
+    spellings = defaultdict(list)
+    for label in labels:
+        spellings[str(label).casefold()].append(label)
+    if alike := [label for same in spellings.values() if len(same) > 1 for label in same]:
+        yield f"Labels that differ only in case count as different classes: {_some(alike)}."
+
+    if summary["threshold"] is None:
+        true = [row["label"] for row in classes if row["support"]]
+        predicted = [row["label"] for row in classes if row["precision"] is not None]
+        if true and set(true).isdisjoint(predicted):
+            yield (
+                f"Truth ({_some(true)}) and prediction ({_some(predicted)}) share no label, so "
+                "every row counts as wrong. Check that both columns name the classes alike."
+            )
+
+    pos_label = summary["pos_label"]
+    if pos_label is not None and labels:
+        if pos_label not in labels:
+            yield f"The positive label {show(pos_label)} is not among the labels: {_some(labels)}."
+        elif summary["threshold"] is not None and not summary["overall"]["support"]:
+            yield f"No row in view has the positive label {show(pos_label)} as its truth."
+
+
+def _some(labels: Sequence[Any], most: int = 8) -> str:
+    rest = f" and {len(labels) - most:,} more" if len(labels) > most else ""
+    return ", ".join(map(show, labels[:most])) + rest
