@@ -1,0 +1,185 @@
+# Adds checked rows to stores. Every window and every tally goes through here.
+
+cdef enum:
+    LANES = 4  # copies of the scratch matrix, so that a run of one cell does not wait on itself
+    BLOCK = 1024  # rows handled at a time, to stay in the first-level cache
+    MAX_POOLED_SIDE = 32
+
+cdef struct Pool:
+    int64_t n
+    double w
+    double w2
+
+cdef struct Rows:
+    Py_ssize_t count
+    const int64_t* keys
+    const int64_t* starts  # row i has the keys starts[i]:starts[i + 1]; NULL for one key a row
+    const double* extras  # width - 2 for each key
+    const double* w  # NULL for 1
+    const int64_t* t  # NULL for `now`
+    int64_t now
+
+
+cdef inline int add_row(Store store, Rows* rows, Py_ssize_t i) except -1 nogil:
+    cdef Py_ssize_t first = rows.starts[i] if rows.starts != NULL else i
+    return add_event(
+        store,
+        rows.keys + first,
+        rows.starts[i + 1] - first if rows.starts != NULL else 1,
+        rows.extras + first * (store.width - 2),
+        rows.w[i] if rows.w != NULL else 1.0,
+        rows.t[i] if rows.t != NULL else rows.now,
+    )
+
+
+cdef void decay_factors(
+    Store store, const int64_t* t, int64_t origin, Py_ssize_t count, double* out
+) noexcept nogil:
+    """A run spans at most 1/16 half-life either way, where this series is exact to rounding."""
+    cdef Py_ssize_t i
+    cdef double x, slope = store.slope, factor = store.factor
+    for i in range(count):
+        out[i] = t[i] - origin
+    for i in range(count):
+        x = out[i] * slope
+        out[i] = factor * (1 + x * (1 + x * (1 / 2.0 + x * (1 / 6.0 + x * (1 / 24.0 + x * (
+            1 / 120.0 + x * (1 / 720.0 + x * (1 / 5040.0))))))))
+
+
+cdef int add_run(
+    Store store, Rows* rows, Py_ssize_t start, Py_ssize_t stop, int shift, Pool* pools
+) except -1 nogil:
+    """Sum the rows of one run into a small dense matrix, and put each of its cells once."""
+    cdef double weights[BLOCK]
+    cdef Py_ssize_t i, count, at = start, side = 1 << shift
+    cdef bint decays = store.slope != 0 and rows.t != NULL
+    cdef bint unit = rows.w == NULL and not decays and store.factor == 1
+    cdef const int64_t* keys
+    cdef Pool* pool
+    memset(pools, 0, LANES * side * side * sizeof(Pool))
+    while at < stop:
+        count, keys = min(<Py_ssize_t>BLOCK, stop - at), rows.keys + at
+        if unit:
+            for i in range(count):
+                pool_of(pools, keys[i], shift, i).n += 1
+        else:
+            if decays:
+                decay_factors(store, rows.t + at, rows.t[start], count, weights)
+            else:
+                for i in range(count):
+                    weights[i] = store.factor
+            if rows.w != NULL:
+                for i in range(count):
+                    weights[i] *= rows.w[at + i]
+            for i in range(count):
+                pool = pool_of(pools, keys[i], shift, i)
+                pool.n += weights[i] > 0
+                pool.w += weights[i]
+                pool.w2 += weights[i] * weights[i]
+        at += count
+    for i in range(side * side):
+        pool = pools + LANES * i
+        for at in range(1, LANES):
+            pool.n += pool[at].n
+            pool.w += pool[at].w
+            pool.w2 += pool[at].w2
+        if pool.n:
+            if unit:
+                pool.w = pool.w2 = pool.n
+            store.put(pair_key(i >> shift, i & (side - 1)), pool.n, &pool.w)
+    return 0
+
+
+cdef inline Pool* pool_of(Pool* pools, int64_t key, int shift, Py_ssize_t row) noexcept nogil:
+    return pools + LANES * ((key >> 32 << shift) + <uint32_t>key) + (row & (LANES - 1))
+
+
+cdef inline int64_t pair_key(int64_t high, int64_t low) noexcept nogil:
+    return high << 32 | low
+
+
+cdef int add_pooled(Store store, Rows* rows, int shift, Pool* pools) except -1 nogil:
+    cdef Py_ssize_t i, stop, start = 0, worthwhile = max(32, 1 << 2 * shift)
+    cdef int64_t latest, low, high
+    cdef bint kept
+    while start < rows.count:
+        latest = rows.t[start] if rows.t != NULL else rows.now
+        kept = store.begin(latest)
+        stop, low, high = start + 1, store.run_start, store.run_end
+        if rows.t == NULL:
+            stop = rows.count
+        while stop < rows.count and low <= rows.t[stop] < high:
+            latest = max(latest, rows.t[stop])
+            stop += 1
+        if not kept:
+            store.too_old += stop - start
+        elif stop - start >= worthwhile:
+            add_run(store, rows, start, stop, shift, pools)
+            store.move_clock(latest)
+        else:
+            for i in range(start, stop):
+                add_row(store, rows, i)
+        start = stop
+    return 0
+
+
+def add_rows(
+    Store store not None,
+    const int64_t[::1] keys not None,
+    const int64_t[::1] starts,
+    const double[:, ::1] extras,
+    const double[::1] w,
+    const int64_t[::1] t,
+    int64_t now,
+    Py_ssize_t classes=0,
+    list stores=None,
+    const int32_t[::1] groups=None,
+):
+    """Add rows to `store`, or row `i` to `stores[groups[i]]` under the clock of `store`.
+
+    `classes`, if not 0, promises one key a row, with both of its halves below that number.
+    """
+    cdef Rows rows
+    rows.count = keys.shape[0] if starts is None else starts.shape[0] - 1
+    rows.keys = &keys[0]
+    rows.starts = NULL if starts is None else &starts[0]
+    rows.extras = NULL if extras is None else &extras[0, 0]
+    rows.w = NULL if w is None else &w[0]
+    rows.t = NULL if t is None else &t[0]
+    rows.now = now
+    cdef Py_ssize_t i, first = 0
+    cdef int shift = 0
+    cdef void* scratch = NULL
+    try:
+        if groups is not None:
+            scratch = allocate(len(stores), sizeof(PyObject*))
+            for i in range(len(stores)):
+                (<PyObject**>scratch)[i] = <PyObject*><Store?>stores[i]
+            with nogil:
+                add_grouped(store, &rows, <PyObject**>scratch, &groups[0])
+        elif 0 < classes <= MAX_POOLED_SIDE and rows.count >= BLOCK and not store.ordered:
+            while 1 << shift < classes:
+                shift += 1
+            scratch = allocate(LANES << 2 * shift, sizeof(Pool))
+            with nogil:
+                add_pooled(store, &rows, shift, <Pool*>scratch)
+        else:
+            if isinstance(store, LastStore):
+                first = max(0, rows.count - (<LastStore>store).limit)
+            with nogil:
+                for i in range(first, rows.count):
+                    add_row(store, &rows, i)
+    finally:
+        PyMem_RawFree(scratch)
+
+
+cdef int add_grouped(
+    Store shared, Rows* rows, PyObject** stores, const int32_t* groups
+) except -1 nogil:
+    cdef Py_ssize_t i
+    for i in range(rows.count):
+        if shared.timed:
+            shared.move_clock(rows.t[i] if rows.t != NULL else rows.now)
+            (<Store>stores[groups[i]]).move_clock(shared.clock)
+        add_row(<Store>stores[groups[i]], rows, i)
+    return 0

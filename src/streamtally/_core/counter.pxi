@@ -1,0 +1,212 @@
+# The compiled bases of the tallies. Their methods finish the ordinary call without running any
+# Python code between the first look at the state and the last change, so the GIL makes them
+# atomic. Anything else (a new label, bad input, a guard that is held) goes to the Python
+# subclass, which checks, explains and locks.
+
+cdef object Float32 = np.float32
+
+
+@cython.final
+cdef class Guard:
+    """A re-entrant lock that the compiled paths can see without taking it."""
+
+    cdef object acquire, release
+    cdef int held
+
+    def __cinit__(self):
+        lock = threading.RLock()
+        self.acquire, self.release = lock.acquire, lock.release
+
+    def __enter__(self):
+        self.acquire()
+        self.held += 1
+
+    def __exit__(self, kind, error, traceback):
+        self.held -= 1
+        self.release()
+
+
+cdef inline double plain_number(value) except? -1:
+    """The value of a Python or NumPy number; NaN for anything else."""
+    cdef int overflow
+    cdef long long whole
+    if type(value) is float:
+        return PyFloat_AS_DOUBLE(value)
+    if type(value) is int:
+        whole = PyLong_AsLongLongAndOverflow(value, &overflow)
+        return NAN if overflow else whole
+    if is_numpy(value, NumpyFloat) or is_numpy_integer(value):
+        return value
+    return NAN
+
+
+cdef class Counter:
+    cdef readonly Guard _guard
+    cdef public Codebook _book
+    cdef public Store _store
+    cdef public object _window
+    cdef int64_t horizon  # times up to here are known not to lie too far in the future
+
+    def __cinit__(self):
+        self._guard = Guard()
+        self._book = Codebook()
+        self._store = Store(2)
+        self.horizon = NEVER
+
+    cdef inline bint find_time(self, t, int64_t* when) except -1:
+        """False if the time is not plainly a good one. May run Python code."""
+        when[0] = NEVER
+        if not self._store.wants_time:
+            return True
+        if t is None:
+            if self._store.timed:
+                when[0] = time.time_ns()
+            return True
+        when[0] = nanos_of(t)
+        if when[0] == NEVER:
+            when[0] = self._window._nanos(t)
+        if when[0] > self.horizon:
+            self.horizon = self._window._horizon()
+        return when[0] <= self.horizon
+
+    cdef bint add(self, Store store, y_true, other, double w, int64_t t) except -1:
+        """Count an event whose labels are known, or do nothing and say so."""
+        return False
+
+    cdef inline bint try_update(self, y_true, other, w, t) except -1:
+        cdef double weight = plain_number(w)
+        cdef int64_t when
+        return (
+            0 <= weight <= DBL_MAX and self.find_time(t, &when) and not self._guard.held
+            and self.add(self._store, y_true, other, weight, when)
+        )
+
+    def _try_in_group(self, Store store not None, Store shared not None, y_true, other, w, t):
+        """Count an event in a group's store, under the shared clock. The caller holds the lock."""
+        cdef double weight = plain_number(w)
+        cdef int64_t when
+        if not (0 <= weight <= DBL_MAX and self.find_time(t, &when)):
+            return False
+        if shared.timed:
+            store.move_clock(shared.clock)
+        if not self.add(store, y_true, other, weight, when):
+            return False
+        if shared.timed:
+            shared.move_clock(when)
+        return True
+
+
+cdef class PairCounter(Counter):
+    cdef public object _pos_label
+
+    cdef bint add(self, Store store, y_true, other, double w, int64_t t) except -1:
+        cdef int64_t truth = self._book.code(y_true), guess = self._book.code(other), key
+        if truth < 0 or guess < 0:
+            return False
+        key = pair_key(truth, guess)
+        add_event(store, &key, 1, NULL, w, t)
+        return True
+
+    def update(self, y_true, y_pred, w=1.0, t=None):
+        """Count one event of weight `w` at time `t`. If this raises, nothing has changed."""
+        if not self.try_update(y_true, y_pred, w, t):
+            self._update(y_true, y_pred, w, t)
+
+    def update_many(self, y_true, y_pred, w=None, t=None):
+        """Count a batch as `update` would count its rows in turn: all of them, or none.
+
+        Columns are lists, NumPy arrays, pandas, Polars or Arrow columns, or CPU tensors.
+        `w` and `t` are each a column or one value.
+        """
+        if w is not None or t is not None or not self._try_arrays(y_true, y_pred):
+            self._update_many(y_true, y_pred, w, t)
+
+    cpdef bint _try_arrays(self, y_true, y_pred) except -1:
+        cdef Pairs pairs = Pairs(NULL, 0)
+        cdef int64_t when
+        if self._store.ordered:
+            return False
+        try:
+            if not count_arrays(y_true, y_pred, &pairs):
+                return False
+            self.find_time(None, &when)
+            if not self._guard.held and self.put_pairs(&pairs, when):
+                return True
+            side = 1 << pairs.shift
+            found = np.asarray(<int64_t[:side, :side]>pairs.counts)
+            with self._guard:
+                labels = np.flatnonzero(found.any(0) | found.any(1)).tolist()
+                return self._try_admit(labels) and self.put_pairs(&pairs, when)
+        finally:
+            PyMem_RawFree(pairs.counts)
+
+    cdef bint put_pairs(self, Pairs* pairs, int64_t t) except -1:
+        cdef Py_ssize_t i, mask = (1 << pairs.shift) - 1, size = 1 << 2 * pairs.shift
+        cdef const int32_t* codes = self._book.small
+        cdef int64_t rows = 0
+        cdef double sums[2]
+        for i in range(size):
+            if pairs.counts[i] and (codes[i >> pairs.shift] < 0 or codes[i & mask] < 0):
+                return False
+            rows += pairs.counts[i]
+        if not self._store.begin(t):
+            self._store.too_old += rows
+            return True
+        for i in range(size):
+            if pairs.counts[i] and self._store.factor > 0:
+                sums[0] = pairs.counts[i] * self._store.factor
+                sums[1] = sums[0] * self._store.factor
+                self._store.put(
+                    pair_key(codes[i >> pairs.shift], codes[i & mask]), pairs.counts[i], sums
+                )
+        return True
+
+    def _rate(self, Rate rate not None, average, pos_label, labels, zero_division):
+        cdef Counts counts
+        cdef int64_t code
+        if labels is None and zero_division is None and type(average) is str:
+            if self._guard.held:
+                pass
+            elif average == "binary":
+                label = self._pos_label if pos_label is None else pos_label
+                code = self._book.small[1] if label is None else self._book.code(label)
+                if self._book.binary if label is None else code >= 0:
+                    counts = against_rest(self._store.read(), code)
+                    return rate.of(&counts, NAN)
+            elif pos_label is None and average in ("macro", "weighted", "micro"):
+                return average_of(self._store, len(self._book.labels), rate, average)
+        return self._checked_rate(rate, average, pos_label, labels, zero_division)
+
+    def accuracy(self):
+        """The share of the weight in view that was predicted right; NaN if there is none."""
+        if not self._guard.held:
+            return accuracy_of(self._store.read())
+        with self._guard:
+            return accuracy_of(self._store.read())
+
+
+cdef class ScoreCounter(Counter):
+    cdef public Bins _bins, _bins32
+    cdef public object _positive
+
+    cdef bint add(self, Store store, y_true, other, double w, int64_t t) except -1:
+        cdef double extras[3]
+        cdef Bins bins
+        if isinstance(other, float) or type(other) is int:
+            bins = self._bins
+        elif type(other) is Float32:
+            bins = self._bins32
+        else:
+            return False
+        cdef int64_t code = self._book.code(y_true), key
+        cdef double score = plain_number(other)
+        if code < 0 or bins is None or not bins.takes(score):
+            return False
+        key = pair_key(code, bins.place(score, code == self._book.code(self._positive), extras))
+        add_event(store, &key, 1, extras, w, t)
+        return True
+
+    def update(self, y_true, y_score, w=1.0, t=None):
+        """Count one event of weight `w` at time `t`. If this raises, nothing has changed."""
+        if not self.try_update(y_true, y_score, w, t):
+            self._update(y_true, y_score, w, t)

@@ -1,0 +1,52 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False
+# cython: cdivision=True, auto_pickle=False, binding=False
+# cython: embedsignature=True, embedsignature.format=clinic
+"""The counting core. It counts and nothing else: policy and messages live in Python.
+
+The parts are included into one extension so that the C compiler can inline across them.
+"""
+
+cimport cython
+from cpython cimport datetime as dt
+from cpython.buffer cimport PyBUF_FORMAT, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.dict cimport PyDict_GetItemWithError
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree, PyMem_RawMalloc
+from cpython.number cimport PyNumber_Index
+from cpython.object cimport Py_TPFLAGS_HEAPTYPE, Py_TYPE
+from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
+from libc.float cimport DBL_EPSILON, DBL_MAX
+from libc.math cimport M_LN2, NAN, exp2, fabs, isnan, ldexp, log
+from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdlib cimport qsort
+from libc.string cimport memcmp, memcpy, memmove, memset
+
+import threading
+import time
+from datetime import UTC
+
+import numpy as np
+
+dt.import_datetime()
+
+ctypedef fused bits:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+include "table.pxi"
+include "times.pxi"
+include "store.pxi"
+include "periods.pxi"
+include "decay.pxi"
+include "last.pxi"
+include "batch.pxi"
+include "codebook.pxi"
+include "factorize.pxi"
+include "pairs.pxi"
+include "bins.pxi"
+include "rates.pxi"
+include "counter.pxi"

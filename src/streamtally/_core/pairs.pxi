@@ -1,0 +1,116 @@
+# The shortest way for the commonest batch: two plain arrays of small whole labels, counted in
+# one pass into a dense matrix that is indexed by the labels themselves.
+
+cdef object NumpyArray = np.ndarray
+
+cdef struct Pairs:
+    int64_t* counts
+    int shift  # the matrix is 2 ** shift on a side
+
+
+cdef int widen_pairs(Pairs* pairs, int shift) except -1 nogil:
+    cdef int64_t* counts = <int64_t*>allocate(1 << 2 * shift, sizeof(int64_t))
+    cdef Py_ssize_t i
+    if pairs.counts != NULL:
+        for i in range(1 << pairs.shift):
+            memcpy(
+                counts + (i << shift), pairs.counts + (i << pairs.shift),
+                sizeof(int64_t) << pairs.shift,
+            )
+    PyMem_RawFree(pairs.counts)
+    pairs.counts, pairs.shift = counts, shift
+    return 0
+
+
+cdef int count_pairs(
+    const bits* y, const bits* p, Py_ssize_t count, uint64_t limit, Pairs* pairs
+) except -1 nogil:
+    """False if a label is not below `limit`."""
+    cdef Py_ssize_t i, rows
+    cdef bits seen, ones_y = 0, ones_p = 0, both = 0
+    cdef int64_t* counts
+    cdef int shift
+    # A block's sums of zeros and ones must fit the type, which lets them use the widest vectors.
+    cdef Py_ssize_t block = 192 if bits is uint8_t else 256
+    widen_pairs(pairs, 1)
+    while count:
+        rows, seen = min(block, count), 0
+        if pairs.shift == 1:
+            ones_y = ones_p = both = 0
+            for i in range(rows):
+                seen |= y[i] | p[i]
+                ones_y += y[i]
+                ones_p += p[i]
+                both += y[i] & p[i]
+        else:
+            for i in range(rows):
+                seen |= y[i] | p[i]
+        if seen >= limit:
+            return False
+        while seen >> pairs.shift:
+            widen_pairs(pairs, pairs.shift + 1)
+        counts, shift = pairs.counts, pairs.shift
+        if shift == 1:
+            counts[0] += rows - <int64_t>ones_y - <int64_t>ones_p + <int64_t>both
+            counts[1] += ones_p - both
+            counts[2] += ones_y - both
+            counts[3] += both
+        else:
+            for i in range(rows):
+                counts[(<size_t>y[i] << shift) + p[i]] += 1
+        y += rows
+        p += rows
+        count -= rows
+    return True
+
+
+cdef int count_buffers(Py_buffer* y, Py_buffer* p, Pairs* pairs) except -1 nogil:
+    cdef Py_ssize_t count = y.shape[0]
+    cdef uint64_t limit = 2 if y.format[0] == b"?" or p.format[0] == b"?" else SMALL
+    if y.itemsize == 1:
+        return count_pairs(<uint8_t*>y.buf, <uint8_t*>p.buf, count, limit, pairs)
+    if y.itemsize == 2:
+        return count_pairs(<uint16_t*>y.buf, <uint16_t*>p.buf, count, limit, pairs)
+    if y.itemsize == 4:
+        return count_pairs(<uint32_t*>y.buf, <uint32_t*>p.buf, count, limit, pairs)
+    return count_pairs(<uint64_t*>y.buf, <uint64_t*>p.buf, count, limit, pairs)
+
+
+cdef bint open_whole(array, Py_buffer* view) except -1:
+    """Take the buffer of a one-dimensional, contiguous array of native integers."""
+    if type(array) is not NumpyArray:
+        return False
+    try:
+        PyObject_GetBuffer(array, view, PyBUF_FORMAT | PyBUF_STRIDES)
+    except ValueError:
+        return False
+    if (
+        view.ndim == 1 and view.strides[0] == view.itemsize
+        and view.format[0] in b"?bBhHiIlLqQ" and view.format[1] == 0
+    ):
+        return True
+    PyBuffer_Release(view)
+    return False
+
+
+cdef bint count_arrays(y_true, y_pred, Pairs* pairs) except -1:
+    """False if the arrays are not of the kind that this file counts."""
+    cdef Py_buffer y, p
+    cdef bint counted = False
+    if not open_whole(y_true, &y):
+        return False
+    try:
+        if not open_whole(y_pred, &p):
+            return False
+        try:
+            if y.shape[0] != p.shape[0] or y.itemsize != p.itemsize or y.shape[0] == 0:
+                return False
+            if y.shape[0] < 8 * BLOCK:
+                return count_buffers(&y, &p, pairs)
+            with nogil:
+                counted = count_buffers(&y, &p, pairs)
+            return counted
+        finally:
+            PyBuffer_Release(&p)
+    finally:
+        PyBuffer_Release(&y)

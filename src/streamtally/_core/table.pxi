@@ -1,0 +1,156 @@
+# A sparse table of cells: the cells lie side by side, and a hash index points into them.
+
+cdef enum:
+    MAX_WIDTH = 5  # weight, squared weight, and at most three weighted sums
+
+cdef struct Cell:
+    int64_t key
+    int64_t n  # events; at 0 the cell is dead: its sums are 0 and it goes at the next growth
+    # `width` doubles follow
+
+cdef struct Table:
+    char* cells
+    int32_t* index  # 4 slots per cell of capacity; a slot holds a position + 1, or 0
+    int32_t size
+    int32_t capacity
+    int32_t ordered  # this many leading cells are in key order
+    int32_t width
+
+
+cdef int out_of_memory() except -1 with gil:
+    raise MemoryError
+
+
+cdef inline void* allocate(size_t count, size_t size) except NULL nogil:
+    cdef void* memory = PyMem_RawCalloc(count, size)
+    if memory == NULL:
+        out_of_memory()
+    return memory
+
+
+cdef inline double* sums_of(Cell* cell) noexcept nogil:
+    return <double*>(cell + 1)
+
+
+cdef inline size_t cell_size(Table* table) noexcept nogil:
+    return sizeof(Cell) + table.width * sizeof(double)
+
+
+cdef inline Cell* cell_at(Table* table, Py_ssize_t position) noexcept nogil:
+    return <Cell*>(table.cells + position * cell_size(table))
+
+
+cdef inline void add_to_cell(Cell* cell, int64_t n, const double* sums, int width) noexcept nogil:
+    cdef int j
+    cell.n += n
+    sums_of(cell)[0] += sums[0]
+    sums_of(cell)[1] += sums[1]
+    for j in range(2, width):
+        sums_of(cell)[j] += sums[j]
+
+
+cdef inline void clear_cell(Table* table, Cell* cell) noexcept nogil:
+    cell.n = 0
+    memset(sums_of(cell), 0, table.width * sizeof(double))
+
+
+cdef inline int32_t* slot_of(Table* table, int64_t key) noexcept nogil:
+    """The slot that points at `key`, or the empty one where it belongs."""
+    cdef uint64_t mask = 4 * <uint64_t>table.capacity - 1
+    cdef uint64_t mixed = <uint64_t>key * 0x9E3779B97F4A7C15ULL
+    cdef uint64_t at = ((mixed ^ (mixed >> 29)) * 0xBF58476D1CE4E5B9ULL >> 32) & mask
+    while table.index[at] and cell_at(table, table.index[at] - 1).key != key:
+        at = (at + 1) & mask
+    return table.index + at
+
+
+cdef inline Cell* find_cell(Table* table, int64_t key) noexcept nogil:
+    if table.size == 0:
+        return NULL
+    cdef int32_t position = slot_of(table, key)[0]
+    return cell_at(table, position - 1) if position else NULL
+
+
+cdef inline Cell* get_cell(Table* table, int64_t key) except NULL nogil:
+    """The cell of `key`, made if need be. The pointer holds until the next call."""
+    cdef Cell* cell = find_cell(table, key)
+    return cell if cell != NULL else new_cell(table, key)
+
+
+cdef Cell* new_cell(Table* table, int64_t key) except NULL nogil:
+    if table.size == table.capacity:
+        grow_table(table)
+    cdef Cell* cell = cell_at(table, table.size)
+    cell.key = key
+    clear_cell(table, cell)
+    table.size += 1
+    slot_of(table, key)[0] = table.size
+    return cell
+
+
+cdef Py_ssize_t live_cells(Table* table) noexcept nogil:
+    cdef Py_ssize_t i, live = 0
+    for i in range(table.size):
+        live += cell_at(table, i).n != 0
+    return live
+
+
+cdef int grow_table(Table* table) except -1 nogil:
+    cdef Py_ssize_t i, live = live_cells(table), capacity = 4
+    cdef size_t size = cell_size(table)
+    while capacity < 2 * live:
+        capacity *= 2
+    if capacity > 1 << 30:
+        out_of_memory()
+    cdef Table old = table[0]
+    table.cells = <char*>allocate(capacity, size + 4 * sizeof(int32_t))
+    table.index = <int32_t*>(table.cells + capacity * size)
+    table.capacity = capacity
+    table.size = table.ordered = 0
+    for i in range(old.size):
+        if cell_at(&old, i).n:
+            memcpy(cell_at(table, table.size), cell_at(&old, i), size)
+            table.size += 1
+            table.ordered += i < old.ordered
+    PyMem_RawFree(old.cells)
+    index_table(table)
+    return 0
+
+
+cdef void index_table(Table* table) noexcept nogil:
+    cdef int32_t i
+    memset(table.index, 0, 4 * sizeof(int32_t) * table.capacity)
+    for i in range(table.size):
+        slot_of(table, cell_at(table, i).key)[0] = i + 1
+
+
+cdef void empty_table(Table* table) noexcept nogil:
+    PyMem_RawFree(table.cells)
+    table.cells = NULL
+    table.size = table.capacity = table.ordered = 0
+
+
+cdef int by_key(const void* a, const void* b) noexcept nogil:
+    return ((<Cell*>a).key > (<Cell*>b).key) - ((<Cell*>a).key < (<Cell*>b).key)
+
+
+cdef int order_table(Table* table) except -1 nogil:
+    """Put the cells in key order, so that the rounding of a read does not depend on history."""
+    cdef Py_ssize_t old = table.ordered, new = table.size - old
+    if new == 0:
+        return 0
+    cdef size_t size = cell_size(table)
+    cdef char* tail = <char*>allocate(new, size)
+    memcpy(tail, cell_at(table, old), new * size)
+    qsort(tail, new, size, by_key)
+    while new:
+        if old and cell_at(table, old - 1).key > (<Cell*>(tail + (new - 1) * size)).key:
+            old -= 1
+            memcpy(cell_at(table, old + new), cell_at(table, old), size)
+        else:
+            new -= 1
+            memcpy(cell_at(table, old + new), tail + new * size, size)
+    PyMem_RawFree(tail)
+    table.ordered = table.size
+    index_table(table)
+    return 0

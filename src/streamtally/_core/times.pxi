@@ -1,0 +1,85 @@
+# Times are integer nanoseconds since the epoch, so that period edges are exact.
+
+cdef int64_t NEVER = INT64_MIN
+cdef int64_t SECOND = 1_000_000_000
+cdef double EARLIEST = -4.6e9  # so that the start of any period still fits 64 bits
+cdef double LATEST = 9e9
+
+NO_TIME = NEVER
+TIME_RANGE = (EARLIEST, LATEST)
+
+
+cdef inline int64_t floor_div(int64_t a, int64_t b) noexcept nogil:
+    return a // b - (a % b < 0)
+
+
+cdef inline int64_t capped_sum(int64_t t, int64_t duration) noexcept nogil:
+    return INT64_MAX if t > INT64_MAX - duration else t + duration
+
+
+cdef inline int64_t nanos_of_seconds(double t) noexcept nogil:
+    """`t` rounded down, but the float nearest a whole millisecond means that millisecond.
+
+    So 0.3 lies on an edge of 0.1 s periods, although the float is a little less.
+    """
+    if not EARLIEST <= t <= LATEST:
+        return NEVER
+    cdef int64_t whole = <int64_t>t
+    whole -= whole > t
+    cdef int64_t nanos = <int64_t>((t - whole) * 1e9)
+    # Floats in range are under 2 us apart, so most times need no second look.
+    cdef uint32_t near = <uint32_t>nanos + 1000
+    cdef int64_t millis
+    if near % 1_000_000 <= 2000:
+        millis = whole * 1000 + near // 1_000_000
+        if millis / 1e3 == t:
+            return millis * 1_000_000
+    return whole * SECOND + min(nanos, SECOND - 1)
+
+
+cdef int64_t nanos_of_datetime(t) except? -1:
+    cdef int64_t year = dt.datetime_year(t), month = dt.datetime_month(t)
+    if month < 3:  # count years from March, so that a leap day comes last
+        year -= 1
+        month += 12
+    cdef int64_t days = (
+        365 * year + year // 4 - year // 100 + year // 400
+        + (153 * (month - 3) + 2) // 5 + dt.datetime_day(t) - 719_469
+    )
+    cdef int64_t seconds = (
+        days * 86_400 + dt.datetime_hour(t) * 3600 + dt.datetime_minute(t) * 60
+        + dt.datetime_second(t)
+    )
+    cdef int64_t micros = dt.datetime_microsecond(t)
+    zone = dt.datetime_tzinfo(t)
+    if zone is not None and zone is not UTC:
+        offset = t.utcoffset()
+        if offset is not None:
+            seconds -= <int64_t>dt.timedelta_days(offset) * 86_400 + dt.timedelta_seconds(offset)
+            micros -= dt.timedelta_microseconds(offset)
+    return seconds * SECOND + micros * 1000 if EARLIEST <= seconds <= LATEST else NEVER
+
+
+cpdef int64_t nanos_of(t) except? -1:
+    """A float, an int or a plain datetime as nanoseconds; NO_TIME for anything else."""
+    cdef int overflow
+    cdef int64_t seconds
+    if isinstance(t, float):
+        return nanos_of_seconds(PyFloat_AS_DOUBLE(t))
+    if type(t) is int:
+        seconds = PyLong_AsLongLongAndOverflow(t, &overflow)
+        return seconds * SECOND if not overflow and EARLIEST <= seconds <= LATEST else NEVER
+    if dt.PyDateTime_CheckExact(t):
+        return nanos_of_datetime(t)
+    return NEVER
+
+
+def seconds_to_nanos(const double[::1] seconds):
+    """A column of epoch seconds as nanoseconds; NO_TIME where out of range or NaN."""
+    result = np.empty(seconds.shape[0], np.int64)
+    cdef int64_t[::1] out = result
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(seconds.shape[0]):
+            out[i] = nanos_of_seconds(seconds[i])
+    return result

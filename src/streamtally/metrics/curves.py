@@ -1,0 +1,98 @@
+"""Threshold metrics, from the weight of positives and of negatives in each score bin."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamtally._core import Floats
+from streamtally._core.native import Rate
+
+
+class Histogram(NamedTuple):
+    """The bins that hold anything, from the highest scores down, by their lower edges."""
+
+    edges: Floats
+    positive: Floats
+    negative: Floats
+
+    def flagged(self) -> tuple[Floats, Floats]:
+        """tp and fp with the threshold at each edge."""
+        return self.positive.cumsum(), self.negative.cumsum()
+
+    def precision_recall(self) -> tuple[Floats, Floats]:
+        tp, fp = self.flagged()
+        return tp / (tp + fp), _shares(tp)
+
+
+def _shares(running: Floats) -> Floats:
+    whole = running[-1] if len(running) else 0
+    return running / whole if whole > 0 else np.full(len(running), math.nan)
+
+
+def roc_auc_bounds(bins: Histogram) -> tuple[float, float]:
+    """Pairs that share a bin count as all wrong, then as all right."""
+    positives, negatives = bins.positive.sum(), bins.negative.sum()
+    if not (positives > 0 and negatives > 0):
+        return math.nan, math.nan
+    # Scaling by a power of two is exact, so that unit weights round only in the division.
+    positive = np.ldexp(bins.positive, -math.frexp(positives)[1])
+    negative = np.ldexp(bins.negative, -math.frexp(negatives)[1])
+    running = positive.cumsum()
+    right, tied = negative[1:] @ running[:-1], negative @ positive
+    wrong = positive[1:] @ negative.cumsum()[:-1]
+    pairs = right + tied + wrong
+    return float(right / pairs), float((right + tied) / pairs)
+
+
+def average_precision(bins: Histogram) -> float:
+    positives = bins.positive.sum()
+    if not positives > 0:
+        return math.nan
+    return min(float(bins.precision_recall()[0] @ bins.positive / positives), 1.0)
+
+
+def roc_curve(bins: Histogram) -> tuple[Floats, Floats, Floats]:
+    tp, fp = (np.append(0.0, running) for running in bins.flagged())
+    return _shares(fp), _shares(tp), np.append(math.inf, bins.edges)
+
+
+def pr_curve(bins: Histogram) -> tuple[Floats, Floats, Floats]:
+    precision, recall = bins.precision_recall()
+    return np.append(precision[::-1], 1.0), np.append(recall[::-1], 0.0), bins.edges[::-1].copy()
+
+
+def best_threshold(bins: Histogram, rate: Rate) -> float:
+    if not bins.positive.sum() > 0:
+        return math.nan
+    counts = np.zeros((len(bins.edges), 5))
+    counts[:, 0], counts[:, 1] = bins.flagged()
+    counts[:-1, 2] = bins.positive[:0:-1].cumsum()[::-1]
+    return float(bins.edges[np.argmax(rate.over(counts, None, 0.0))])
+
+
+def threshold_for(bins: Histogram, name: str, target: float) -> float:
+    """Of the edges where `name` reaches `target`, the best for the other rate, then for it."""
+    precision, recall = bins.precision_recall()
+    held, other = (precision, recall) if name == "precision" else (recall, precision)
+    reached = np.flatnonzero((held >= target) & ~np.isnan(other))
+    if len(reached) == 0:
+        return math.nan
+    return float(bins.edges[reached[np.lexsort((-held[reached], -other[reached]))[0]]])
+
+
+def calibration(bins: Histogram, score_sums: Floats, groups: int) -> tuple[Floats, Floats, Floats]:
+    """Share of positives, mean score and weight, in each of `groups` equal ranges in use.
+
+    A bin goes whole to the range that holds its mean score. Ranges are closed on the right, as
+    in scikit-learn, which decides where scores such as exactly 0.3 go.
+    """
+    w = bins.positive + bins.negative
+    place = np.clip(np.ceil(np.round(score_sums / w * groups, 10)) - 1, 0, groups - 1).astype(int)
+    weight, positive, score = (
+        np.bincount(place, x, groups) for x in (w, bins.positive, score_sums)
+    )
+    used = weight > 0
+    return positive[used] / weight[used], score[used] / weight[used], weight[used].astype(float)

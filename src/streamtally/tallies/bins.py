@@ -1,0 +1,76 @@
+"""The fixed score bins. Saved tallies hold bin numbers, so a scheme never changes once named."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamtally._core import Floats, Ints, Records, native, packed
+from streamtally._errors import InputError, show
+from streamtally.metrics.curves import Histogram
+from streamtally.tallies.columns import plain_scalar, to_floats
+from streamtally.tallies.state import LOW, half
+
+NAMES = {"probability": "probability-3", "real": "real-3"}
+WIDTHS = {"probability": 5, "real": 2}  # a probability's cell also sums these three:
+SCORE, LOG_LOSS, BRIER = 2, 3, 4
+
+
+@cache
+def edges(scale: str) -> Floats:
+    """The lower edge of every bin: each the float nearest its decimal value."""
+    digits = np.arange(100, 1000)
+    if scale == "probability":
+        near = np.concatenate([digits * 10**power for power in range(8)])  # in units of 1e-11
+        middle = np.arange(100, 901) * 10**8
+        return np.asarray(np.r_[0, near, middle, 10**11 - near[::-1], 10**11] / 1e11)
+    sizes = [float(f"{d}e{power}") for power in range(-32, 28) for d in range(100, 1000)]
+    upper = np.array([*sizes, 1e30])
+    return np.concatenate([[-np.inf], -upper[::-1], [0.0], upper])
+
+
+@cache
+def finder(scale: str, size: int) -> native.Bins:
+    """Finds the bins of floats of `size` bytes, which meet each edge at their own precision."""
+    with np.errstate(over="ignore", under="ignore"):
+        rounded = edges(scale).astype(f"f{size}").astype(np.float64)
+    return native.Bins(rounded, scale == "probability")
+
+
+def place(
+    scale: str, scores: Any, high: Ints, positive: NDArray[np.bool_], where: Callable[[int], str]
+) -> tuple[Ints, Floats]:
+    """The key and the extra sums of each score. `high` is the upper half of each key."""
+    values = to_floats(scores)
+    keys, extras, refused = finder(scale, min(values.itemsize, 8)).place_all(
+        packed(values, np.float64), high, positive.view(np.uint8)
+    )
+    if refused < 0:
+        return keys, extras
+    found = f"y_score is {show(plain_scalar(scores[refused : refused + 1][0]))}{where(refused)}"
+    if np.isfinite(values[refused]):
+        raise InputError(
+            f"{found}, which is not a probability. For logits or margins, use scale='real'."
+        )
+    raise InputError(f"{found}, which is not a finite number. Leave out events with no score.")
+
+
+def histogram(scale: str, records: Records, positive: NDArray[np.bool_]) -> Histogram:
+    used, places = _places(records)
+    w = records["sums"][:, 0]
+    sums = (np.bincount(places, w * side, len(used)) for side in (positive, ~positive))
+    return Histogram(edges(scale)[used], *(side.astype(np.float64) for side in sums))
+
+
+def score_sums(records: Records) -> Floats:
+    """The weighted sum of the scores in each bin of `histogram`."""
+    return np.bincount(_places(records)[1], records["sums"][:, SCORE]).astype(np.float64)
+
+
+def _places(records: Records) -> tuple[Ints, Ints]:
+    used, places = np.unique(-half(records["key"], LOW), return_inverse=True)
+    return -used, places

@@ -1,0 +1,208 @@
+"""ClassScores: a multi-class model's scores, each class against the rest."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamtally._core import Ints, Label, Records
+from streamtally._errors import InputError, show
+from streamtally.metrics import curves, rates
+from streamtally.tallies import bins
+from streamtally.tallies import state as states
+from streamtally.tallies.columns import as_column, factorize, is_column, to_numpy
+from streamtally.tallies.counting import MOST_CLASSES
+from streamtally.tallies.labels import as_label, as_labels
+from streamtally.tallies.rows import Batch, Rows
+from streamtally.tallies.scores import Scores, middle
+from streamtally.tallies.state import HIGH, LOW, half
+from streamtally.tallies.tables import as_table, column_names, dense
+from streamtally.tallies.tally import Tally
+from streamtally.windows import Window
+from streamtally.windows.times import Time
+
+
+class ClassScores(Tally):
+    """A `Scores` for each of `labels`, counted together.
+
+    `y_score` has a column for each label, in the order given. A `{label: score}` dict, or a
+    dataframe whose columns are the labels, goes by name.
+
+    >>> cs = ClassScores(["cat", "dog"])
+    >>> cs.update_many(["cat", "dog"], [[0.8, 0.2], [0.4, 0.6]])
+    >>> cs.roc_auc(), cs["dog"].at(0.5).recall()
+    (1.0, 1.0)
+    """
+
+    _kind = "class_scores"
+    _second = "y_score"
+    _shifts = ()  # the labels are fixed; a key's high half is twice the column, plus 1 if true
+
+    def __init__(
+        self, labels: Iterable[Label], window: Window | None = None, scale: str = "probability"
+    ) -> None:
+        rates.check_choice("scale", scale, tuple(bins.NAMES))
+        chosen = as_labels(labels, [])
+        if not 2 <= len(chosen) <= MOST_CLASSES:
+            raise InputError(
+                f"ClassScores needs 2 to {MOST_CLASSES:,} labels, and has {len(chosen):,}. "
+                "For one class against the rest, use Scores."
+            )
+        self._setup(window, bins.WIDTHS[scale], len(chosen))
+        self._scale = scale
+        self._book.reset(chosen)
+
+    def _settings(self) -> dict[str, Any]:
+        return {"labels": self.labels, "scale": self._scale}
+
+    def _valid_keys(self, keys: Ints) -> bool:
+        known = half(keys, HIGH) < 2 * len(self._book)
+        return bool((known & (half(keys, LOW) < len(bins.edges(self._scale)))).all())
+
+    def _cells_per_row(self, batch: Batch) -> int:
+        return len(self._book)
+
+    def _once_per_event(self, records: Records) -> Records:
+        return records[half(records["key"], HIGH) < 2]
+
+    @property
+    def labels(self) -> list[Label]:
+        """The labels, in the order of the score columns."""
+        with self._guard:
+            return self._book.labels[:]
+
+    @property
+    def scale(self) -> str:
+        """Either "probability" or "real"."""
+        return self._scale
+
+    # Counting.
+
+    def update(self, y_true: Label, y_score: Any, w: float = 1.0, t: Time | None = None) -> None:
+        """Count one event. A label that a dict of probabilities leaves out scores 0."""
+        self._update(y_true, y_score, w, t)
+
+    def update_many(self, y_true: Any, y_score: Any, w: Any = None, t: Any = None) -> None:
+        """Count a batch as `update` would count its rows in turn: all of them, or none."""
+        self._count(Batch(self._window, self._columns(y_true, y_score), w, t))
+
+    def _columns(self, y_true: Any, other: Any) -> dict[str, Any]:
+        names, table, labels = column_names(other), as_table(other, "y_score"), self.labels
+        for spelling in (labels, [str(label) for label in labels]):
+            if (
+                names
+                and names != spelling
+                and sorted(map(repr, names)) == sorted(map(repr, spelling))
+            ):
+                table = table[:, [names.index(label) for label in spelling]]
+                break
+        return {"y_true": as_column(y_true, "y_true"), "y_score": table}
+
+    def _encode(self, rows: Rows, columns: list[Any]) -> None:
+        truth, admission, classes = factorize(columns[0]), rows.admission, len(self._book)
+        admission.refuse_missing(truth, "y_true")
+        codes = self._book.find_all(truth.values)[0]
+        for row in np.sort(np.unique(truth.codes, return_index=True)[1]).tolist():
+            index = truth.codes[row]
+            if codes[index] < 0:
+                codes[index] = self._column_of(truth.values[index], "y_true", admission.where(row))
+        positive = (codes.take(truth.codes)[:, None] == np.arange(classes)).ravel()
+        high = np.tile(2 * np.arange(classes), rows.count) + positive
+        scores = self._scores(columns[1], admission.where)
+        rows.starts = np.arange(rows.count + 1) * classes
+        rows.keys, rows.extras = bins.place(
+            self._scale, scores, high, positive, lambda at: admission.where(at // classes)
+        )
+
+    def _column_of(self, value: Any, name: str, where: str = "") -> int:
+        code = self._book.find(as_label(value, name, where))
+        if code < 0:
+            raise InputError(
+                f"{name} is {show(value)}{where}, which is not among the labels "
+                f"{show(self._book.labels)}. Give ClassScores every label when it is made."
+            )
+        return code
+
+    def _scores(self, table: Any, where: Callable[[int], str]) -> NDArray[Any]:
+        """The scores of all rows, end to end."""
+        classes = len(self._book)
+        if isinstance(table, list):
+            lines = [self._line(line, where(row)) for row, line in enumerate(table)]
+            return to_numpy([score for line in lines for score in line])
+        if table.shape[1] != classes:
+            raise InputError(
+                f"y_score has {table.shape[1]} columns for {classes} labels. Give one for each."
+            )
+        return dense(table).ravel()
+
+    def _line(self, line: Any, where: str) -> Any:
+        classes = len(self._book)
+        if isinstance(line, Mapping):
+            scores = [0.0 if self._scale == "probability" else None] * classes
+            for label, score in line.items():
+                scores[self._column_of(label, "A key of y_score", where)] = score
+            return scores
+        if is_column(line) and len(line := as_column(line, "y_score")) == classes:
+            return to_numpy(line)
+        raise InputError(
+            f"y_score is {show(line)}{where}, not {classes} scores. Give one for each label."
+        )
+
+    # Reading.
+
+    def __getitem__(self, label: Label) -> Scores:
+        """The `Scores` (labels 0 and 1, no window) of this class against the rest, as it is now."""
+        with self._guard:
+            column = self._book.find(as_label(label, "label"))
+            if column < 0:
+                raise KeyError(label)
+            records = self._view().main.records
+        records = records[half(records["key"], HIGH) >> 1 == column]
+        records["key"] -= 2 * column << HIGH
+        state = states.State([0, 1], states.unwindowed(records), {})
+        return Scores(scale=self._scale)._install(state)
+
+    def __contains__(self, label: object) -> bool:
+        return label in self.labels
+
+    __iter__ = None  # or Python would iterate by asking for the labels 0, 1, 2...
+
+    def _averaged(self, metric: Callable[[curves.Histogram], Any], average: str | None) -> Any:
+        rates.check_choice("average", average, ("macro", "weighted", "micro", None))
+        with self._guard:
+            records, classes = self._store.cells(), len(self._book)
+            least = self._store.floor * self._weight(records)
+        cuts = np.searchsorted(records["key"], np.arange(1, classes) << HIGH + 1)
+        histograms = [
+            bins.histogram(self._scale, part, half(part["key"], HIGH) & 1 == 1)
+            for part in ([records] if average == "micro" else np.split(records, cuts))
+        ]
+        support = np.array([histogram.positive.sum() for histogram in histograms])
+        values = np.array([metric(histogram) for histogram in histograms])
+        values[support < least] = math.nan
+        if average is None:
+            return values
+        defined = ~np.isnan(values.reshape(len(values), -1)[:, 0])
+        if not defined.any():
+            return values[0]
+        weights = support[defined] if average == "weighted" else None
+        return np.average(values[defined], axis=0, weights=weights)
+
+    def roc_auc(self, average: str | None = "macro") -> Any:
+        """ROC AUC: "macro", "weighted", "micro", or None for each label's.
+
+        An average leaves out the classes for which it is undefined.
+        """
+        bounds = self._averaged(curves.roc_auc_bounds, average)
+        if average is None:
+            return np.array([middle(low, high) for low, high in bounds])
+        return middle(*bounds.tolist())
+
+    def average_precision(self, average: str | None = "macro") -> Any:
+        """Average precision, averaged as `roc_auc` is."""
+        result = self._averaged(curves.average_precision, average)
+        return result if average is None else float(result)

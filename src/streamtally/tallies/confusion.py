@@ -1,0 +1,236 @@
+"""Confusion: how often each true label met each predicted one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from streamtally._core import Floats, Ints, Label, native
+from streamtally._errors import InputError, show
+from streamtally.metrics import agreement, intervals, rates
+from streamtally.metrics.rates import Counts
+from streamtally.tallies.columns import as_column, factorize
+from streamtally.tallies.labels import as_label, as_labels, check_type
+from streamtally.tallies.rated import Rated
+from streamtally.tallies.report import Report
+from streamtally.tallies.revert import Revertible
+from streamtally.tallies.rows import Batch, Rows
+from streamtally.tallies.state import HIGH, LOW, half
+from streamtally.windows import Window
+from streamtally.windows.times import Time
+
+_AVERAGES = ("binary", "micro", "macro", "weighted")
+
+
+class Confusion(native.PairCounter, Revertible, Rated):
+    """A confusion matrix that gives scikit-learn's numbers for the events in view.
+
+    Labels are integers or strings, discovered as they come.
+
+    >>> cm = Confusion()
+    >>> cm.update(1, 1)
+    >>> cm.update_many([1, 0, 0, 1], [0, 0, 1, 1])
+    >>> cm.counts(1)
+    Counts(tp=2.0, fp=1.0, fn=1.0, tn=1.0)
+    >>> round(cm.f1(), 3)
+    0.667
+    """
+
+    _kind = "confusion"
+    _shifts = (HIGH, LOW)  # the truth, the prediction
+
+    def __init__(
+        self,
+        window: Window | None = None,
+        pos_label: Label | None = None,
+        max_classes: int = 10_000,
+    ) -> None:
+        self._setup(window, 2, max_classes)
+        self._pos_label = None if pos_label is None else as_label(pos_label, "pos_label")
+
+    def _settings(self) -> dict[str, Any]:
+        return {"pos_label": self._pos_label, "max_classes": self._max_classes}
+
+    def _valid_keys(self, keys: Ints) -> bool:
+        return all((half(keys, shift) < len(self._book)).all() for shift in self._shifts)
+
+    def _as_text(self) -> None:
+        super()._as_text()
+        self._pos_label = None if self._pos_label is None else str(self._pos_label)
+
+    # Counting. `update` and `update_many` are compiled, and come here for all but the plain case.
+
+    def _columns(self, y_true: Any, other: Any) -> dict[str, Any]:
+        return {"y_true": as_column(y_true, "y_true"), "y_pred": as_column(other, "y_pred")}
+
+    def _update_many(self, y_true: Any, y_pred: Any, w: Any, t: Any) -> None:
+        batch = Batch(self._window, self._columns(y_true, y_pred), w, t)
+        if not (w is None and t is None and self._try_arrays(*batch.columns)):
+            self._count(batch)
+
+    def _try_admit(self, labels: list[int]) -> bool:
+        """Give codes to small integers, unless that needs a closer look."""
+        book = self._book
+        if book.labels and isinstance(book.labels[0], str):
+            return False
+        if len(book) + book.find_all(labels)[1] > self._max_classes:
+            return False
+        for label in labels:
+            book.add(label)
+        return True
+
+    def _encode(self, rows: Rows, columns: list[Any]) -> None:
+        truth, guess = map(factorize, columns)
+        admission = rows.admission
+        truth_codes, guess_codes = (
+            admission.codes(truth, "y_true"),
+            admission.codes(guess, "y_pred"),
+        )
+        keys = native.pair_keys(truth.codes, truth_codes, guess.codes, guess_codes)
+        if keys is None:
+            admission.refuse_missing(truth, "y_true")
+            admission.refuse_missing(guess, "y_pred")
+            raise InputError("A categorical column has a code with no category. Build it again.")
+        rows.keys, rows.classes = keys, len(self._book)
+
+    def revert(self, y_true: Label, y_pred: Label, w: float = 1.0, t: Time | None = None) -> None:
+        """Undo one `update`, given the same values. An event that has expired is let be."""
+        self._revert(y_true, y_pred, w, t)
+
+    # Reading.
+
+    @property
+    def pos_label(self) -> Label | None:
+        """The label that a binary rate scores, if one was given."""
+        return self._pos_label
+
+    @property
+    def labels(self) -> list[Label]:
+        """The labels in view, sorted."""
+        with self._guard:
+            return self._margins()[0]
+
+    def _margins(self) -> tuple[list[Label], Ints, Floats]:
+        """The labels in view, their codes, and each one's (tp, fp, fn, tn, support), unscaled."""
+        counts, shown = native.margins_of(self._store, len(self._book))
+        labels, codes = self._sorted_codes(shown)
+        return labels, codes, counts[codes]
+
+    def _positive(self, pos_label: Any, labels: list[Label]) -> Label:
+        chosen = self._pos_label if pos_label is None else as_label(pos_label, "pos_label")
+        if chosen is not None:
+            check_type(chosen, labels, "pos_label")
+            return chosen
+        if {0, 1}.issuperset(labels) or {-1, 1}.issuperset(labels):
+            return 1
+        raise InputError(
+            f"The labels are {show(labels)}, so none is plainly the positive one. Name it with "
+            "pos_label=, or choose average='macro', 'micro', 'weighted' or None."
+        )
+
+    def _checked_rate(
+        self, rate: native.Rate, average: Any, pos_label: Any, labels: Any, zero_division: Any
+    ) -> Any:
+        rates.check_choice("average", average, (*_AVERAGES, None))
+        with self._guard:
+            shown, _, counts = self._margins()
+            chosen = None if labels is None else as_labels(labels, shown)
+            if average == "binary":
+                code = self._book.find(self._positive(pos_label, shown))
+                counts, average = np.array([native.counts_of(self._store, code)]), "micro"
+            else:
+                self._check_unused(pos_label, shown)
+                if chosen is not None:
+                    every, _ = native.margins_of(self._store, len(self._book) + 1)
+                    counts = every[self._book.find_all(chosen)[0]]  # the last row is any unseen
+        return rates.averaged(rate, counts, average, zero_division, empty=not shown)
+
+    def _check_unused(self, pos_label: Any, shown: list[Label]) -> None:
+        if pos_label is not None:  # as in scikit-learn, only the binary average has a use for it
+            self._positive(pos_label, shown)
+
+    def counts(self, label: Label) -> Counts:
+        """`(tp, fp, fn, tn)` of this label against the rest, in weight."""
+        label = as_label(label, "label")
+        with self._guard:
+            check_type(label, self._book.labels, "label")
+            counts = native.counts_of(self._store, self._book.find(label))
+            factor = 2.0**self._store.scale
+        return Counts(*(count * factor for count in counts[:4]))
+
+    def _cells(self, codes: Ints) -> intervals.Cells:
+        """The cells between these codes, numbered by their place among them, in that order."""
+        records = self._store.cells()
+        place = np.full(len(self._book) + 1, -1)
+        place[codes] = np.arange(len(codes))
+        truth, guess = (place[half(records["key"], shift)] for shift in self._shifts)
+        order = np.lexsort((guess, truth))
+        order = order[((truth >= 0) & (guess >= 0) & (records["sums"][:, 0] > 0))[order]]
+        return intervals.Cells(truth[order], guess[order], *records["sums"][order].T)
+
+    def matrix(self, labels: Iterable[Label] | None = None) -> Floats:
+        """The weights, with a row for each true label and a column for each predicted one."""
+        with self._guard:
+            shown, codes, _ = self._margins()
+            if labels is not None:
+                codes = self._book.find_all(as_labels(labels, shown))[0]
+            cells, factor = self._cells(codes), 2.0**self._store.scale
+        matrix = np.zeros((len(codes), len(codes)))
+        matrix[cells.truth, cells.guess] = cells.w * factor
+        return matrix
+
+    def _shown_counts(self) -> Floats:
+        with self._guard:
+            counts, shown = native.margins_of(self._store, len(self._book))
+        return counts[shown]
+
+    def balanced_accuracy(self) -> float:
+        """The mean recall of the classes that occur in the truth."""
+        return agreement.balanced_accuracy(self._shown_counts(), self._store.floor)
+
+    def mcc(self) -> float:
+        """Matthews' correlation coefficient; NaN if truth or prediction is constant."""
+        return agreement.mcc(self._shown_counts())
+
+    def cohen_kappa(self) -> float:
+        """Agreement beyond chance; NaN if chance alone would agree on everything."""
+        return agreement.cohen_kappa(self._shown_counts())
+
+    def interval(
+        self,
+        metric: str,
+        level: float = 0.95,
+        *,
+        average: str = "binary",
+        pos_label: Label | None = None,
+    ) -> tuple[float, float]:
+        """A confidence interval `(low, high)` that holds the metric's own reading.
+
+        `metric` is "precision", "recall", "f1", "jaccard", "specificity" or "accuracy". The same
+        counts always give the same interval; docs/metrics.md has the methods.
+        """
+        rates.check_choice("metric", metric, (*rates.BY_NAME, "accuracy"))
+        rates.check_choice("average", average, _AVERAGES)
+        level = intervals.check_level(level)
+        with self._guard:
+            shown, codes, counts = self._margins()
+            cells = self._cells(codes)
+        if metric == "accuracy":
+            return intervals.for_accuracy(cells, level)
+        rate = rates.BY_NAME[metric]
+        if average == "binary":
+            label = self._positive(pos_label, shown)
+            index = shown.index(label) if label in shown else -1
+            return intervals.for_class(rate, cells, index, level)
+        self._check_unused(pos_label, shown)
+        if average == "micro":
+            return intervals.for_micro(rate, cells, len(shown), level)
+        return intervals.for_mean(rate, cells, counts, average, level)
+
+    def report(self) -> Report:
+        """Precision, recall, F1 and support by class: a table that prints, or `.to_dict()`."""
+        with self._guard:
+            labels, _, counts = self._margins()
+            return Report(labels, counts, 2.0**self._store.scale, self.accuracy())

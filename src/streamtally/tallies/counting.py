@@ -1,0 +1,154 @@
+"""How events get into a tally: all of a call's, or none."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self
+
+from streamtally._core import Dump, Label, Records, native
+from streamtally._errors import Error, InputError, show
+from streamtally.tallies import state as states
+from streamtally.tallies.rows import Batch, Rows
+from streamtally.tallies.state import Key, State
+from streamtally.windows import AllTime, Window
+from streamtally.windows.base import whole_number
+
+CHUNK = 65_536  # rows taken at a time from a long batch, so that memory does not grow with it
+MOST_CLASSES = 2**20
+
+
+class Counting(native.Counter):
+    """A codebook of labels, and a store for the window: or one for each group."""
+
+    _window: Window
+    _second: ClassVar[str] = "y_pred"  # the name of the argument after y_true
+    _shifts: tuple[int, ...]  # which halves of a key are codes of labels
+
+    def _setup(self, window: Window | None, width: int, max_classes: int = 10_000) -> None:
+        if window is not None and not isinstance(window, Window):
+            raise InputError(
+                f"window={show(window)} is not a window. "
+                "Give Last(1000), Sliding('1h'), Tumbling('1d'), Decay('10m') or None."
+            )
+        self._window = window or AllTime()
+        self._max_classes = whole_number(max_classes, "max_classes", MOST_CLASSES)
+        self._store = self._window._new_store(width)
+        self._groups: dict[Key, native.Store] = {}
+
+    # What each kind of tally supplies.
+
+    def _columns(self, y_true: Any, other: Any) -> dict[str, Any]:
+        """The two arguments of `update_many` by name, in a form that can be sliced."""
+        raise NotImplementedError
+
+    def _encode(self, rows: Rows, columns: list[Any]) -> None:
+        """Check the columns, and fill in the cells of `rows`."""
+        raise NotImplementedError
+
+    def _check_labels(self, found: dict[Label, str]) -> None:
+        """Refuse a codebook that this kind of tally cannot have, now that `found` were added."""
+
+    def _cells_per_row(self, batch: Batch) -> int:
+        return 1
+
+    def _once_per_event(self, records: Records) -> Records:
+        """Those of the records that between them count each event once."""
+        return records
+
+    # Counting.
+
+    def _update(self, y_true: Any, other: Any, w: Any, t: Any) -> None:
+        self._count(Batch(self._window, self._columns([y_true], [other]), w, t, single=True))
+
+    def _count(self, batch: Batch) -> None:
+        chunk = max(CHUNK // self._cells_per_row(batch), 64)
+        with self._guard, Undo(self) as undo:
+            # A batch is checked whole before it is added. A long one goes in chunks instead, with
+            # a copy to go back to, unless that copy would be the larger of the two.
+            if batch.count > chunk:
+                size = sum(store.size() for store in self._stores())
+                if batch.count * self._cells_per_row(batch) > size:
+                    undo.keep_copy()
+                else:
+                    chunk = batch.count
+            for start in range(0, batch.count, chunk):
+                rows, columns = batch.slice(start, min(start + chunk, batch.count), self._book)
+                self._add(rows, columns, undo)
+                self._hold_class_limit(InputError, rows.admission.found)
+
+    def _add(self, rows: Rows, columns: list[Any], undo: Undo) -> None:
+        self._prepare(rows, columns, undo)
+        rows.add_to(self._store)
+
+    def _prepare(self, rows: Rows, columns: list[Any], undo: Undo) -> None:
+        self._encode(rows, columns)
+        if rows.admission.found:
+            self._check_labels(rows.admission.found)
+        # Only counting them shows whether these rows push as many labels out as they bring in.
+        if len(self._book) > self._max_classes:
+            undo.keep_copy()
+
+    def _hold_class_limit(self, error: type[Error], found: dict[Label, str]) -> None:
+        if len(self._book) <= self._max_classes:
+            return
+        state = states.compacted(self._export().with_records(self._unfaded), self._shifts)
+        if len(state.labels) > self._max_classes:
+            label = state.labels[self._max_classes]
+            raise error(
+                f"The label {show(label)}{found.get(label, '')} is one more than max_classes "
+                f"({self._max_classes:,}) allows. Check that these are labels, not ids or scores, "
+                "or raise max_classes."
+            )
+        self._install(state)
+
+    # The contents, as plain values. The caller holds the guard.
+
+    def _stores(self) -> list[native.Store]:
+        """The main store, then each group's, all at the same clock."""
+        if self._window._timed:
+            clock = self._store.clock
+            for store in self._groups.values():
+                store.advance(clock)
+        return [self._store, *self._groups.values()]
+
+    def _export(self) -> State:
+        main, *rest = map(Dump.of, self._stores())
+        return State(self._book.labels[:], main, dict(zip(self._groups, rest, strict=True)))
+
+    def _install(self, state: State) -> Self:
+        main, *rest = (self._window._restore(self._store.width, dump) for dump in state.dumps())
+        self._book.reset(state.labels)
+        self._store, self._groups = main, dict(zip(state.groups, rest, strict=True))
+        return self
+
+    def _weight(self, records: Records) -> float:
+        return float(self._once_per_event(records)["sums"][:, 0].sum())
+
+    def _unfaded(self, records: Records) -> Records:
+        floor = self._store.floor
+        return states.without_faded(records, self._shifts, floor and floor * self._weight(records))
+
+
+class Undo:
+    """Puts a tally back if the block raises: its labels always, its counts if they were copied."""
+
+    def __init__(self, tally: Counting) -> None:
+        self._tally, self._known = tally, len(tally._book)
+        self._copy: State | None = None
+
+    def keep_copy(self) -> None:
+        """Call this before any change to the counts that a later step may have to take back."""
+        if self._copy is None:
+            state = self._tally._export()
+            self._copy = state._replace(labels=state.labels[: self._known])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            return
+        if self._copy is not None:
+            self._tally._install(self._copy)
+        elif issubclass(kind, Exception) and not issubclass(kind, MemoryError):
+            # Those other two can strike once cells hold the new codes, so the labels must stay.
+            self._tally._book.reset(self._tally._book.labels[: self._known])

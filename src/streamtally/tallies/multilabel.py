@@ -1,0 +1,204 @@
+"""MultiLabel: events that have several labels each."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Set
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamtally._core import Floats, Ints, Label, Records, native
+from streamtally._errors import InputError, show
+from streamtally.metrics import rates
+from streamtally.tallies.coded import Coded
+from streamtally.tallies.label_sets import Indicators, entries
+from streamtally.tallies.labels import as_label, as_labels
+from streamtally.tallies.rated import Rated
+from streamtally.tallies.rows import Batch, Rows
+from streamtally.tallies.state import HIGH, LOW, half
+from streamtally.tallies.tables import as_table, column_names
+from streamtally.tallies.tally import Tally
+from streamtally.windows import Window
+from streamtally.windows.times import Time
+
+# An event adds to a cell for each label that it mentions, whose low half is 2 * true + predicted.
+# It also adds to one cell that holds its own tp, fp and fn, in 21 bits each under the sign bit.
+_OFF, _FP, _FN, _TP = range(4)
+_BITS = 21
+_EVENT = -(2**63)
+
+
+class MultiLabel(Tally, Rated):
+    """Counts for each label and for each event, which give scikit-learn's multi-label numbers.
+
+    An event's labels are a set, a `{label: bool}` dict, a list of strings, or a row of zeros and
+    ones whose labels are the column numbers. Rates also take `average="samples"`.
+
+    >>> ml = MultiLabel()
+    >>> ml.update({"sport", "news"}, {"news"})
+    >>> ml.recall(average="micro"), ml.hamming_loss(), ml.exact_match()
+    (0.5, 0.5, 0.0)
+    """
+
+    _kind = "multilabel"
+    _shifts = (HIGH,)
+
+    def __init__(self, window: Window | None = None, max_classes: int = 10_000) -> None:
+        self._setup(window, 2, max_classes)
+
+    def _settings(self) -> dict[str, Any]:
+        return {"max_classes": self._max_classes}
+
+    def _valid_keys(self, keys: Ints) -> bool:
+        keys = keys[keys >= 0]
+        return bool(((half(keys, HIGH) < len(self._book)) & (half(keys, LOW) <= _TP)).all())
+
+    def _once_per_event(self, records: Records) -> Records:
+        return records[records["key"] < 0]
+
+    # Counting.
+
+    def update(self, y_true: Any, y_pred: Any, w: float = 1.0, t: Time | None = None) -> None:
+        """Count one event of weight `w` at time `t`. If this raises, nothing has changed."""
+        self._update(y_true, y_pred, w, t)
+
+    def update_many(self, y_true: Any, y_pred: Any, w: Any = None, t: Any = None) -> None:
+        """Count two tables of indicators, or two sequences of label sets: all rows, or none."""
+        self._count(Batch(self._window, self._columns(y_true, y_pred), w, t))
+
+    def _columns(self, y_true: Any, other: Any) -> dict[str, Any]:
+        truth, guess = _side(y_true, "y_true"), _side(other, "y_pred")
+        if isinstance(truth, Indicators) and isinstance(guess, Indicators):
+            # A table without names takes the other's.
+            if column_names(other) is None and guess.shape[1] == truth.shape[1]:
+                guess.labels = truth.labels
+            elif column_names(y_true) is None and guess.shape[1] == truth.shape[1]:
+                truth.labels = guess.labels
+            if set(truth.labels) != set(guess.labels):
+                raise InputError(
+                    f"y_true has the columns {show(truth.labels)}, and y_pred has "
+                    f"{show(guess.labels)}. Give both a column for every label."
+                )
+        return {"y_true": truth, "y_pred": guess}
+
+    def _cells_per_row(self, batch: Batch) -> int:
+        truth = batch.columns[0]
+        return truth.shape[1] + 1 if isinstance(truth, Indicators) else 4
+
+    def _encode(self, rows: Rows, columns: list[Any]) -> None:
+        truth, guess = columns
+        both = isinstance(truth, Indicators) and isinstance(guess, Indicators)
+        if both and truth.labels == guess.labels:
+            self._encode_tables(rows, truth, guess)
+        else:
+            self._encode_entries(rows, truth, guess)
+
+    def _encode_tables(self, rows: Rows, truth: Indicators, guess: Indicators) -> None:
+        admission, width = rows.admission, len(truth.labels)
+        outcomes = 2 * truth.flags("y_true", admission.where).astype(np.int8)
+        outcomes += guess.flags("y_pred", admission.where)
+        heaviest = np.full(width, 0 if rows.w is None else rows.w.argmax())
+        names = Coded(np.arange(width, dtype=np.int32), truth.labels)
+        keys = np.empty((rows.count, width + 1), np.int64)
+        keys[:, 0] = _event_keys(*((outcomes == kind).sum(axis=1) for kind in (_TP, _FP, _FN)))
+        keys[:, 1:] = admission.codes(names, "A column's name", heaviest) << HIGH | outcomes
+        rows.keys, rows.starts = keys.ravel(), np.arange(rows.count + 1) * (width + 1)
+
+    def _encode_entries(self, rows: Rows, truth: Any, guess: Any) -> None:
+        admission, mentions = rows.admission, []
+        for side, name, bit in ((truth, "y_true", _FN), (guess, "y_pred", _FP)):
+            found = entries(side, name, admission.where)
+            codes = admission.codes(found.labels, f"A label of {name}", found.rows)
+            mentions.append((found.rows << HIGH | codes.take(found.labels.codes), found.on * bit))
+        pairs, places = np.unique(np.concatenate([m[0] for m in mentions]), return_inverse=True)
+        outcomes, split = np.zeros(len(pairs), np.int64), len(mentions[0][0])
+        outcomes[places[:split]] = mentions[0][1]
+        outcomes[places[split:]] |= mentions[1][1]
+        row = pairs >> HIGH
+        per_row = (np.bincount(row[outcomes == k], minlength=rows.count) for k in (_TP, _FP, _FN))
+        firsts = np.searchsorted(row, np.arange(rows.count + 1))
+        label_keys = half(pairs, LOW) << HIGH | outcomes
+        rows.keys = np.insert(label_keys, firsts[:-1], _event_keys(*per_row))
+        rows.starts = firsts + np.arange(rows.count + 1)
+
+    # Reading.
+
+    @property
+    def labels(self) -> list[Label]:
+        """The labels in view, sorted: those that an event had, was given, or named as off."""
+        return self._read()[0]
+
+    def _read(self) -> tuple[list[Label], Floats, Floats]:
+        """The labels, and rows of (tp, fp, fn, tn, support) by label and by kind of event."""
+        with self._guard:
+            records = self._unfaded(self._store.cells())
+            cells, events = records[records["key"] >= 0], self._once_per_event(records)
+            table = np.zeros((len(self._book), 4))
+            table[half(cells["key"], HIGH), half(cells["key"], LOW)] = cells["sums"][:, 0]
+            labels, codes = self._sorted_codes(table.any(axis=1))
+        _, fp, fn, tp = table[codes].T
+        w = events["sums"][:, 0]
+        by_label = np.column_stack([tp, fp, fn, np.maximum(w.sum() - tp - fp - fn, 0), tp + fn])
+        tp, fp, fn = (events["key"] >> shift & 2**_BITS - 1 for shift in (2 * _BITS, _BITS, 0))
+        by_event = np.column_stack([tp, fp, fn, np.maximum(len(labels) - tp - fp - fn, 0), w])
+        return labels, by_label, by_event
+
+    def _rate(
+        self, rate: native.Rate, average: Any, pos_label: Any, labels: Any, zero_division: Any
+    ) -> Any:
+        shown, counts, by_event = self._read()
+        if isinstance(average, str) and average == "binary" and pos_label is not None:
+            labels, average = [as_label(pos_label, "pos_label")], "micro"
+        rates.check_choice("average", average, ("micro", "macro", "weighted", "samples", None))
+        if average == "samples":
+            if labels is not None:
+                raise InputError("average='samples' is kept over all labels. Leave labels= out.")
+            counts, average = by_event, "weighted"
+        elif labels is not None:
+            unseen = [0, 0, 0, by_event[:, rates.SUPPORT].sum(), 0]
+            place = {label: index for index, label in enumerate(shown)}
+            chosen = [place.get(label, -1) for label in as_labels(labels, shown)]
+            counts = np.vstack([counts, unseen])[chosen]
+        return rates.averaged(rate, counts, average, zero_division, empty=len(by_event) == 0)
+
+    def hamming_loss(self) -> float:
+        """The share of all (event, label) pairs that are wrong, over the labels in view."""
+        labels, counts, by_event = self._read()
+        pairs = len(labels) * by_event[:, rates.SUPPORT].sum()
+        return float(counts[:, [rates.FP, rates.FN]].sum() / pairs) if pairs > 0 else math.nan
+
+    def exact_match(self) -> float:
+        """The share of events whose predicted labels are exactly the true ones."""
+        by_event = self._read()[2]
+        w, right = by_event[:, rates.SUPPORT], ~by_event[:, [rates.FP, rates.FN]].any(axis=1)
+        return float(w[right].sum() / w.sum()) if w.sum() > 0 else math.nan
+
+
+def _event_keys(tp: NDArray[Any], fp: NDArray[Any], fn: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(_EVENT | tp << 2 * _BITS | fp << _BITS | fn)
+
+
+def _side(values: Any, name: str) -> Any:
+    table = as_table(values, name)
+    if isinstance(table, Coded):
+        raise InputError(f"{name} has one label a row. Give sets of labels, or use Confusion.")
+    if not isinstance(table, list):
+        names = column_names(values)
+        return Indicators(table, None if names is None else as_labels(names, []))
+    first: Any = table[0] if table else None
+    if isinstance(first, Set | Mapping | str) or not hasattr(first, "__len__") or not len(first):
+        return table
+    if isinstance(next(iter(first)), str):
+        return table
+    try:
+        array = np.asarray(table)
+    except ValueError:
+        array = np.empty(0)
+    if array.ndim != 2:
+        raise InputError(
+            f"The rows of {name} are lists of numbers, so they are read as indicators, but they "
+            "differ in length. Give integer labels as sets."
+        )
+    return Indicators(array, None)

@@ -1,0 +1,117 @@
+"""A batch on its way in: its weights and times checked, a slice at a time."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from streamtally._core import Floats, Ints, native, packed
+from streamtally._errors import InputError, show
+from streamtally.tallies.columns import as_column, is_column, plain_scalar, to_floats, to_numpy
+from streamtally.tallies.labels import Admission
+from streamtally.windows import Window, times
+
+
+@dataclass(slots=True)
+class Rows:
+    """Checked events, as the compiled core takes them. A tally fills in their cells."""
+
+    count: int
+    w: Floats | None
+    t: Ints | None
+    now: int  # the time of every row, if `t` is None
+    admission: Admission
+    keys: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    starts: Ints | None = None  # where each row's keys start, if a row has several
+    extras: Floats | None = None
+    classes: int = 0  # set if each key is a pair of codes below it
+
+    def between(self, start: int, stop: int) -> Rows:
+        part = replace(self, count=stop - start)
+        part.w = None if self.w is None else self.w[start:stop]
+        part.t = None if self.t is None else self.t[start:stop]
+        if self.starts is None:
+            part.keys = self.keys[start:stop]
+            part.extras = None if self.extras is None else self.extras[start:stop]
+        else:
+            part.starts = self.starts[start : stop + 1]
+        return part
+
+    def add_to(
+        self, store: native.Store, stores: list[native.Store] | None = None, groups: Any = None
+    ) -> None:
+        cells = (self.keys, self.starts, self.extras)
+        native.add_rows(store, *cells, self.w, self.t, self.now, self.classes, stores, groups)
+
+
+class Batch:
+    """The columns of one call, of equal length. With `single`, messages name no row."""
+
+    def __init__(
+        self, window: Window, columns: dict[str, Any], w: Any, t: Any, *, single: bool = False
+    ) -> None:
+        self.window, self.single = window, single
+        self.columns = list(columns.values())
+        lengths = {name: _length(column) for name, column in columns.items()}
+        self.w = self.t = None
+        self.weight, self.now = 1.0, native.NO_TIME
+        if is_column(w) and not single:
+            self.w = as_column(w, "w")
+            lengths["w"] = len(self.w)
+        elif w is not None:
+            self.weight = float(_weights([w], None)[0])
+        if is_column(t) and not single:
+            self.t = as_column(t, "t")
+            lengths["t"] = len(self.t)
+        else:
+            self.now = one_time(window, t)
+        self.count = lengths["y_true"]
+        if any(length != self.count for length in lengths.values()):
+            listed = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
+            raise InputError(f"The columns differ in length: {listed}. Give each the same rows.")
+
+    def slice(self, start: int, stop: int, book: native.Codebook) -> tuple[Rows, list[Any]]:
+        """Those rows with their weights and times, and their part of each other column."""
+        count, first_row = stop - start, None if self.single else start
+        w = t = None
+        if self.w is not None:
+            w = _weights(self.w[start:stop], start)
+        elif self.weight != 1:
+            w = np.full(count, self.weight)
+        if self.t is not None and self.window._uses_time:
+            t = times.nanos_column(to_numpy(self.t[start:stop]), start)
+            if self.window._timed:
+                latest = int(t.argmax())
+                self.window._check_future(int(t[latest]), f" in row {start + latest}")
+        rows = Rows(count, w, t, self.now, Admission(book, first_row, w))
+        if count == self.count:
+            return rows, self.columns
+        return rows, [column[start:stop] for column in self.columns]
+
+
+def one_time(window: Window, t: Any) -> int:
+    """The time of an event under this window, which may have no use for one."""
+    if t is None or not window._uses_time:
+        return time.time_ns() if window._timed else native.NO_TIME
+    nanos = times.nanos(plain_scalar(t))
+    window._check_future(nanos)
+    return nanos
+
+
+def _length(column: Any) -> int:
+    return int(column.shape[0]) if hasattr(column, "shape") else len(column)
+
+
+def _weights(column: Any, first_row: int | None) -> Floats:
+    w = packed(to_floats(column), np.float64)
+    if not (w.min() >= 0 and w.max() < np.inf):
+        row = int(np.argmin((w >= 0) & (w < np.inf)))
+        where = "" if first_row is None else f" in row {first_row + row}"
+        raise InputError(
+            f"The weight {show(plain_scalar(to_numpy(column)[row]))}{where} cannot be counted. "
+            "Give a finite number that is not negative; to undo an event, use revert()."
+        )
+    return w

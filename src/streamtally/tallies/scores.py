@@ -1,0 +1,231 @@
+"""Scores: how a binary classifier's scores fall, so that any threshold can be tried afterwards."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamtally._core import Floats, Ints, Label, Records, native
+from streamtally._errors import InputError, show
+from streamtally.metrics import curves, rates
+from streamtally.tallies import bins
+from streamtally.tallies import state as states
+from streamtally.tallies.columns import as_column, factorize, to_numpy
+from streamtally.tallies.confusion import Confusion
+from streamtally.tallies.labels import as_label, check_type
+from streamtally.tallies.revert import Revertible
+from streamtally.tallies.rows import Batch, Rows
+from streamtally.tallies.state import HIGH, LOW, half
+from streamtally.tallies.tally import records_of
+from streamtally.windows import Window
+from streamtally.windows.base import whole_number
+from streamtally.windows.times import Time, as_float
+
+
+class Scores(native.ScoreCounter, Revertible):
+    """Scores in fixed bins: memory is bounded, merging is exact, and AUC comes with bounds.
+
+    `scale` is "probability", or "real" for logits and margins; it is never guessed. Without
+    `pos_label`, the labels must be within {0, 1} or {-1, 1}.
+
+    >>> sc = Scores()
+    >>> sc.update_many([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> sc.roc_auc(), sc.at(0.5).recall(), sc.best_threshold(beta=2)
+    (0.75, 0.5, 0.35)
+    """
+
+    _kind = "scores"
+    _second = "y_score"
+    _shifts = (HIGH,)  # the true label; the low half is the bin
+
+    def __init__(
+        self,
+        window: Window | None = None,
+        pos_label: Label | None = None,
+        scale: str = "probability",
+    ) -> None:
+        rates.check_choice("scale", scale, tuple(bins.NAMES))
+        self._setup(window, bins.WIDTHS[scale])
+        self._scale = scale
+        self._pos_label = None if pos_label is None else as_label(pos_label, "pos_label")
+        self._positive = 1 if self._pos_label is None else self._pos_label
+        self._bins, self._bins32 = bins.finder(scale, 8), bins.finder(scale, 4)
+
+    def _settings(self) -> dict[str, Any]:
+        return {"pos_label": self._pos_label, "scale": self._scale}
+
+    def _valid_keys(self, keys: Ints) -> bool:
+        known = half(keys, HIGH) < len(self._book)
+        return bool((known & (half(keys, LOW) < len(bins.edges(self._scale)))).all())
+
+    def _as_text(self) -> None:
+        super()._as_text()
+        self._pos_label = self._positive = str(self._positive)
+
+    @property
+    def pos_label(self) -> Label | None:
+        """The label that high scores stand for, if one was given."""
+        return self._pos_label
+
+    @property
+    def scale(self) -> str:
+        """Either "probability" or "real"."""
+        return self._scale
+
+    # Counting.
+
+    def _columns(self, y_true: Any, other: Any) -> dict[str, Any]:
+        return {"y_true": as_column(y_true, "y_true"), "y_score": as_column(other, "y_score")}
+
+    def update_many(self, y_true: Any, y_score: Any, w: Any = None, t: Any = None) -> None:
+        """Count a batch as `update` would count its rows in turn: all of them, or none."""
+        self._count(Batch(self._window, self._columns(y_true, y_score), w, t))
+
+    def revert(self, y_true: Label, y_score: float, w: float = 1.0, t: Time | None = None) -> None:
+        """Undo one `update`, given the same values. An event that has expired is let be."""
+        self._revert(y_true, y_score, w, t)
+
+    def _encode(self, rows: Rows, columns: list[Any]) -> None:
+        truth, admission = factorize(columns[0]), rows.admission
+        admission.refuse_missing(truth, "y_true")
+        codes = admission.codes(truth, "y_true").take(truth.codes)
+        positive = codes == self._book.find(self._positive)
+        rows.keys, rows.extras = bins.place(
+            self._scale, to_numpy(columns[1]), codes, positive, admission.where
+        )
+
+    def _check_labels(self, found: dict[Label, str]) -> None:
+        for label, where in found.items():
+            if self._pos_label is not None:
+                check_type(label, [self._pos_label], "y_true", f"{where}, unlike pos_label")
+        if self._pos_label is None and not self._book.binary:
+            odd = [label for label in found if label not in (0, 1)] or list(found)
+            raise InputError(
+                f"y_true is {show(odd[0])}{found[odd[0]]}, so the labels are not within {{0, 1}} "
+                "or {-1, 1}. Name the positive one with pos_label=, or use ClassScores."
+            )
+
+    # Reading.
+
+    def _read(self) -> tuple[Records, NDArray[np.bool_]]:
+        """The cells in view, and which of them hold positives."""
+        with self._guard:
+            records = self._unfaded(self._store.cells())
+            code = self._book.find(self._positive)
+        records = records[records["sums"][:, 0] > 0]
+        return records, half(records["key"], HIGH) == code
+
+    def _histogram(self) -> curves.Histogram:
+        return bins.histogram(self._scale, *self._read())
+
+    def at(self, threshold: float) -> Confusion:
+        """The Confusion (labels 0 and 1, no window) of `score >= threshold`, as it is now.
+
+        It is exact if the threshold is an edge, as every multiple of 0.001 is for probabilities.
+        Any other threshold goes to the next edge up.
+        """
+        if not isinstance(threshold, numbers.Real) or threshold != threshold:
+            raise InputError(
+                f"threshold={show(threshold)} is not a number. (best_threshold() and "
+                "threshold_for() give NaN when there is no such threshold.)"
+            )
+        # A float32 means the decimal that it prints as, not its longer float64 expansion.
+        value = as_float(str(threshold) if isinstance(threshold, np.floating) else threshold)
+        first = np.searchsorted(bins.edges(self._scale), float(f"{value:.12g}"))
+        with self._guard:
+            view, positive = self._view(), self._positive
+        cells = view.main.records
+        code = view.labels.index(positive) if positive in view.labels else -1
+        truth, flagged = half(cells["key"], HIGH) == code, half(cells["key"], LOW) >= first
+        keys = truth.astype(np.int64) << HIGH | flagged
+        records = records_of(2, keys, cells["n"], cells["sums"][:, :2])
+        return Confusion()._install(states.State([0, 1], states.unwindowed(records), {}))
+
+    def best_threshold(self, beta: float = 1.0) -> float:
+        """The edge with the highest F-beta, the highest of them in a tie; NaN with no positives."""
+        return curves.best_threshold(self._histogram(), rates.fbeta(beta))
+
+    def threshold_for(
+        self, *, precision: float | None = None, recall: float | None = None
+    ) -> float:
+        """The edge that reaches this precision with the most recall, or the other way round.
+
+        NaN if the target is out of reach.
+        """
+        if (precision is None) == (recall is None):
+            raise InputError("Give threshold_for one target: precision=0.9, or recall=0.9.")
+        name, target = ("recall", recall) if precision is None else ("precision", precision)
+        if not isinstance(target, numbers.Real) or not 0 <= float(target) <= 1:
+            raise InputError(f"{name}={show(target)} is out of range. Give a number from 0 to 1.")
+        return curves.threshold_for(self._histogram(), name, float(target))
+
+    def roc_auc_bounds(self) -> tuple[float, float]:
+        """The exact AUC lies within these bounds. NaN unless both classes are in view."""
+        return curves.roc_auc_bounds(self._histogram())
+
+    def roc_auc(self) -> float:
+        """The middle of `roc_auc_bounds()`. Warns if they are more than 0.05 apart."""
+        return middle(*self.roc_auc_bounds())
+
+    def average_precision(self) -> float:
+        """The area under the precision-recall steps, as in scikit-learn; NaN with no positives."""
+        return curves.average_precision(self._histogram())
+
+    def roc_curve(self) -> tuple[Floats, Floats, Floats]:
+        """`(fpr, tpr, thresholds)`, with thresholds falling from infinity."""
+        return curves.roc_curve(self._histogram())
+
+    def pr_curve(self) -> tuple[Floats, Floats, Floats]:
+        """`(precision, recall, thresholds)`, with thresholds rising, and (1, 0) added last."""
+        return curves.pr_curve(self._histogram())
+
+    def _probabilities(self, wanted: str) -> tuple[Records, NDArray[np.bool_]]:
+        if self._scale != "probability":
+            raise InputError(
+                f"{wanted} needs probabilities, and this tally has scale='real'. "
+                "Count the scores' sigmoid in a tally of its own."
+            )
+        return self._read()
+
+    def _calibration(self, n_bins: int) -> tuple[Floats, Floats, Floats]:
+        records, positive = self._probabilities("Calibration")
+        histogram = bins.histogram(self._scale, records, positive)
+        groups = whole_number(n_bins, "n_bins", 1000)
+        return curves.calibration(histogram, bins.score_sums(records), groups)
+
+    def calibration_curve(self, n_bins: int = 10) -> tuple[Floats, Floats]:
+        """`(share of positives, mean score)` in each of `n_bins` equal ranges that has events."""
+        return self._calibration(n_bins)[:2]
+
+    def calibration_error(self, n_bins: int = 10) -> float:
+        """The weighted mean gap between the two sides of `calibration_curve`."""
+        seen, said, w = self._calibration(n_bins)
+        return float(np.abs(seen - said) @ w / w.sum()) if len(w) else math.nan
+
+    def _mean(self, column: int, wanted: str) -> float:
+        sums = self._probabilities(wanted)[0]["sums"]
+        return float(sums[:, column].sum() / sums[:, 0].sum()) if len(sums) else math.nan
+
+    def log_loss(self) -> float:
+        """The mean log loss, from the scores themselves, clipped at float64's epsilon."""
+        return self._mean(bins.LOG_LOSS, "Log loss")
+
+    def brier(self) -> float:
+        """The mean squared error of the scores themselves."""
+        return self._mean(bins.BRIER, "The Brier score")
+
+
+def middle(low: float, high: float) -> float:
+    if high - low > 0.05:
+        warnings.warn(
+            f"ROC AUC is only known to lie between {low:.3f} and {high:.3f}, since many positives "
+            "and negatives share a bin. If their scores are tied, this is harmless and the middle "
+            "is exact; if they differ only after three digits, spread them out, say as logits.",
+            stacklevel=3,
+        )
+    return (low + high) / 2

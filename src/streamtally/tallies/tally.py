@@ -1,0 +1,242 @@
+"""What every tally can do, whatever it counts."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from streamtally._core import Dump, Ints, Label, Records, native
+from streamtally._errors import InputError, MergeError, show
+from streamtally.tallies import state as states
+from streamtally.tallies.counting import Counting, Undo
+from streamtally.tallies.rows import one_time
+from streamtally.tallies.state import Key, State
+from streamtally.windows import AllTime, Window
+from streamtally.windows.periods import Periods
+from streamtally.windows.times import Time
+
+# A snapshot's weights are scaled down by at most this many halvings, so that its ratios and its
+# squared weights survive any idle time. Its total is then 0 for every purpose.
+_DEEPEST = -400.0
+
+
+class Tally(Counting):
+    """The base of every tally. Threads may update and read one at the same time."""
+
+    _kind: ClassVar[str]
+
+    if TYPE_CHECKING:
+        update: Callable[..., None]
+        update_many: Callable[..., None]
+
+    def _settings(self) -> dict[str, Any]:
+        """The constructor's arguments, but for the window."""
+        raise NotImplementedError
+
+    def _like(self, window: Window) -> Self:
+        return type(self)(window=window, **self._settings())  # type: ignore[call-arg]
+
+    def _valid_keys(self, keys: Ints) -> bool:
+        """Whether stored bytes hold only keys that this tally could have made."""
+        raise NotImplementedError
+
+    @property
+    def window(self) -> Window | None:
+        """The window, or None if everything counts."""
+        return None if isinstance(self._window, AllTime) else self._window
+
+    @property
+    def total(self) -> float:
+        """The weight in view: with unit weights and no decay, the number of events."""
+        with self._guard:
+            return sum(self._weight(store.cells()) * 2.0**store.scale for store in self._stores())
+
+    @property
+    def too_old(self) -> int:
+        """How many events were older, when they came, than everything the window keeps."""
+        with self._guard:
+            return sum(store.too_old for store in self._stores())
+
+    def _events(self) -> int:
+        with self._guard:
+            return sum(int(self._once_per_event(s.cells())["n"].sum()) for s in self._stores())
+
+    def clone(self) -> Self:
+        """An empty tally with the same settings."""
+        return self._like(self._window)
+
+    def advance(self, t: Time | None = None) -> None:
+        """Move a time window's clock forward to `t`, by default now. It never moves back."""
+        if self._window._timed:
+            nanos = one_time(self._window, t)
+            with self._guard:
+                self._store.advance(nanos)
+
+    def snapshot(self) -> Self:
+        """An independent tally, with no window, of what is in view now."""
+        return self._like(AllTime())._install(self._view())
+
+    def _view(self) -> State:
+        with self._guard:
+            views = [(store.cells(), store.scale) for store in self._stores()]
+            labels, keys = self._book.labels[:], list(self._groups)
+        lift = max(0.0, _DEEPEST - max((scale for cells, scale in views if len(cells)), default=0))
+        main, *rest = (
+            states.unwindowed(states.scaled(self._unfaded(cells), min(scale + lift, 0.0)))
+            for cells, scale in views
+        )
+        groups = {key: dump for key, dump in zip(keys, rest, strict=True) if len(dump.records)}
+        return states.compacted(State(labels, main, groups), self._shifts)
+
+    def history(self) -> list[tuple[datetime, Self]]:
+        """`(start, snapshot)` for each period kept that has events, oldest first.
+
+        Only `Sliding` and `Tumbling` have periods. `start` is in UTC.
+        """
+        window = self._window
+        if not isinstance(window, Periods):
+            return []
+        with self._guard:
+            state = self._export()
+        periods: dict[int, dict[Key | None, Dump]] = defaultdict(dict)
+        for key, dump in [(None, state.main), *state.groups.items()]:
+            numbers, starts = np.unique(dump.records["tag"], return_index=True)
+            for number, records in zip(numbers, np.split(dump.records, starts)[1:], strict=True):
+                periods[int(number)][key] = states.unwindowed(records)
+        result = []
+        for number, dumps in sorted(periods.items()):
+            main = dumps.get(None, states.unwindowed(state.main.records[:0]))
+            groups = {key: dump for key, dump in dumps.items() if key is not None}
+            period = states.compacted(State(state.labels, main, groups), self._shifts)
+            result.append((window._start(number), self._like(AllTime())._install(period)))
+        return result
+
+    # Merging.
+
+    def merge(self, other: Self) -> Self:
+        """Add `other` into this tally, which is returned. `other` is unchanged.
+
+        Raises MergeError, having changed nothing, if the sum could not be right.
+        """
+        self._check_alike(other)
+        with other._guard:
+            theirs = other._export()
+        theirs = states.compacted(theirs, self._shifts)
+        with self._guard, Undo(self) as undo:
+            codes = self._take_labels(theirs, undo)
+            if self._window._ordered or len(self._book) > self._max_classes:
+                undo.keep_copy()
+            self._absorb(states.recoded(theirs, self._shifts, codes))
+            self._hold_class_limit(MergeError, {})
+        return self
+
+    def _check_alike(self, other: object) -> None:
+        if not isinstance(other, Tally) or other._kind != self._kind:
+            raise MergeError(
+                f"Cannot merge: {type(self).__name__} against {type(other).__name__}. "
+                "Merge tallies of one kind."
+            )
+        if not self._window._same_counts(other._window):
+            raise MergeError(
+                f"Cannot merge: {self._window} against {other._window}. "
+                "Give both the same window, or add their snapshot()s."
+            )
+        theirs = other._settings()
+        for name, value in self._settings().items():
+            if isinstance(value, Tally):
+                value._check_alike(theirs[name])
+            elif value != theirs[name] and not name.startswith("max_"):
+                raise MergeError(
+                    f"Cannot merge: {name}={show(value)} against {name}={show(theirs[name])}. "
+                    f"Count both with the same {name}."
+                )
+
+    def _take_labels(self, theirs: State, undo: Undo) -> Ints:
+        """Their labels' codes in this tally, once it is clear that it can take their counts."""
+
+        def clash() -> bool:
+            return len({type(label) for label in self._book.labels[:1] + theirs.labels[:1]}) > 1
+
+        if clash():  # perhaps only with labels that have left the window
+            undo.keep_copy()
+            self._install(states.compacted(self._export(), self._shifts))
+        if clash():
+            raise MergeError(
+                f"Cannot merge: labels like {show(self._book.labels[0])} against labels like "
+                f"{show(theirs.labels[0])}. Count strings in both, or numbers in both."
+            )
+        codes = np.array([self._book.add(label) for label in theirs.labels], np.int64)
+        try:
+            self._check_labels(dict.fromkeys(theirs.labels, ""))
+            if self._window._timed and theirs.main.clock > self._store.clock:
+                self._window._check_future(theirs.main.clock, " of the other tally's clock")
+        except InputError as error:
+            raise MergeError(f"Cannot merge. {error}") from None
+        return codes
+
+    def _absorb(self, theirs: State) -> None:
+        self._store = self._window._merge(self._store, theirs.main)
+
+    def __iadd__(self, other: Self) -> Self:
+        return self.merge(other)
+
+    def __add__(self, other: Self) -> Self:
+        if not isinstance(other, Tally):
+            return NotImplemented
+        return self.__copy__().merge(other)
+
+    def __radd__(self, other: int) -> Self:
+        """Lets `sum` start from 0."""
+        return self.__copy__() if type(other) is int and other == 0 else NotImplemented
+
+    # Saving.
+
+    def to_bytes(self) -> bytes:
+        """The saved format. `streamtally.from_bytes` gives a tally that goes on as this one."""
+        from streamtally.tallies import bundle
+
+        return bundle.pack({"tally": self}, {})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the saved format to a file, atomically. `streamtally.load` reads it."""
+        from streamtally.codec import write_atomic
+
+        write_atomic(path, self.to_bytes())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from streamtally.tallies import bundle
+
+        return bundle.from_bytes, (self.to_bytes(),)
+
+    def __copy__(self) -> Self:
+        with self._guard:
+            state = self._export()
+        return self.clone()._install(state)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
+
+    def _as_text(self) -> None:
+        """Make every label a string, so that this tally can take strings from now on."""
+        with self._guard:
+            self._book.reset([str(label) for label in self._book.labels])
+
+    def _sorted_codes(self, chosen: Any) -> tuple[list[Label], Ints]:
+        """The labels of the codes that a mask chooses, sorted, and those codes in that order."""
+        codes = sorted(np.flatnonzero(chosen).tolist(), key=self._book.labels.__getitem__)
+        return [self._book.labels[code] for code in codes], np.array(codes, np.int64)
+
+    def __repr__(self) -> str:
+        window = "" if self.window is None else f", {self._window}"
+        return f"<{type(self).__name__}: total {self.total:,.10g}{window}>"
+
+
+def records_of(width: int, keys: Any, n: Any, sums: Any) -> Records:
+    records = np.zeros(len(keys), native.record_type(width))
+    records["key"], records["n"], records["sums"] = keys, n, sums
+    return records
