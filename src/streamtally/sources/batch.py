@@ -28,12 +28,17 @@ REASONS = {
     "missing_pred": _NA_MEND,
     "missing_score": "Fill it in, or pass --score '' to count without scores.",
     "bad_score": "A score is a finite number.",
+    "score_out_of_range": "A probability lies between 0 and 1. Pass --scale real for others.",
     "missing_weight": "Fill it in, or leave out --weight.",
     "bad_weight": "A weight is a finite number, 0 or more.",
     "missing_time": "Fill it in, or leave out --time.",
     "bad_time": "Write times as ISO 8601 (2026-01-31T12:00:00Z) or as epoch numbers.",
     "ambiguous_date": "Day and month could be either way round: pass --date-order dmy or mdy.",
-    "ambiguous_number": "The mark could be decimal or for thousands: save without thousands marks.",
+    "ambiguous_number": (
+        "Its mark could be decimal or for thousands. Save the numbers without thousands marks, "
+        "or with more than three decimals."
+    ),
+    "future_time": "It lies ahead of this machine's clock. A time without a zone is read as UTC.",
     "missing_id": "Give every row an id.",
     "bad_id": "An id is text or an integer; a float may have lost digits.",
 }
@@ -88,7 +93,7 @@ Rows = range | NDArray[np.int64]
 class Batch:
     """Columns of equal length in which every row can be counted. A column not read is None.
 
-    No code is negative. Labels are ints and strs, perhaps both in one column; group values are
+    No code is negative, and a reader leaves no value unused. Labels are ints and strs, perhaps both in one column; group values are
     ints, strs and None, under the names in `Fields.by`. Scores and weights are finite, and times
     are UTC. `rows` holds each row's position in its source, and `place` says in what unit.
     Arrays may be read-only.

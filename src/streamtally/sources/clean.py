@@ -25,8 +25,8 @@ class Cleaner:
     """Turns raw columns into batches. Once the first batch is done, threads may share it.
 
     `separator` is that of a delimited file, which tells how its numbers may be written.
-    `constants` are columns with one value for the whole source. With `learn`, the first times
-    settle how the source writes dates; without it, a row's fate depends on that row alone.
+    `constants` are columns with one value for the whole source. With `learn`, the first batch
+    settles how the source writes dates and numbers; without it, each row is judged alone.
     """
 
     def __init__(
@@ -43,6 +43,7 @@ class Cleaner:
         self._separator = separator
         self._constants = {k: v for k, v in (constants or {}).items() if k in found.names}
         self.names = [name for name in found.names if name not in self._constants]
+        self._marks: set[str] | None = None if learn else set()
         self._style = None if learn else TimeStyle(fields.date_order)
         label = partial(values.label, keep_na=fields.keep_na, decimal_comma=separator == ";")
         self._label = _Remembered(label).__getitem__
@@ -82,6 +83,9 @@ class Cleaner:
             return column
 
         found = self.columns
+        if self._marks is None and found.weight is not None and len(rows):
+            numeric = [raw[name] for name in (found.score, found.weight) if name is not None]
+            self._marks = set().union(*map(_decimal_marks, numeric))
         labels = partial(columns.coded, meaning=self._label, as_labels=True)
         groups = partial(columns.coded, meaning=self._group)
         batch = Batch(
@@ -102,9 +106,9 @@ class Cleaner:
             batch = batch.take(~dropped)
 
         def tidy(column: Any) -> Any:
-            if column is None or (dropped is None and Fault not in set(map(type, column.values))):
-                return column
-            return arrays.compact(column)
+            # The values of a delimited block come from its rows, so all are in use at first.
+            tight = dropped is None and self._separator is not None
+            return column if column is None or tight else arrays.compact(column)
 
         by: dict[str, Coded] = {name: tidy(column) for name, column in batch.by.items()}
         y_true, y_pred = tidy(batch.y_true), tidy(batch.y_pred)
@@ -112,13 +116,11 @@ class Cleaner:
 
     def _weights(self, column: Raw) -> columns.Converted:
         # Weights, unlike scores, run into the thousands, so 1,234 can be read in two ways.
-        doubtful = ","
-        if self._separator not in (None, ","):
-            texts = bytes(arrays.decoded(column).buffers()[2] or b"")
-            if self._separator == ";":
-                doubtful = "." if b"," in texts else ""
-            elif b"," in texts and _has_decimal_commas(column):
-                doubtful = "."
+        # Only the mark that the source shows to be its decimal one is beyond doubt.
+        marks = self._marks or set()
+        if self._separator == ";" and marks != {"."}:
+            marks = marks | {","}
+        doubtful = ("." if "," in marks else "") + ("" if marks == {","} else ",")
         weights, faults = columns.numbers(column, doubtful)
         if (negative := weights < 0).any():
             faults = np.zeros(len(weights), np.uint8) if faults is None else faults
@@ -127,8 +129,13 @@ class Cleaner:
 
     def _times(self, column: Raw) -> columns.Converted:
         if self._style is None and len(column):
-            typed = not isinstance(column, list) and pa.types.is_temporal(column.type)
-            sample = [] if typed else arrays.distinct(column).values
+            # Evenly spread rows tell as much as all of them, at a fraction of the cost.
+            every = len(column) // 5000 + 1
+            if isinstance(column, list):
+                sample = arrays.distinct(column[::every]).values
+            else:
+                spread = column.take(arrays.from_numpy(np.arange(0, len(column), every)))
+                sample = arrays.distinct(arrays.decoded(spread)).values
             if are_spreadsheet_days(sample):
                 raise InputError(
                     f"The times in {show(self.columns.time)}, such as {_describe(column, 0)}, look "
@@ -153,9 +160,11 @@ class _Remembered(dict[Any, Any]):
         return result
 
 
-def _has_decimal_commas(column: Raw) -> bool:
-    texts = map(values.spell, arrays.distinct(column).values)
-    return any("," in text and "." not in text and text[-4:-3] != "," for text in texts)
+def _decimal_marks(column: Raw) -> set[str]:
+    """The marks that the first texts of the column use, beyond doubt, as decimal marks."""
+    sample = arrays.distinct(column[:2000]).values
+    texts = (values.spell(value) for value in sample if isinstance(value, (str, bytes)))
+    return {mark for text in texts if (mark := values.decimal_mark(text))}
 
 
 def _repeat(text: str, count: int) -> pa.Array:

@@ -52,7 +52,7 @@ def numbers(column: Raw, doubtful: str = "") -> Converted:
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return _finite(column)
     if pa.types.is_decimal(column.type):
-        column = column.cast(pa.string())  # Arrow's direct cast is not correctly rounded.
+        return _point_numbers(column.cast(pa.string()))  # The direct cast is not rounded right.
     if not arrays.is_text(column.type):
         return _each(column, meaning, np.float64)
     if "." not in doubtful and (result := _attempt(column, _point_numbers)):
@@ -85,6 +85,7 @@ def instants(column: Raw, style: times.TimeStyle) -> Converted:
         (r"-?\d{1,19}", lambda text: _epochs(text.cast(pa.int64()))),
         (_ISO_DAY + _ISO_CLOCK + r"(?:Z|[+-]\d\d(?::?\d\d)?)", partial(_iso, zone="UTC")),
         (f"{_ISO_DAY}(?:{_ISO_CLOCK})?", partial(_iso, zone=None)),
+        (f"{_ISO_DAY}{_ISO_CLOCK} UTC", _named_utc),
         (r"-?\d+\.\d+(?:[eE][+-]?\d+)?", lambda text: _epochs(text.cast(pa.float64()))),
     ]
     return _by_form(column, forms, meaning, np.int64)
@@ -213,6 +214,12 @@ def _epochs(column: pa.Array) -> Converted:
 
 def _iso(text: pa.Array, zone: str | None) -> Converted:
     return _ticks(text.cast(pa.string()).cast(pa.timestamp("ns", zone)))
+
+
+def _named_utc(text: pa.Array) -> Converted:
+    import pyarrow.compute as pc
+
+    return _iso(pc.replace_substring(text, " UTC", ""), None)
 
 
 def _ticks(column: pa.Array) -> Converted:

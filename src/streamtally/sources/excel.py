@@ -92,7 +92,7 @@ def _choose(
             tables.append((fit, (sheet, rows[index], index + 1)))
     if not tables:
         raise InputError(f"{name} has no cells in any sheet. Check that this is the right file.")
-    usable = [table for _, table in tables if _has_columns(table[1], fields, constants)]
+    usable = [table for _, table in tables if fields.fits(list({*table[1], *constants}))]
     if len(usable) > 1:
         titles = " and ".join(show(table[0].title) for table in usable[:2])
         raise InputError(
@@ -100,14 +100,6 @@ def _choose(
             "Save each sheet that you want counted as a file of its own."
         )
     return usable[0] if usable else max(tables, key=lambda table: table[0])[1]
-
-
-def _has_columns(names: list[str], fields: Fields, constants: Mapping[str, str]) -> bool:
-    try:
-        fields.find_with(names, constants, "")
-    except InputError:
-        return False
-    return True
 
 
 def _is_blank(row: Sequence[Any]) -> bool:

@@ -102,6 +102,14 @@ class Fields:
         by = tuple(named("by", name) or "" for name in self.by)
         return Columns(true, pred, score, weight, time, named("id", self.id), by)
 
+    def fits(self, available: Sequence[str]) -> bool:
+        """Whether `find` would succeed."""
+        try:
+            self.find(available, "")
+        except InputError:
+            return False
+        return True
+
     def find_with(
         self, available: Sequence[str], extra: Mapping[str, str], source: str
     ) -> tuple[Columns, dict[str, str]]:

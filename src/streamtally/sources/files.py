@@ -32,6 +32,8 @@ _OTHER_FORMATS = {
     b"version https://git-lfs": "is a Git LFS pointer. Fetch its data with git lfs pull.",
 }
 _NOT_DATA = re.compile(r".*\.(md|crc)|readme(\..*)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
+_REMARKS = re.compile(rb"(?:\s*+(?://|/\*|#|```)[^\n]*+\n)++")
+_NESTED = ("array", "objects")
 # Skipping these rows would count a slanted sample, such as only the days after the 12th.
 _FATAL = ("ambiguous_date", "ambiguous_number")
 
@@ -90,6 +92,8 @@ def _batches(source: Source, fields: Fields, progress: Progress) -> Iterator[Bat
         return
     if sum(byte < 9 or 13 < byte < 26 for byte in head[:1024]) > max(2, len(head[:1024]) // 32):
         raise InputError(f"{source.name} is not text, or any format that is read. {_SAVE_AS}")
+    if (remark := _REMARKS.match(head)) and jsonfiles.layout(head[remark.end() :]) in _NESTED:
+        raise InputError(f"{source.name} has a comment or code fence before its JSON. Remove it.")
     reader = jsonfiles.read if jsonfiles.layout(head) else delimited.read
     yield from reader(chain([head], pieces), source.name, fields, constants)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from streamtally._errors import InputError
@@ -42,18 +42,19 @@ def split(line: str, separator: str, escape: str | None = None) -> list[str]:
 def rank(rows: Sequence[Sequence[str]], fields: Fields) -> tuple[tuple[int, int], int]:
     """How well the likeliest header among `rows` fits, and its index.
 
-    That is the first row to hold most of the wanted names. If none holds any, it is the first
-    to fill most cells, so that the error lists the real columns rather than a title.
+    That is the first row to name the labels, or else the first to hold most of the wanted names.
+    If none holds any, it is the first to fill its cells, so that an error lists real columns.
     """
     wanted = set(map(fold, fields.wanted()))
     hits = [len(wanted.intersection(map(fold, row))) for row in rows]
     filled = [sum(1 for cell in row if cell.strip()) for row in rows]
-    if best := max(hits):
-        index = hits.index(best)
-        # A title such as "score" holds a name too, but a header has company.
-        if filled[index] == 1:
-            index = next((i for i, n in enumerate(hits) if n == best and filled[i] > 1), index)
-        return (best, filled[index]), index
+    if max(hits):
+        labels = replace(fields, weight=None, time=None, id=None, by=())
+        likely = [i for i, row in enumerate(rows) if hits[i] and labels.fits(row)]
+        likely = likely or [i for i, n in enumerate(hits) if n == max(hits)]
+        # A title such as "score" or a comment may hold names too.
+        index = min(likely, key=lambda i: (filled[i] == 1, rows[i][0].startswith("# ")))
+        return (hits[index], filled[index]), index
     usual = sorted(filled)[len(filled) // 2]
     return (0, usual), next(i for i, n in enumerate(filled) if n >= max(usual - 1, min(usual, 2)))
 
@@ -63,6 +64,8 @@ def find(data: bytes, fields: Fields, name: str) -> Header:
     found = islice(re.finditer(rb"[^\n]*\n|[^\n]+", data), MAX_LINES_ABOVE_HEADER + 1)
     raw = [match[0] for match in found]
     lines = [decode(line) for line in raw]
+    if not any(name in fold(line) for line in lines[1:] for name in map(fold, fields.wanted())):
+        lines[0] = lines[0].removeprefix("# ")  # NumPy's savetxt writes its header so.
     if declared := re.fullmatch(r'"?sep=([ -~\t])"?[ ,;]*\r?\n', lines[0], re.IGNORECASE):
         separators, lines[0] = declared[1].replace('"', ","), ""
     else:

@@ -222,8 +222,8 @@ def _column(records: list[Any], getter: Callable[[Any], Any]) -> list[Any]:
 
 
 def _strict(message: bytes) -> bytes:
-    """Strict JSON for a message that has a BOM, Windows-1252 text, or Python's NaN."""
-    text = values.decode(bytes(message)).lstrip("\ufeff")
+    """Strict JSON for a message that has a BOM, Windows-1252, NaN, or a comma after it."""
+    text = values.decode(bytes(message)).lstrip("\ufeff").rstrip().removesuffix(",")
     return msgspec.json.encode(json.loads(text, parse_constant=_constant))
 
 

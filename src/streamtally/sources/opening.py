@@ -125,6 +125,11 @@ class Source:
         )
 
     @property
+    def is_plain_file(self) -> bool:
+        """Whether `path` leads to these very bytes."""
+        return self.size is not None and self.path is not None and self._packing is None
+
+    @property
     def is_workbook(self) -> bool:
         return self._workbook is not None
 
@@ -152,7 +157,7 @@ class Source:
         """All the bytes as a file that can seek: a temporary copy, unless it is one already."""
         if self._workbook is not None:
             return self._workbook
-        if self.size is not None and self.path is not None and self._packing is None:
+        if self.is_plain_file:
             self._file.seek(0)
             return self._file
         import tempfile

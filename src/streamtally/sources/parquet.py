@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import pyarrow as pa
@@ -13,7 +14,8 @@ from streamtally.sources.clean import Cleaner
 from streamtally.sources.fields import Fields
 from streamtally.sources.opening import Source
 
-BATCH_ROWS = 1 << 17
+_BATCH_ROWS = 1 << 17
+_BATCH_BYTES = 8 << 20
 _Leaf = tuple[tuple[str, ...], pa.DataType]
 
 
@@ -25,18 +27,25 @@ def read(
 ) -> Iterator[Batch]:
     """The batches of a Parquet file. `progress` gets the share of its rows that has been read."""
     try:
-        yield from _read(source, fields, constants, progress)
+        with _open(source) as handle:
+            yield from _read(handle, source, fields, constants, progress)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise source.damaged("Parquet", error) from None
 
 
+def _open(source: Source) -> pa.NativeFile:
+    if source.path is not None and source.is_plain_file:
+        return pa.OSFile(os.fsencode(os.path.abspath(source.path)))
+    return pa.PythonFile(source.seekable(), mode="r")
+
+
 def _read(
+    handle: pa.NativeFile,
     source: Source,
     fields: Fields,
     constants: Mapping[str, str],
     progress: Callable[[float], None],
 ) -> Iterator[Batch]:
-    handle = source.seekable()
     plain = pq.ParquetFile(handle)
     listed = list(_leaves(plain.schema_arrow, ()))
     names = [".".join(path) for path, _ in listed]
@@ -49,11 +58,13 @@ def _read(
                 f"The column {show(name)} of {source.name} holds {show(str(kind))}, not one value "
                 "a row. Name another column, or write the wanted element as its own column."
             )
+    widths = _widths(plain.metadata, cleaner.names)
     coded = [name for name in (found.true, found.pred, *found.by) if name in cleaner.names]
     file = pq.ParquetFile(
         handle,
         metadata=plain.metadata,
-        read_dictionary=[name for name in coded if _repeats(plain.metadata, name)],
+        # Arrow's dictionary grows over a row group, so it suits only values that repeat.
+        read_dictionary=[name for name in coded if widths.get(name, 2) < 2],
         # Otherwise a whole row group is held in memory, however large.
         buffer_size=1 << 20,
         pre_buffer=False,
@@ -62,7 +73,9 @@ def _read(
         page_checksum_verification=True,
     )
     done = 0
-    for records in file.iter_batches(BATCH_ROWS, columns=cleaner.names):
+    size = min(_BATCH_ROWS, int(_BATCH_BYTES / (1 + sum(widths.values()))) + 1)
+    # Arrow's threads are kept off a Python file, which they could touch while Python exits.
+    for records in file.iter_batches(size, columns=cleaner.names, use_threads=source.is_plain_file):
         raw = {name: _column(records, leaves[name][0]) for name in cleaner.names}
         rows = range(done + 1, done + 1 + len(records))
         done += len(records)
@@ -72,13 +85,16 @@ def _read(
         raise pa.ArrowInvalid(f"{done} rows of {plain.metadata.num_rows}")
 
 
-def _repeats(metadata: pq.FileMetaData, name: str) -> bool:
-    """Whether a column is small enough for Arrow's dictionary, which grows over a row group."""
-    index = next((i for i, c in enumerate(metadata.schema) if c.path == name), None)
-    if index is None:
-        return False
-    chunks = (metadata.row_group(i).column(index) for i in range(metadata.num_row_groups))
-    return all(chunk.total_uncompressed_size < 4096 + 2 * chunk.num_values for chunk in chunks)
+def _widths(metadata: pq.FileMetaData, names: list[str]) -> dict[str, float]:
+    """The encoded bytes a row of each column, in the row group where that is most."""
+    groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
+    return {
+        column.path: max(
+            (g.column(i).total_uncompressed_size / (g.num_rows + 1000) for g in groups), default=0
+        )
+        for i, column in enumerate(metadata.schema)
+        if column.path in names
+    }
 
 
 def _leaves(members: Iterable[pa.Field], above: tuple[str, ...]) -> Iterator[_Leaf]:

@@ -51,7 +51,8 @@ _NUMBER = re.compile(NUMBER)
 _GROUPED = re.compile(
     r"([+-]?[1-9][0-9]{0,2}([,. '\u2019])[0-9]{3}(?:\2[0-9]{3})*)(?:(?!\2)[.,]([0-9]+))?"
 )
-EITHER_MARK = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_DECIMAL = re.compile(r"[+-]?(?:[0-9]*|[0-9, ]+(?=\.)|[0-9. ]+(?=,))([.,])[0-9]+")
+_EITHER_MARK = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 _WINDOWS_1252 = "".join(bytes([i]).decode("cp1252", "ignore") or chr(i) for i in range(256))
 
@@ -127,21 +128,27 @@ def identifier(value: object) -> str | Fault:
     return Fault.BAD if isinstance(value, float) else text
 
 
+def decimal_mark(text: str) -> str | None:
+    """The point or comma in a number, if it can only be a decimal mark."""
+    found = len(text) < 100 and not _EITHER_MARK.fullmatch(text) and _DECIMAL.fullmatch(text)
+    return found[1] if found else None
+
+
 def number(value: object, doubtful: str = "") -> float | Fault:
     """A finite float, from a decimal point or comma, thousands marks, or a percentage.
 
     In a text such as 1,234 the mark is decimal, unless it is one of the `doubtful` marks.
     """
     text = spell(value).translate(_NUMERALS)
-    if not text or text in NA_WORDS:
+    if not text or text in NA_WORDS or text.lower() in ("nan", "-nan", "+nan"):
         return Fault.MISSING
     if text.lower() in _BOOLEANS:
         return float(_BOOLEANS[text.lower()])
     exponent = ""
     if text.endswith("%"):
         text, exponent = text[:-1].rstrip(), "e-2"  # Dividing would move 7% off 0.07.
-    if EITHER_MARK.fullmatch(text):
-        if text[-4] in doubtful:
+    if _EITHER_MARK.fullmatch(text):
+        if text[-4] in doubtful and isinstance(value, (str, bytes)):
             return Fault.AMBIGUOUS
     elif grouped := _GROUPED.fullmatch(text):
         text = f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}"
