@@ -104,7 +104,8 @@ class ScoresPerClass(Kind):
         return true, np.array(scores).reshape(-1, len(CLASSES))
 
     def read(self, cs):
-        return {"total": cs.total, "classes": [Probabilities().read(cs[c]) for c in CLASSES]}
+        each = [cs[label] for label in CLASSES]
+        return {"total": cs.total, "classes": [(sc.at(0.3).counts(1), sc.brier()) for sc in each]}
 
 
 class LabelSets(Kind):

@@ -33,7 +33,7 @@ def chunks_with_their_own_dictionaries(values):
 
 
 class Tensor:
-    """Offers what a CPU tensor does: `__array__` and a length."""
+    """Offers what a CPU tensor does: `__array__`, a length, and items that are not plain numbers."""
 
     def __init__(self, values):
         self.values = np.array(values)
@@ -43,6 +43,9 @@ class Tensor:
 
     def __len__(self):
         return len(self.values)
+
+    def __iter__(self):
+        return map(Tensor, self.values)
 
 
 ANY_VALUES = {

@@ -16,14 +16,13 @@ from .kinds import KINDS
 from .recount import WINDOWS
 from .streams import T0, cut, deal, in_time_order, seeds, stream, streams
 
-pytestmark = pytest.mark.parametrize("kind", KINDS, ids=repr)
-
 # Each law runs for dozens of pairs of window and kind, so each pair gets fewer examples.
 law = settings(max_examples=settings().max_examples // 3)
 
 
-def windows(where=lambda model: True):
-    return pytest.mark.parametrize("model", [m for m in WINDOWS if where(m)], ids=repr)
+def windows(where=lambda model: True, kinds=KINDS):
+    pairs = [(model, kind) for model in WINDOWS if where(model) for kind in kinds]
+    return pytest.mark.parametrize(("model", "kind"), pairs, ids=repr)
 
 
 def state(kind, tally):
@@ -238,7 +237,7 @@ def test_a_merge_takes_the_later_clock_even_from_an_empty_tally(kind, model):
         assert_same(state(kind, merged), recounted(kind, model, events, clock=T0 + 115))
 
 
-@windows(lambda model: model.any_order)
+@windows(lambda model: model.any_order, [k for k in KINDS if hasattr(k.make(None), "revert")])
 @law
 @given(events=streams(), seed=seeds)
 def test_reverted_events_might_never_have_come(kind, model, events, seed):
