@@ -88,7 +88,9 @@ def test_each_bad_row_counts_once_and_is_named(read):
     assert (found.rows, found.weight) == ([2, 10], [1, 2])
     assert found.skipped == {
         **dict.fromkeys(["missing_true", "missing_pred", "bad_score", "missing_score"], 1),
-        **{"bad_weight": 1, "malformed_row": 2, "cut_off": 1},
+        "bad_weight": 1,
+        "malformed_row": 2,
+        "cut_off": 1,
     }
     assert found.examples["bad_score"].where.endswith("log, line 5")
     assert found.examples["bad_score"].value == "'score' is 'inf'"

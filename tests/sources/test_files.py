@@ -107,8 +107,17 @@ def test_one_table_reads_alike_in_every_format(read):
 
 @pytest.mark.parametrize(
     "kind",
-    [pa.int8(), pa.uint64(), pa.float32(), pa.float16(), pa.bool_(), pa.decimal128(22, 2)]
-    + [pa.string(), pa.large_string(), pa.dictionary(pa.int8(), pa.string())],
+    [
+        pa.int8(),
+        pa.uint64(),
+        pa.float32(),
+        pa.float16(),
+        pa.bool_(),
+        pa.decimal128(22, 2),
+        pa.string(),
+        pa.large_string(),
+        pa.dictionary(pa.int8(), pa.string()),
+    ],
     ids=str,
 )
 def test_parquet_types(read, kind):
@@ -119,6 +128,18 @@ def test_parquet_types(read, kind):
     )
     assert (found.pred, found.score, found.weight) == ([1, 0], [1, 0], [1, 0])
     assert (found.rows, found.skipped) == ([1, 3], {"missing_pred": 1})
+
+
+def test_damage_to_parquet_metadata_gives_rows_or_an_input_error(read):
+    content = parquet({"y_true": ["a", None], "y_pred": [1, 0]}, store_schema=False)
+    start = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    refused = 0
+    for at in range(start, len(content)):
+        try:
+            assert len(read(content[:at] + b"\0" + content[at + 1 :]).rows) <= 2
+        except InputError:
+            refused += 1
+    assert refused > 20
 
 
 def test_parquet_times_and_decimals(read):

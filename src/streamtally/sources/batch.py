@@ -93,10 +93,10 @@ Rows = range | NDArray[np.int64]
 class Batch:
     """Columns of equal length in which every row can be counted. A column not read is None.
 
-    No code is negative, and a reader leaves no value unused. Labels are ints and strs, perhaps both in one column; group values are
-    ints, strs and None, under the names in `Fields.by`. Scores and weights are finite, and times
-    are UTC. `rows` holds each row's position in its source, and `place` says in what unit.
-    Arrays may be read-only.
+    No code is negative, and a reader leaves no value unused. Labels are ints and strs, perhaps
+    both in one column; group values are ints, strs and None, under the names in `Fields.by`.
+    Scores and weights are finite, and times are UTC. Arrays may be read-only. `rows` holds each
+    row's position in its source, and `place` says in what unit.
     """
 
     rows: Rows

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamtally._errors import InputError, show
+from streamtally.sources.arrays import is_text
 from streamtally.sources.batch import Batch
 from streamtally.sources.clean import Cleaner
 from streamtally.sources.fields import Fields
@@ -16,6 +17,15 @@ from streamtally.sources.opening import Source
 
 _BATCH_ROWS = 1 << 17
 _BATCH_BYTES = 8 << 20
+_PROBE_ROWS = 1024
+_OPTIONS = {
+    # Otherwise a whole row group is held in memory, however large.
+    "buffer_size": 1 << 20,
+    "pre_buffer": False,
+    # Spark's old timestamps would wrap round in nanoseconds, as 9999-12-31 does.
+    "coerce_int96_timestamp_unit": "us",
+    "page_checksum_verification": True,
+}
 _Leaf = tuple[tuple[str, ...], pa.DataType]
 
 
@@ -46,7 +56,7 @@ def _read(
     constants: Mapping[str, str],
     progress: Callable[[float], None],
 ) -> Iterator[Batch]:
-    plain = pq.ParquetFile(handle)
+    plain = pq.ParquetFile(handle, **_OPTIONS)
     listed = list(_leaves(plain.schema_arrow, ()))
     names = [".".join(path) for path, _ in listed]
     leaves = dict(zip(names, listed, strict=True))
@@ -58,22 +68,20 @@ def _read(
                 f"The column {show(name)} of {source.name} holds {show(str(kind))}, not one value "
                 "a row. Name another column, or write the wanted element as its own column."
             )
-    widths = _widths(plain.metadata, cleaner.names)
-    coded = [name for name in (found.true, found.pred, *found.by) if name in cleaner.names]
-    file = pq.ParquetFile(
-        handle,
-        metadata=plain.metadata,
-        # Arrow's dictionary grows over a row group, so it suits only values that repeat.
-        read_dictionary=[name for name in coded if widths.get(name, 2) < 2],
-        # Otherwise a whole row group is held in memory, however large.
-        buffer_size=1 << 20,
-        pre_buffer=False,
-        # Spark's old timestamps would wrap round in nanoseconds, as 9999-12-31 does.
-        coerce_int96_timestamp_unit="us",
-        page_checksum_verification=True,
-    )
+    # The first rows show how wide the columns are. Their metadata would too, but Arrow ends the
+    # whole process when asked for that of a damaged file.
+    probe = next(plain.iter_batches(_PROBE_ROWS, columns=cleaner.names, use_threads=False), None)
+    if probe is None:
+        _check_count(0, plain)
+        return
+    size = min(_BATCH_ROWS, _BATCH_BYTES * len(probe) // (probe.nbytes + 1) + 1)
+    repeating = [
+        name
+        for name in (found.true, found.pred, *found.by)
+        if name in cleaner.names and _repeats(_column(probe, leaves[name][0]))
+    ]
+    file = pq.ParquetFile(handle, metadata=plain.metadata, read_dictionary=repeating, **_OPTIONS)
     done = 0
-    size = min(_BATCH_ROWS, int(_BATCH_BYTES / (1 + sum(widths.values()))) + 1)
     # Arrow's threads are kept off a Python file, which they could touch while Python exits.
     for records in file.iter_batches(size, columns=cleaner.names, use_threads=source.is_plain_file):
         raw = {name: _column(records, leaves[name][0]) for name in cleaner.names}
@@ -81,20 +89,17 @@ def _read(
         done += len(records)
         progress(done / max(plain.metadata.num_rows, 1))
         yield cleaner.clean(raw, rows, f"{source.name}, row")
-    if done != plain.metadata.num_rows:
-        raise pa.ArrowInvalid(f"{done} rows of {plain.metadata.num_rows}")
+    _check_count(done, plain)
 
 
-def _widths(metadata: pq.FileMetaData, names: list[str]) -> dict[str, float]:
-    """The encoded bytes a row of each column, in the row group where that is most."""
-    groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
-    return {
-        column.path: max(
-            (g.column(i).total_uncompressed_size / (g.num_rows + 1000) for g in groups), default=0
-        )
-        for i, column in enumerate(metadata.schema)
-        if column.path in names
-    }
+def _check_count(rows: int, file: pq.ParquetFile) -> None:
+    if rows != file.metadata.num_rows:
+        raise pa.ArrowInvalid(f"{rows} rows of {file.metadata.num_rows}")
+
+
+def _repeats(column: pa.Array) -> bool:
+    """Whether it is text with few values, which is quicker read as a dictionary."""
+    return is_text(column.type) and len(column.unique()) < _PROBE_ROWS // 2
 
 
 def _leaves(members: Iterable[pa.Field], above: tuple[str, ...]) -> Iterator[_Leaf]:
