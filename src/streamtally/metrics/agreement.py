@@ -18,7 +18,7 @@ def balanced_accuracy(counts: Floats, floor: float) -> float:
 
 def mcc(counts: Floats) -> float:
     covariance, truth, predicted = _moments(counts)
-    spread = math.sqrt(truth @ _others(truth)) * math.sqrt(predicted @ _others(predicted))
+    spread = math.sqrt((truth @ _others(truth)) * (predicted @ _others(predicted)))
     return max(-1.0, min(covariance / spread, 1.0)) if spread > 0 else math.nan
 
 

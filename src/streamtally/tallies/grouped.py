@@ -181,11 +181,8 @@ class Grouped(Tally, Generic[T]):
             self._groups[key] = self._window._new_store(self._store.width)
         rows.add_to(self._store, [self._groups.get(key, self._store) for key in keys], codes)
         for key in admitted:
-            if self._is_empty(self._groups[key]):  # its rows had no weight, or were too old
+            if not self._groups[key].size():  # its rows had no weight, or were too old
                 self._free(key)
-
-    def _is_empty(self, store: native.Store) -> bool:
-        return not (len(store.cells()) if self._window._ordered else store.size())
 
     def _free(self, key: Key) -> None:
         self._store.too_old += self._groups.pop(key).too_old
@@ -196,7 +193,7 @@ class Grouped(Tally, Generic[T]):
             self._swept = epoch
             self._stores()
             faded = self._faded()
-            for key in [k for k, s in self._groups.items() if k in faded or self._is_empty(s)]:
+            for key in [k for k, s in self._groups.items() if k in faded or not s.size()]:
                 self._free(key)
 
     def _faded(self) -> set[Key]:

@@ -36,7 +36,7 @@ def half(keys: Ints, shift: int) -> Ints:
 
 def has_labels(keys: Ints) -> NDArray[np.bool_]:
     """Negative keys are cells about a whole event, and NO_KEY is no cell at all."""
-    return np.logical_and(keys >= 0, keys != native.NO_KEY)
+    return np.asarray((keys >= 0) & (keys != native.NO_KEY))
 
 
 def unwindowed(records: Records) -> Dump:
