@@ -1,3 +1,4 @@
+import time
 from collections import Counter
 
 import numpy as np
@@ -89,8 +90,6 @@ def test_a_row_of_no_weight_adds_no_label():
 
 
 def test_rows_without_times_happen_now_and_expire(monkeypatch):
-    import time
-
     ledger = counted(Counting(Sliding("1h"), by=("g",)), [(1, 1, 0.9, "a")])
     ledger.advance()
     assert [tally.total for tally in ledger.tallies.values()] == [1] * 4

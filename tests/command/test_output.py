@@ -5,9 +5,11 @@ import re
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 from rich.console import Console
 
+import streamtally
 from streamtally.views.terminal import Report
 
 ODD = ["[bold]x[/]", "\x1b[2Jwiped", "=1+1", "@sum", "two\nlines", ":smile:", "a\u202eb", "-2+3"]
@@ -61,6 +63,15 @@ def test_a_thousand_classes_show_the_worst(run, write):
     assert (overall["matrix"], len(overall["classes"])) == (None, 1000)
 
 
+def test_many_groups_show_the_worst(run, write):
+    rows = [(g, y, y if y < 3 or g != 77 else 0) for g in range(120) for y in range(4)]
+    arguments = write(frame=pd.DataFrame(rows, columns=["g", "y_true", "y_pred"])), "--by", "g"
+    assert re.search(r"worst 20 of 120 .*\n.*\n.*\n77 +4 .* to ", run("report", *arguments).stdout)
+    groups = run.json(*arguments)["groups"]
+    assert [list(group["intervals"]) for group in groups] == [["f1"]] * 100 + [[]] * 20
+    assert [group["recall"] for group in groups] == [0.75] + [1] * 119
+
+
 @pytest.mark.parametrize("width", [30, 60, 80])
 def test_a_narrow_screen_cuts_no_figure(run, write, log, width):
     report = run.json(write(frame=log.assign(site=log.site * 30)), "--by", "site")
@@ -83,6 +94,10 @@ def test_a_closed_pipe_is_quiet_and_still_saves(run, write, log, output):
     os.close(writer)
     assert (result.returncode, result.stderr) == (0, "")
     assert run.json("a.tally")["events"] == 600
+
+
+def test_version(run):
+    assert run("--version").stdout == f"streamtally {streamtally.__version__}\n"
 
 
 def test_help_loads_nothing_heavy():

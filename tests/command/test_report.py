@@ -160,6 +160,19 @@ def test_rows_are_skipped_by_reason(run, write):
     assert "line 3" in run.error("report", *arguments, "--strict")
 
 
+def test_weights_that_would_overflow_are_skipped(run, write):
+    report = run.json(write(y_true=[1] * 3, y_pred=[1] * 3, w=[1e308, 1e308, 2]), "--weight", "w")
+    assert (report["skipped"], report["overall"]["total"]) == ({"bad_weight": 2}, 2)
+
+
+def test_a_threshold_needs_scores_and_does_not_hide_a_misspelt_label(run, write):
+    assert "make predictions" in run.error(
+        "report", write(y_true=[1], y_pred=[1]), "--threshold", 0
+    )
+    path = write(y_true=["spam", "Spam"], score=[0.9, 0.9])
+    assert "'Spam' differs" in run("report", path, "--pos-label", "spam").stderr
+
+
 def test_a_file_without_a_usable_row_is_an_error(run, write, log):
     bad = write("bad.csv", y_true=[1, 0], y_pred=[1, 0], score=[80, 20])
     assert "--scale real" in run.error("report", write(frame=log), bad)

@@ -108,6 +108,14 @@ def test_the_librarys_groups_open(run, write, log, kind, column):
         assert report[part] == expected[part]
 
 
+@pytest.mark.parametrize("scale", ["probability", "real"])
+def test_bare_scores_never_replace_predictions(run, write, log, scale):
+    run("report", write(frame=log), "--scale", scale, "--save", "a.tally")
+    Scores(scale=scale).save("b.tally")
+    for order in (["a.tally", "b.tally"], ["b.tally", "a.tally"]):
+        assert "Cannot merge" in run.error("merge", *order, "-o", "out.tally")
+
+
 def test_groups_past_the_limit_are_owned_up_to(run):
     tally = Grouped(Confusion(), by=["g"], max_groups=2)
     tally.update_many({"g": list("abcd")}, [1] * 4, [1] * 4)

@@ -12,15 +12,16 @@ from streamtally.cli.merge import merge
 from streamtally.cli.report import report
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for _command in (report, merge, demo):
-    app.command()(guarded(_command))
+app.command()(guarded(report))
+app.command()(guarded(merge))
+app.command()(guarded(demo))
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
+        from streamtally import __version__
 
-        typer.echo(f"streamtally {version('streamtally')}")
+        typer.echo(f"streamtally {__version__}")
         raise typer.Exit
 
 

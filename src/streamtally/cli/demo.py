@@ -24,8 +24,8 @@ def demo() -> None:
 
     draw(
         Text("Finding anomalies in a space shuttle's sensor readings", "bold"),
-        Text("Data:   UCI Statlog (Shuttle), from river. Times are simulated: one event a second."),
-        Text("Model:  river's logistic regression, which predicts each event and then learns it."),
+        Text("Data:   UCI Statlog (Shuttle), with simulated times: one event a second."),
+        Text("Model:  river's logistic regression, which predicts each event, then learns it."),
         Text(f"Shards: {_SHARDS}, each counting its share of the events under every window.\n"),
     )
     single = {

@@ -53,7 +53,7 @@ def count(
                     )
                 else:
                     any_log = True
-                    ledger = ledger or Ledger(ahead[1].settings if ahead else Counting(**given))
+                    ledger = ledger or Ledger(ahead[1].counting if ahead else Counting(**given))
                     _add(ledger, source, fields, strict, _reporter(show_progress, title, ledger))
             if strict:
                 _refuse_skips(ledger)
@@ -111,7 +111,7 @@ def _load(source: Source, given: dict[str, Any]) -> Ledger:
         if len(data) > codec.MAX_BYTES:
             raise FormatError(f"It is over {codec.MAX_BYTES:,} bytes, which no saved tally is.")
         saved = Ledger.from_bytes(bytes(data))
-    if saved.only_scores and "threshold" in given:
+    if "threshold" in given and (saved.only_scores or saved.threshold == given["threshold"]):
         saved.counting = replace(saved.counting, threshold=given["threshold"])
     if difference := saved.settings.difference(replace(saved.settings, **given)):
         name, its, asked = difference
@@ -133,7 +133,7 @@ def _add(
     counting = ledger.counting
     if counting.timed and fields.time is None:
         raise InputError(
-            f"The window {counting.window} needs the time of each row. Name its column with "
+            f"The window ({counting.window}) needs the time of each row. Name its column with "
             "--time, or use --last N to go by rows."
         )
     if counting.threshold is not None:
@@ -145,19 +145,44 @@ def _add(
         fields = replace(fields, pred="")
     events, skipped = ledger.events, ledger.skips.total
     example = None
-    for batch in files.read(source, replace(fields, by=counting.by), progress=progress):
+    lookalikes: set[str] = set()
+    for batch in _batches(source, replace(fields, by=counting.by), progress):
         with _about(source):
             if ledger.events == events:
                 _refuse_scores_as_labels(batch)
             ledger.add(batch)
             if fields.score and ledger.events > events and not ledger.has_scores:
                 raise InputError(_why_no_scores(ledger))
+        if ledger.threshold is not None:
+            lookalikes |= _lookalikes(batch, counting.pos_label)
         example = example or next(iter(batch.skipped.examples.values()), None)
         if strict:
             _refuse_skips(ledger)
+    for label in sorted(lookalikes):
+        warn(f"{show(label)} differs from the positive label only in case, and counts as negative.")
     if ledger.events == events and (lost := ledger.skips.total - skipped):
         example = example or list(ledger.skips.examples.values())[-1]
         raise InputError(f"No row of {source.name} can be counted ({lost:,} skipped). {example}")
+
+
+def _batches(source: Source, fields: Fields, progress: files.Progress) -> Iterator[Batch]:
+    try:
+        yield from files.read(source, fields, progress=progress)
+    except InputError as error:
+        if fields.pred != "" or "predictions or scores" not in str(error):
+            raise
+        raise InputError(
+            f"{source.name} has no column 'score' or 'y_score' to make predictions from. "
+            "Name one with --score."
+        ) from None
+
+
+def _lookalikes(batch: Batch, pos_label: int | str | None) -> set[str]:
+    """A threshold pools the other labels, so that the report itself could not show these."""
+    if batch.y_true is None or not isinstance(pos_label, str):
+        return set()
+    folded = pos_label.casefold()
+    return {label for label in batch.y_true.values if str(label).casefold() == folded} - {pos_label}
 
 
 def _why_no_scores(ledger: Ledger) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -43,12 +43,12 @@ def report(
     """Print precision, recall and F1 of logs and saved tallies, read as one stream."""
     from streamtally.cli import inputs, settings
     from streamtally.sources.fields import Fields
-    from streamtally.views import cautions, exports
+    from streamtally.views import cautions, exports, terminal
     from streamtally.views.summary import summarise
 
     window = settings.window(last, sliding, tumbling, half_life)
     given = settings.given(window, pos_label, threshold, scale, by)
-    order = None if date_order is None else date_order.value
+    order: Any = None if date_order is None else date_order.value
     fields = Fields(true, pred, score, weight, time, keep_na=keep_na, date_order=order)
     if save is not None:
         inputs.check_output(save)
@@ -56,16 +56,14 @@ def report(
     ledger = inputs.count(paths, given, fields, strict)
     if save is not None:
         inputs.save(ledger, save)
-    summary = summarise(ledger, beta)
+    summary = summarise(ledger, beta, terminal.MAX_ROWS if output is options.Format.table else None)
     try:
         if output is options.Format.json:
             exports.write_json(summary, sys.stdout)
         elif output is options.Format.csv:
             exports.write_csv(summary, sys.stdout)
         else:
-            from streamtally.views.terminal import Report
-
-            draw(Report(summary))
+            draw(terminal.Report(summary))
         sys.stdout.flush()
     finally:
         # Last, so that they don't scroll away; and also when `head` has closed the pipe.

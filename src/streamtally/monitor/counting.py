@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from streamtally._errors import show
 from streamtally.tallies import Confusion, Grouped, Scores, Tally
@@ -19,7 +19,7 @@ class Counting:
     window: Window | None = None
     pos_label: Label | None = None
     threshold: float | None = None
-    scale: Literal["probability", "real"] = "probability"
+    scale: str = "probability"
     by: tuple[str, ...] = ()
 
     @property

@@ -23,7 +23,7 @@ def implies_one(labels: Iterable[Label]) -> bool:
 def in_use(column: Coded, weight: Weights = None) -> set[Label]:
     """The labels of the rows that weigh something. Unlike `values`, this reads every row."""
     codes = column.codes if weight is None else column.codes[weight > 0]
-    return {column.values[code] for code in np.flatnonzero(np.bincount(codes))}
+    return {column.values[code] for code in np.flatnonzero(np.bincount(codes)).tolist()}
 
 
 def has_text(column: Coded, weight: Weights) -> bool:

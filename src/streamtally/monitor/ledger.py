@@ -13,7 +13,7 @@ from streamtally._errors import InputError, MergeError, show
 from streamtally.monitor import labels
 from streamtally.monitor.counting import Counting, Label
 from streamtally.monitor.notes import Notes, interpret
-from streamtally.monitor.screen import screen_scores, screen_times
+from streamtally.monitor.screen import screen_scores, screen_times, screen_weights
 from streamtally.sources.batch import Batch, Skips
 from streamtally.tallies import Tally, bundle
 from streamtally.windows import Last
@@ -87,7 +87,7 @@ class Ledger:
         """
         counting, now = self.counting, time.time()
         skips = Skips().merge(batch.skipped)
-        batch = screen_times(batch, counting, now, skips)
+        batch = screen_weights(screen_times(batch, counting, now, skips), skips)
         if not len(batch):
             self.skips.merge(skips)
             return
@@ -189,8 +189,8 @@ class Ledger:
             if mine.threshold is not None:
                 raise MergeError(_which_positive(seen))
             names = [name for name in names if name not in _OF_SCORES]
-        if not names:
-            raise MergeError("Cannot merge labels with scores. Report them one at a time.")
+        if not names or (self.only_scores != other.only_scores and mine.threshold is None):
+            raise MergeError("Cannot merge predictions with bare scores. Report them apart.")
 
         left, right = ({name: side.tallies[name] for name in names} for side in (self, other))
         if self._text != other._text:

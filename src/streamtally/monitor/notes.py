@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 
@@ -25,7 +25,7 @@ class Notes(msgspec.Struct):
     examples: dict[str, Example] = {}
     threshold: float | None = None
     default_threshold: bool = False
-    scale: Literal["probability", "real"] = "probability"
+    scale: Annotated[str, msgspec.Meta(pattern=r"\A(probability|real)\Z")] = "probability"
     text: bool = False
     had_scores: bool = False
     first_labels: list[int | str] = []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,10 @@ from streamtally.monitor.counting import Counting
 from streamtally.sources.batch import Batch, Example, Skips
 
 _SLACK = 0.001  # Scores clips a probability that lies this little outside [0, 1].
+_HEAVIEST = 1e100  # Sums of squared weights must stay finite.
 
 _MENDS = {
+    "bad_weight": f"A weight is at most {_HEAVIEST:g}. Check the --weight column.",
     "bad_time": "Windows take times from 1825 to 2254. Check the --time column.",
     "future_time": "It lies ahead of this machine's clock, and would empty the window. "
     "Check the log's time zone: a time without one is read as UTC.",
@@ -27,7 +28,7 @@ def screen_times(batch: Batch, counting: Counting, now: float, skips: Skips) -> 
     """The rows whose times the window takes. The others are added to `skips`."""
     if counting.window is None or batch.time is None or not len(batch):
         return batch
-    ahead = counting.window.max_future if counting.timed else math.inf
+    ahead = counting.window._max_future
     earliest, latest = (np.datetime64(int(edge * 1e9), "ns") for edge in TIME_RANGE)
     if now + ahead < TIME_RANGE[1]:
         latest = np.datetime64(int((now + ahead) * 1e6), "us").astype("M8[ns]")
@@ -39,6 +40,15 @@ def screen_times(batch: Batch, counting: Counting, now: float, skips: Skips) -> 
     _note(batch, early, times, "bad_time", skips)
     _note(batch, late, times, "future_time" if counting.timed else "bad_time", skips)
     return batch.take(~(early | late))
+
+
+def screen_weights(batch: Batch, skips: Skips) -> Batch:
+    """The rows whose weights can be summed. The others are added to `skips`."""
+    if batch.weight is None or batch.weight.max(initial=0) <= _HEAVIEST:
+        return batch
+    heavy = batch.weight > _HEAVIEST
+    _note(batch, heavy, batch.weight, "bad_weight", skips)
+    return batch.take(~heavy)
 
 
 def screen_scores(batch: Batch, counting: Counting, skips: Skips) -> Batch:
@@ -62,6 +72,6 @@ def _note(
         if isinstance(value, np.datetime64):
             what = f"the time is {np.datetime_as_string(value, 's', 'UTC')}"
         else:
-            what = f"the score is {value!s}"
+            what = f"the {'weight' if column is batch.weight else 'score'} is {value!s}"
         example = Example(batch.where(int(rows[0])), what, _MENDS[reason])
         skips.merge(Skips({reason: len(rows)}, {reason: example}))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from streamtally.monitor.labels import implies_one
 from streamtally.monitor.ledger import Ledger
@@ -14,19 +14,38 @@ from streamtally.views.parts import Part, Parts, parts_of
 Summary = dict[str, Any]
 
 MAX_MATRIX_CLASSES = 100
+MAX_MACRO_INTERVALS = 100
+_RATES = ("precision", "recall", "f1")
 
 
-def summarise(ledger: Ledger, beta: float | None = None) -> Summary:
-    """The object that `--format json` prints: plain data, with None for what is undefined."""
+def summarise(ledger: Ledger, beta: float | None = None, most: int | None = None) -> Summary:
+    """The object that `--format json` prints: plain data, with None for what is undefined.
+
+    A view that shows only the `most` worst groups and latest periods need not wait for the rest:
+    those are then listed with just the figures that rank them.
+    """
     parts = parts_of(ledger)
     reader = _Reader(_positive_label(parts), beta)
     window = ledger.counting.window
+    # A macro interval is a simulation, which costs many times more than all the other figures.
+    macro = reader.pos_label is None
+
     groups = [
-        {"key": dict(zip(ledger.counting.by, key, strict=True)), **reader.describe(part)}
+        ({"key": dict(zip(ledger.counting.by, key, strict=True)), **reader.ranking(part)}, part)
         for key, part in parts.groups
     ]
     ranked_by = "f1" if beta is None else "fbeta"
-    groups.sort(key=lambda group: (*worst_first(group, ranked_by), repr(group["key"])))
+    groups.sort(key=lambda group: (*worst_first(group[0], ranked_by), repr(group[0]["key"])))
+    for rank, (group, part) in enumerate(groups[:most]):
+        few = ("f1",) if rank < MAX_MACRO_INTERVALS else ()
+        group.update(reader.describe(part, few if macro else _RATES))
+
+    history: list[tuple[Summary, Part]] = [
+        ({"start": start.isoformat().replace("+00:00", "Z")}, part) for start, part in parts.history
+    ]
+    for period, part in history[::-1][:most]:
+        period.update(reader.describe(part, () if macro else _RATES))
+
     return {
         "events": ledger.events,
         "too_old": ledger.too_old,
@@ -35,13 +54,10 @@ def summarise(ledger: Ledger, beta: float | None = None) -> Summary:
         "pos_label": reader.pos_label,
         "threshold": ledger.threshold,
         "beta": beta,
-        "overall": reader.describe(parts.overall),
-        "groups": groups,
+        "overall": reader.describe(parts.overall, _RATES),
+        "groups": [group for group, _ in groups],
         "ungrouped": parts.ungrouped,
-        "history": [
-            {"start": start.isoformat().replace("+00:00", "Z"), **reader.describe(part)}
-            for start, part in parts.history
-        ],
+        "history": [period for period, _ in history],
     }
 
 
@@ -65,34 +81,39 @@ class _Reader:
     pos_label: int | str | None
     beta: float | None
 
-    def describe(self, part: Part) -> Summary:
-        confusion, pos_label = part.confusion, self.pos_label
-        average: Literal["binary", "macro"] = "macro" if pos_label is None else "binary"
-        how: dict[str, Any] = {"average": average, "pos_label": pos_label}
+    @property
+    def _how(self) -> dict[str, Any]:
+        average = "macro" if self.pos_label is None else "binary"
+        return {"average": average, "pos_label": self.pos_label}
+
+    def ranking(self, part: Part) -> Summary:
+        confusion = part.confusion
+        fields = {"support": confusion.total, "f1": _defined(confusion.f1(**self._how))}
+        if self.pos_label is not None:
+            counts = confusion.counts(self.pos_label)
+            fields["support"] = counts.tp + counts.fn
+        if self.beta is not None:
+            fields["fbeta"] = _defined(confusion.fbeta(self.beta, **self._how))
+        return fields
+
+    def describe(self, part: Part, intervals: tuple[str, ...]) -> Summary:
+        confusion, how = part.confusion, self._how
         labels = confusion.labels
         fields = {
-            "total": confusion.total,
-            "support": confusion.total,
+            "total": float(confusion.total),
             "labels": labels,
             "matrix": confusion.matrix().tolist() if len(labels) <= MAX_MATRIX_CLASSES else None,
-            "average": average,
+            "average": how["average"],
             "accuracy": _defined(confusion.accuracy()),
             "precision": _defined(confusion.precision(**how)),
             "recall": _defined(confusion.recall(**how)),
-            "f1": _defined(confusion.f1(**how)),
-        }
-        if pos_label is not None:
-            counts = confusion.counts(pos_label)
-            fields["support"] = counts.tp + counts.fn
-        if self.beta is not None:
-            fields["fbeta"] = _defined(confusion.fbeta(self.beta, **how))
-        fields["intervals"] = {
-            name: _range(confusion.interval(name, **how)) for name in ("precision", "recall", "f1")
+            **self.ranking(part),
+            "intervals": {name: _range(confusion.interval(name, **how)) for name in intervals},
         }
         fields["classes"] = [
             {
                 "label": row["label"],
-                **{name: _defined(row[name]) for name in ("precision", "recall", "f1", "support")},
+                **{name: _defined(row[name]) for name in (*_RATES, "support")},
             }
             for row in confusion.report().to_dict()["classes"]
         ]

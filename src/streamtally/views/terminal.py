@@ -187,7 +187,8 @@ def _breakdown(
     columns["support"] = [amount(part["support"]) for part in parts]
     for name, title in _HEADINGS.items():
         columns[title] = [rate(part[name]) for part in parts]
-    columns["F1 95% interval"] = [_range(part["intervals"]["f1"], 3) for part in parts]
+    if "f1" in parts[0]["intervals"]:
+        columns["F1 95% interval"] = [_range(part["intervals"]["f1"], 3) for part in parts]
     if summary["beta"] is not None:
         columns[_fbeta(summary)] = [rate(part["fbeta"]) for part in parts]
     if "roc_auc" in summary["overall"]:
