@@ -7,9 +7,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from streamtally._errors import InputError
+from streamtally.sources import files
+from streamtally.sources.fields import Fields
 from streamtally.sources.limits import MAX_RECORD_BYTES
 
-from .gather import blocks_of
+from .gather import blocks_of, gather
 
 CLEAN = "y_true,y_pred,score\n1,caf\xe9,0.25\n0,1,0.5\ncaf\xe9,0,1\n"
 PAIRS, SCORES = [(1, "caf\xe9"), (0, 1), ("caf\xe9", 0)], [0.25, 0.5, 1.0]
@@ -148,6 +150,17 @@ def test_dates_written_as_numbers_are_not_taken_for_1970(read):
     assert days(read, 0, 20240131) == ["1970-01-01", "1970-08-23"]
     with pytest.raises(InputError, match="spreadsheet"):
         days(read, 45292, 45293.5)
+
+
+def test_an_open_quote_does_not_make_one_batch_of_all_that_follows(tmp_path):
+    long_field = '2,2,"' + "1,1,x\n" * 2000 + '"\n'
+    content = "y_true,y_pred,note\n" + long_field + '1,1,"stray\n' + "0,0,x\n" * 5000
+    (tmp_path / "log").write_text(content)
+    with blocks_of(600):
+        batches = list(files.read(tmp_path / "log", Fields()))
+    found = gather(batches)
+    assert (found.true, found.skipped) == ([2] + [0] * 5000, {"malformed_row": 1})
+    assert max(map(len, batches)) <= 400
 
 
 def test_a_line_past_the_limit_is_refused(read):

@@ -47,6 +47,13 @@ def test_labels(raws, expected):
     assert all(same(values.label(raw), expected) for raw in raws)
 
 
+def test_lookalikes_share_a_key():
+    alike = [["dog", "DOG", "dog.", "\uff44og"], ["it's", "it\u2019s"], [7, "007"], [0, "00"], [70]]
+    keys = [set(map(values.likeness, labels)) for labels in alike]
+    assert [len(key) for key in keys] == [1] * 5
+    assert len(set().union(*keys)) == 5
+
+
 def test_keep_na_keeps_the_words_but_not_the_gaps():
     found = [values.label(raw, keep_na=True) for raw in ("NA", "null", "", None)]
     assert found == ["NA", "null", Fault.MISSING, Fault.MISSING]

@@ -20,7 +20,7 @@ _NA_MEND = "Fill it in, or pass --keep-na if NA or null is a real class."
 REASONS = {
     "malformed_row": "Give the row as many fields as the header, and close its quotes.",
     "malformed_json": "Write one JSON object a line or message.",
-    "cut_off": "The file ends in the middle of this row. Read it again once it is whole.",
+    "cut_off": "The file seems to end in mid-row. Read it again once whole, or end the line.",
     "tombstone": "A message without a value holds nothing to count.",
     "too_large": "Shorten it, or check that this is the right column.",
     "wrong_type": "Each field must hold one number, text or boolean, not a list or an object.",

@@ -33,7 +33,7 @@ def read(
     layout = header.find(head, fields, name)
     parser = _Parser(layout, name, fields, constants)
     pieces = chain([head[layout.size :]], pieces)
-    blocks = text.blocks(pieces, name, parser.cut)
+    blocks = chain.from_iterable(map(parser.parts, text.blocks(pieces, name, parser.cut)))
 
     first = next(blocks, b"")
     yield parser.parse(first, layout.lines + 1, lines := text.count_lines(first))
@@ -88,13 +88,17 @@ class _Parser:
         # Moving the spaces inside the quotes keeps every position as it is.
         return self._records.cut(self._padding.sub(lambda m: m[1] + m[0][len(m[1]) :][::-1], data))
 
+    def parts(self, block: bytes) -> Iterator[bytes]:
+        """The block ready for `parse`. One that grew while a quote was open is divided again."""
+        if self._layout.padded:
+            block = self._padding.sub(rb'\1"', block)
+        return self._records.parts(block, text.BLOCK_BYTES)
+
     def parse(self, data: bytes, line: int, lines: int) -> Batch:
         """The batch of a block that has `lines` line ends and starts on line `line`."""
         unfinished = bool(data) and not data.endswith(b"\n")
         if unfinished:
             data, lines = data + b"\n", lines + 1
-        if self._layout.padded:
-            data = self._padding.sub(rb'\1"', data)
         last = line + lines - 1
         skipped = Skips()
         rows: Rows = range(line, last + 1)
@@ -159,16 +163,15 @@ class _Parser:
         ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
         starts = np.concatenate([[0], ends[:-1] + 1])
         offsets = positions(rows) - line
-        suspects = offsets[empty[probe.codes]]
-        spans = zip(
-            suspects.tolist(), starts[suspects].tolist(), ends[suspects].tolist(), strict=True
-        )
-        marked = [i for i, start, end in spans if self._records.blank.fullmatch(data, start, end)]
+        marked = ends == starts
+        for i in offsets[empty[probe.codes] & ~marked[offsets]]:
+            marked[i] = self._records.blank.fullmatch(data, starts[i], ends[i]) is not None
         if named:
             for i in {int(ends.searchsorted(m.start())) for m in self._anchor.finditer(data)}:
                 if i < len(ends) and self._is_header(data[starts[i] : ends[i]], line + i):
-                    marked.append(i)
-        return np.isin(offsets, marked) if marked else None
+                    marked[i] = True
+        ignore: arrays.Mask = marked[offsets]
+        return ignore if ignore.any() else None
 
     def _is_header(self, content: bytes, line: int) -> bool:
         if not self._anchor.search(content):

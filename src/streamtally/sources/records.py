@@ -7,6 +7,7 @@ lines only if it closes properly in a record of the right width, so a bad line i
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -59,6 +60,19 @@ class Records:
             end = data.rfind(b"\n", 0, quote) + 1
         # A quote that stays open for longer than any record may be is a stray one.
         return last if len(data) - end > MAX_RECORD_BYTES else end
+
+    def parts(self, block: bytes, size: int) -> Iterator[bytes]:
+        """A block in parts of whole records, of about `size` bytes where the records allow."""
+        at = 0
+        while len(block) - at > 4 * size:
+            end = at + self.cut(block[at : at + size])
+            if end == at:
+                spanning = self._spanning.match(block, at)
+                end = spanning.end() if spanning else block.find(b"\n", at) + 1 or len(block)
+            yield block[at:end]
+            at = end
+        if at < len(block):
+            yield block[at:]
 
     def open_quote(self, data: bytes, end: int) -> int | None:
         """The position of the quote that opens a field which is still open at `end`."""

@@ -36,6 +36,7 @@ NA_WORDS = frozenset(
 _PADDING = " \t\n\v\f\r\0\ufeff\u200b"
 _SPACES = dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000], " ")
 _NUMERALS = {0x2212: "-"} | {0xFEE0 + ord(c): c for c in "0123456789.,+-%"}  # Full width.
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014", "''\"\"---")
 _BOOLEANS = {"false": 0, "true": 1}
 _INT64 = range(-(2**63), 2**63)
 
@@ -104,6 +105,15 @@ def label(value: object, keep_na: bool = False, decimal_comma: bool = False) -> 
         if exact == (whole := int(exact)) and whole in _INT64:
             return whole
     return _BOOLEANS.get(text.lower(), text)
+
+
+def likeness(value: int | str) -> str:
+    """A key shared by labels or groups that count apart but were probably meant as one.
+
+    They differ in case, letter width, curly quotes or dashes, a full stop, or leading zeros.
+    """
+    text = unicodedata.normalize("NFKC", str(value)).translate(_TYPOGRAPHY).casefold().rstrip(".")
+    return text.lstrip("0") or "0" if text.isdecimal() else " ".join(text.split())
 
 
 def group(value: object) -> int | str | Fault | None:
