@@ -33,7 +33,7 @@ def chunks_with_their_own_dictionaries(values):
 
 
 class Tensor:
-    """Offers what a CPU tensor does: `__array__`, a length, and items that are not plain numbers."""
+    """Like a CPU tensor: it has `__array__` and a length, and its items are tensors too."""
 
     def __init__(self, values):
         self.values = np.array(values)
