@@ -10,7 +10,8 @@ CORE = Path("src/streamtally/_core")
 
 # No -march=native, so that a wheel runs on any machine of its platform. No -ffast-math and no fused
 # multiply-add, so that the checks for NaN survive and sums round the same way everywhere.
-FLAGS = ["/O2"] if sys.platform == "win32" else ["-O3", "-ffp-contract=off"]
+# Nothing here traps on floating-point flags, and saying so lets comparisons be vectorised.
+FLAGS = ["/O2"] if sys.platform == "win32" else ["-O3", "-ffp-contract=off", "-fno-trapping-math"]
 
 native = Extension(
     "streamtally._core.native",

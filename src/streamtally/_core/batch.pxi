@@ -3,6 +3,7 @@
 cdef enum:
     LANES = 4  # copies of the scratch matrix, so that a run of one cell does not wait on itself
     BLOCK = 1024  # rows handled at a time, to stay in the first-level cache
+    STRIDE = 128
     MAX_POOLED_SIDE = 32
 
 cdef struct Pool:
@@ -32,18 +33,19 @@ cdef inline int add_row(Store store, Rows* rows, Py_ssize_t i) except -1 nogil:
     )
 
 
-cdef void decay_factors(
-    Store store, const int64_t* t, int64_t origin, Py_ssize_t count, double* out
-) noexcept nogil:
-    """A run spans at most 1/16 half-life either way, where this series is exact to rounding."""
+cdef int add_to_table(Table* table, Rows* rows) except -1 nogil:
+    """With no window there is nothing to decide, and the lookups of many rows can overlap."""
+    cdef double sums[MAX_WIDTH]
+    cdef double w = 1
+    memset(sums, 0, sizeof(sums))
     cdef Py_ssize_t i
-    cdef double x, slope = store.slope, factor = store.factor
-    for i in range(count):
-        out[i] = t[i] - origin
-    for i in range(count):
-        x = out[i] * slope
-        out[i] = factor * (1 + x * (1 + x * (1 / 2.0 + x * (1 / 6.0 + x * (1 / 24.0 + x * (
-            1 / 120.0 + x * (1 / 720.0 + x * (1 / 5040.0))))))))
+    for i in range(rows.count):
+        if rows.w != NULL:
+            w = rows.w[i]
+        if w > 0:
+            weigh(w, rows.extras + i * (table.width - 2), table.width, sums)
+            add_to_cell(get_cell(table, rows.keys[i]), 1, sums, table.width)
+    return 0
 
 
 cdef int add_run(
@@ -64,7 +66,7 @@ cdef int add_run(
                 pool_of(pools, keys[i], shift, i).n += 1
         else:
             if decays:
-                decay_factors(store, rows.t + at, rows.t[start], count, weights)
+                decay_factors(rows.t + at, count, rows.t[start], store.slope, store.factor, weights)
             else:
                 for i in range(count):
                     weights[i] = store.factor
@@ -98,19 +100,32 @@ cdef inline int64_t pair_key(int64_t high, int64_t low) noexcept nogil:
     return high << 32 | low
 
 
+cdef Py_ssize_t end_of_run(
+    Store store, Rows* rows, Py_ssize_t start, int64_t* latest
+) noexcept nogil:
+    cdef Py_ssize_t stop = start + 1
+    cdef int64_t least, most
+    while stop < rows.count and store.run_start <= rows.t[stop] < store.run_end:
+        latest[0] = max(latest[0], rows.t[stop])
+        stop += 1
+        # A run that has lasted this long probably goes on, so try whole strides.
+        while (stop - start) % STRIDE == 0 and stop + STRIDE <= rows.count:
+            find_span(rows.t + stop, STRIDE, &least, &most)
+            if least < store.run_start or most >= store.run_end:
+                break
+            latest[0] = max(latest[0], most)
+            stop += STRIDE
+    return stop
+
+
 cdef int add_pooled(Store store, Rows* rows, int shift, Pool* pools) except -1 nogil:
     cdef Py_ssize_t i, stop, start = 0, worthwhile = max(32, 1 << 2 * shift)
-    cdef int64_t latest, low, high
+    cdef int64_t latest
     cdef bint kept
     while start < rows.count:
         latest = rows.t[start] if rows.t != NULL else rows.now
         kept = store.begin(latest)
-        stop, low, high = start + 1, store.run_start, store.run_end
-        if rows.t == NULL:
-            stop = rows.count
-        while stop < rows.count and low <= rows.t[stop] < high:
-            latest = max(latest, rows.t[stop])
-            stop += 1
+        stop = rows.count if rows.t == NULL else end_of_run(store, rows, start, &latest)
         if not kept:
             store.too_old += stop - start
         elif stop - start >= worthwhile:
@@ -140,12 +155,17 @@ def add_rows(
     `classes`, if not 0, promises one key a row, with both of its halves below that number.
     """
     cdef Rows rows
+    memset(&rows, 0, sizeof(Rows))
     rows.count = keys.shape[0] if starts is None else starts.shape[0] - 1
     rows.keys = &keys[0]
-    rows.starts = NULL if starts is None else &starts[0]
-    rows.extras = NULL if extras is None else &extras[0, 0]
-    rows.w = NULL if w is None else &w[0]
-    rows.t = NULL if t is None else &t[0]
+    if starts is not None:
+        rows.starts = &starts[0]
+    if extras is not None:
+        rows.extras = &extras[0, 0]
+    if w is not None:
+        rows.w = &w[0]
+    if t is not None:
+        rows.t = &t[0]
     rows.now = now
     cdef Py_ssize_t i, first = 0
     cdef int shift = 0
@@ -163,6 +183,9 @@ def add_rows(
             scratch = allocate(LANES << 2 * shift, sizeof(Pool))
             with nogil:
                 add_pooled(store, &rows, shift, <Pool*>scratch)
+        elif type(store) is Store and starts is None:
+            with nogil:
+                add_to_table(&store.view, &rows)
         else:
             if isinstance(store, LastStore):
                 first = max(0, rows.count - (<LastStore>store).limit)

@@ -33,17 +33,13 @@ cdef class Bins:
     cdef inline bint takes(self, double score) noexcept nogil:
         return -SLACK <= score <= 1 + SLACK if self.probability else fabs(score) <= DBL_MAX
 
-    cdef inline int64_t place(self, double score, bint positive, double* extras) noexcept nogil:
-        """The bin of a score that is taken; for a probability also (score, log loss, Brier)."""
-        cdef double distance = score, miss
+    cdef inline int64_t place(self, double score) noexcept nogil:
+        """The bin of a score that is taken."""
+        cdef double distance = score
         cdef bint upper = score > 0
         if self.probability:
             score = min(max(score, 0.0), 1.0)
-            upper, distance = score > 0.5, min(score, 1 - score)
-            miss = fabs(<double>positive - score)
-            extras[0] = score
-            extras[1] = -log(min(max(fabs(1.0 - positive - score), DBL_EPSILON), 1 - DBL_EPSILON))
-            extras[2] = miss * miss
+            upper, distance = score > 0.5, 0.5 - fabs(score - 0.5)
         cdef int64_t rank = min(max(rank_of(distance), self.lowest), self.highest)
         cdef int64_t at = self.guide[<int>upper, rank - self.lowest]
         at += self.edges[at + 1] <= score
@@ -70,5 +66,7 @@ cdef class Bins:
                 if not self.takes(scores[i]):
                     refused = i
                     break
-                keys[i] = pair_key(high[i], self.place(scores[i], positive[i], &extras[i, 0]))
+                keys[i] = pair_key(high[i], self.place(scores[i]))
+            if self.probability:
+                measure_all(&scores[0], &positive[0], count, &extras[0, 0])
         return key_array, extra_array, refused

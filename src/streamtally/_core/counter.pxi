@@ -202,7 +202,8 @@ cdef class ScoreCounter(Counter):
         cdef double score = plain_number(other)
         if code < 0 or bins is None or not bins.takes(score):
             return False
-        key = pair_key(code, bins.place(score, code == self._book.code(self._positive), extras))
+        key = pair_key(code, bins.place(score))
+        measure(score, code == self._book.code(self._positive), extras)
         add_event(store, &key, 1, extras, w, t)
         return True
 

@@ -36,8 +36,8 @@ cdef class DecayStore(Store):
         if self.view.size and self.due - self.mark <= HEADROOM:
             self.due = self.mark
         self.factor = exp2(self.exponent(t, self.due))
-        self.run_start = t - self.half_life // 16
-        self.run_end = capped_sum(t, self.half_life // 16 + 1)
+        cdef int64_t reach = min(self.half_life // 16, <int64_t>1 << 50)  # of `decay_factors`
+        self.run_start, self.run_end = t - reach, capped_sum(t, reach + 1)
         return True
 
     cdef int put(self, int64_t key, int64_t n, const double* sums) except -1 nogil:

@@ -16,8 +16,8 @@ from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree, PyMem_RawMalloc
 from cpython.number cimport PyNumber_Index
 from cpython.object cimport Py_TPFLAGS_HEAPTYPE, Py_TYPE
 from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
-from libc.float cimport DBL_EPSILON, DBL_MAX
-from libc.math cimport M_LN2, NAN, exp2, fabs, isnan, ldexp, log
+from libc.float cimport DBL_MAX
+from libc.math cimport M_LN2, NAN, exp2, fabs, isnan, ldexp
 from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
@@ -30,6 +30,19 @@ from datetime import UTC
 import numpy as np
 
 dt.import_datetime()
+
+cdef extern from "vectors.h" nogil:
+    const double EARLIEST, LATEST
+    int64_t nanos_of_seconds(double t) noexcept
+    void convert_seconds(const double* t, Py_ssize_t count, int64_t* out) noexcept
+    void find_span(const int64_t* t, Py_ssize_t count, int64_t* least, int64_t* most) noexcept
+    void decay_factors(
+        const int64_t* t, Py_ssize_t count, int64_t origin, double slope, double factor, double* out
+    ) noexcept
+    void measure(double score, double positive, double* out) noexcept
+    void measure_all(
+        const double* scores, const uint8_t* positive, Py_ssize_t count, double* out
+    ) noexcept
 
 ctypedef fused bits:
     uint8_t

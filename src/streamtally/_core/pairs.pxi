@@ -114,3 +114,24 @@ cdef bint count_arrays(y_true, y_pred, Pairs* pairs) except -1:
             PyBuffer_Release(&p)
     finally:
         PyBuffer_Release(&y)
+
+
+def small_keys(Codebook book not None, const bits[::1] y, const bits[::1] p):
+    """The key of each pair of rows, or None unless every label is small and has a code."""
+    cdef Py_ssize_t i, count = min(y.shape[0], p.shape[0])
+    result = np.empty(count, np.int64)
+    cdef int64_t[::1] keys = result
+    cdef int64_t high[SMALL]
+    cdef int64_t low[SMALL]
+    cdef int64_t key, all_keys = 0
+    cdef bits seen = 0
+    for i in range(SMALL):
+        low[i] = book.small[i]
+        high[i] = -1 if low[i] < 0 else pair_key(low[i], 0)
+    with nogil:
+        for i in range(count):
+            seen |= y[i] | p[i]
+            key = high[y[i] & (SMALL - 1)] | low[p[i] & (SMALL - 1)]
+            keys[i] = key
+            all_keys |= key
+    return result if seen < SMALL and all_keys >= 0 else None

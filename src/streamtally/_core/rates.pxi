@@ -15,6 +15,9 @@ cdef class Rate:
     def __init__(self, double per_fn, double per_fp, bint of_negatives=False):
         self.per_fn, self.per_fp, self.of_negatives = per_fn, per_fp, of_negatives
 
+    def __reduce__(self):
+        return Rate, (self.per_fn, self.per_fp, self.of_negatives)
+
     cdef inline double of(self, const Counts* counts, double undefined) noexcept nogil:
         cdef double hits = counts.tn if self.of_negatives else counts.tp
         cdef double tries = hits + self.per_fn * counts.fn + self.per_fp * counts.fp

@@ -13,7 +13,7 @@ def record_type(int width):
 
 cdef dict RECORD_TYPES = {
     width: np.dtype([("tag", "i8"), ("key", "i8"), ("n", "i8"), ("sums", "f8", (width,))])
-    for width in range(2, MAX_WIDTH + 1)
+    for width in (2, MAX_WIDTH)
 }
 
 
@@ -69,7 +69,7 @@ cdef class Store:
     cdef double factor, slope
 
     def __init__(self, int width):
-        if not 2 <= width <= MAX_WIDTH:
+        if width != 2 and width != MAX_WIDTH:
             raise ValueError("width out of range")
         self.width = self.view.width = width
         self.clock = self.run_start = NEVER
@@ -170,8 +170,9 @@ cdef inline void weigh(double w, const double* extras, int width, double* sums) 
     cdef int j
     sums[0] = w
     sums[1] = w * w
-    for j in range(2, width):
-        sums[j] = w * extras[j - 2]
+    if width > 2:
+        for j in range(2, MAX_WIDTH):
+            sums[j] = w * extras[j - 2]
 
 
 cdef inline int add_event(

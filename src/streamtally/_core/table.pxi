@@ -1,7 +1,7 @@
 # A sparse table of cells: the cells lie side by side, and a hash index points into them.
 
 cdef enum:
-    MAX_WIDTH = 5  # weight, squared weight, and at most three weighted sums
+    MAX_WIDTH = 5  # a cell has the weight and its square, and either no more sums or three
 
 cdef struct Cell:
     int64_t key
@@ -45,8 +45,9 @@ cdef inline void add_to_cell(Cell* cell, int64_t n, const double* sums, int widt
     cell.n += n
     sums_of(cell)[0] += sums[0]
     sums_of(cell)[1] += sums[1]
-    for j in range(2, width):
-        sums_of(cell)[j] += sums[j]
+    if width > 2:
+        for j in range(2, MAX_WIDTH):
+            sums_of(cell)[j] += sums[j]
 
 
 cdef inline void clear_cell(Table* table, Cell* cell) noexcept nogil:

@@ -2,8 +2,6 @@
 
 cdef int64_t NEVER = INT64_MIN
 cdef int64_t SECOND = 1_000_000_000
-cdef double EARLIEST = -4.6e9  # so that the start of any period still fits 64 bits
-cdef double LATEST = 9e9
 
 NO_TIME = NEVER
 TIME_RANGE = (EARLIEST, LATEST)
@@ -15,26 +13,6 @@ cdef inline int64_t floor_div(int64_t a, int64_t b) noexcept nogil:
 
 cdef inline int64_t capped_sum(int64_t t, int64_t duration) noexcept nogil:
     return INT64_MAX if t > INT64_MAX - duration else t + duration
-
-
-cdef inline int64_t nanos_of_seconds(double t) noexcept nogil:
-    """`t` rounded down, but the float nearest a whole millisecond means that millisecond.
-
-    So 0.3 lies on an edge of 0.1 s periods, although the float is a little less.
-    """
-    if not EARLIEST <= t <= LATEST:
-        return NEVER
-    cdef int64_t whole = <int64_t>t
-    whole -= whole > t
-    cdef int64_t nanos = <int64_t>((t - whole) * 1e9)
-    # Floats in range are under 2 us apart, so most times need no second look.
-    cdef uint32_t near = <uint32_t>nanos + 1000
-    cdef int64_t millis
-    if near % 1_000_000 <= 2000:
-        millis = whole * 1000 + near // 1_000_000
-        if millis / 1e3 == t:
-            return millis * 1_000_000
-    return whole * SECOND + min(nanos, SECOND - 1)
 
 
 cdef int64_t nanos_of_datetime(t) except? -1:
@@ -78,8 +56,6 @@ def seconds_to_nanos(const double[::1] seconds):
     """A column of epoch seconds as nanoseconds; NO_TIME where out of range or NaN."""
     result = np.empty(seconds.shape[0], np.int64)
     cdef int64_t[::1] out = result
-    cdef Py_ssize_t i
     with nogil:
-        for i in range(seconds.shape[0]):
-            out[i] = nanos_of_seconds(seconds[i])
+        convert_seconds(&seconds[0], seconds.shape[0], &out[0])
     return result

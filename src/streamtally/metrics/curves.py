@@ -41,8 +41,8 @@ def roc_auc_bounds(bins: Histogram) -> tuple[float, float]:
     positive = np.ldexp(bins.positive, -math.frexp(positives)[1])
     negative = np.ldexp(bins.negative, -math.frexp(negatives)[1])
     running = positive.cumsum()
-    right, tied = negative[1:] @ running[:-1], negative @ positive
-    wrong = positive[1:] @ negative.cumsum()[:-1]
+    right, tied = (negative[1:] * running[:-1]).sum(), (negative * positive).sum()
+    wrong = (positive[1:] * negative.cumsum()[:-1]).sum()
     pairs = right + tied + wrong
     return float(right / pairs), float((right + tied) / pairs)
 
@@ -51,7 +51,7 @@ def average_precision(bins: Histogram) -> float:
     positives = bins.positive.sum()
     if not positives > 0:
         return math.nan
-    return min(float(bins.precision_recall()[0] @ bins.positive / positives), 1.0)
+    return min(float((bins.precision_recall()[0] * bins.positive).sum() / positives), 1.0)
 
 
 def roc_curve(bins: Histogram) -> tuple[Floats, Floats, Floats]:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from streamtally._core import Floats, Ints, Label, native
+from streamtally._core import Floats, Ints, Label, native, packed
 from streamtally._errors import InputError, show
 from streamtally.metrics import agreement, intervals, rates
 from streamtally.metrics.rates import Counts
 from streamtally.tallies.columns import as_column, factorize
-from streamtally.tallies.labels import as_label, as_labels, check_type
+from streamtally.tallies.labels import Admission, as_label, as_labels, check_type
 from streamtally.tallies.rated import Rated
 from streamtally.tallies.report import Report
 from streamtally.tallies.revert import Revertible
@@ -82,8 +82,20 @@ class Confusion(native.PairCounter, Revertible, Rated):
         return True
 
     def _encode(self, rows: Rows, columns: list[Any]) -> None:
+        keys = self._small_keys(*columns)
+        rows.keys = self._any_keys(rows.admission, columns) if keys is None else keys
+        rows.classes = len(self._book)
+
+    def _small_keys(self, y_true: Any, y_pred: Any) -> Ints | None:
+        if not (type(y_true) is type(y_pred) is np.ndarray and y_true.dtype == y_pred.dtype):
+            return None
+        if y_true.dtype.kind not in "biu" or not y_true.dtype.isnative:
+            return None
+        bits = f"u{y_true.itemsize}"
+        return native.small_keys(self._book, packed(y_true).view(bits), packed(y_pred).view(bits))
+
+    def _any_keys(self, admission: Admission, columns: list[Any]) -> Ints:
         truth, guess = map(factorize, columns)
-        admission = rows.admission
         truth_codes, guess_codes = (
             admission.codes(truth, "y_true"),
             admission.codes(guess, "y_pred"),
@@ -93,7 +105,7 @@ class Confusion(native.PairCounter, Revertible, Rated):
             admission.refuse_missing(truth, "y_true")
             admission.refuse_missing(guess, "y_pred")
             raise InputError("A categorical column has a code with no category. Build it again.")
-        rows.keys, rows.classes = keys, len(self._book)
+        return keys
 
     def revert(self, y_true: Label, y_pred: Label, w: float = 1.0, t: Time | None = None) -> None:
         """Undo one `update`, given the same values. An event that has expired is let be."""

@@ -83,7 +83,7 @@ class Batch:
             w = np.full(count, self.weight)
         if self.t is not None and self.window._uses_time:
             t = times.nanos_column(to_numpy(self.t[start:stop]), start)
-            if self.window._timed:
+            if self.window._timed and t.max() > self.window._horizon():
                 latest = int(t.argmax())
                 self.window._check_future(int(t[latest]), f" in row {start + latest}")
         rows = Rows(count, w, t, self.now, Admission(book, first_row, w))

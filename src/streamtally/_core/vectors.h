@@ -1,0 +1,106 @@
+/* Loops without branches, for the C compiler to vectorise. Where the system allows it, an AVX2
+ * copy of each is chosen when the module loads. Both copies round alike. */
+
+#include <float.h>
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
+#define VECTORISED __attribute__((target_clones("avx2", "default"))) static
+#else
+#define VECTORISED static
+#endif
+
+#define EARLIEST -4.6e9 /* seconds; so that the start of any period still fits 64 bits */
+#define LATEST 9e9
+
+/* Adding this to a double below 2^51 rounds it, and leaves the integer in the low bits. AVX2 has
+ * no other conversion between doubles and 64-bit integers. */
+#define SHIFTER 6755399441055744.0
+#define SHIFTER_BITS 0x4338000000000000ULL
+
+static inline double nearest(double x) { return (x + SHIFTER) - SHIFTER; }
+
+static inline double floored(double x) { return nearest(x) - (nearest(x) > x ? 1.0 : 0.0); }
+
+static inline uint64_t to_integer(double x) {
+    uint64_t bits;
+    x += SHIFTER;
+    memcpy(&bits, &x, 8);
+    return bits - SHIFTER_BITS;
+}
+
+static inline double to_double(int64_t n) {
+    uint64_t bits = (uint64_t)n + SHIFTER_BITS;
+    double x;
+    memcpy(&x, &bits, 8);
+    return x - SHIFTER;
+}
+
+/* `t` rounded down to a nanosecond, or INT64_MIN if out of range. The float nearest a whole
+ * millisecond means that millisecond: 0.3 is on an edge of 0.1 s periods, though it is less. */
+static inline int64_t nanos_of_seconds(double t) {
+    double whole = floored(t), part = t - whole;
+    double millis = nearest(part * 1e3), nanos = floored(part * 1e9);
+    nanos = nanos > 999999999.0 ? 999999999.0 : nanos;
+    nanos = (whole * 1e3 + millis) / 1e3 == t ? millis * 1e6 : nanos;
+    int64_t result = (int64_t)(to_integer(whole) * 1000000000u + to_integer(nanos));
+    return ((t >= EARLIEST) & (t <= LATEST)) ? result : INT64_MIN;
+}
+
+VECTORISED void convert_seconds(const double *t, ptrdiff_t count, int64_t *out) {
+    for (ptrdiff_t i = 0; i < count; i++) out[i] = nanos_of_seconds(t[i]);
+}
+
+VECTORISED void find_span(const int64_t *t, ptrdiff_t count, int64_t *least, int64_t *most) {
+    int64_t low = INT64_MAX, high = INT64_MIN;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        low = t[i] < low ? t[i] : low;
+        high = t[i] > high ? t[i] : high;
+    }
+    *least = low, *most = high;
+}
+
+/* factor * exp((t - origin) * slope). The series is exact to rounding within 1/16 half-life. */
+VECTORISED void decay_factors(
+    const int64_t *t, ptrdiff_t count, int64_t origin, double slope, double factor, double *out
+) {
+    for (ptrdiff_t i = 0; i < count; i++) {
+        double x = to_double(t[i] - origin) * slope, square = x * x;
+        double low = (1 + x) + square * (1 / 2.0 + x * (1 / 6.0));
+        double high = (1 / 24.0 + x * (1 / 120.0)) + square * (1 / 720.0 + x * (1 / 5040.0));
+        out[i] = factor * (low + square * square * high);
+    }
+}
+
+/* The logarithm of a positive normal number, to within two roundings. libm's is not vectorised. */
+static inline double logarithm(double x) {
+    uint64_t bits;
+    memcpy(&bits, &x, 8);
+    /* Take out a power of two, so that what is left lies within a factor of root 2 of 1. */
+    uint64_t power = (bits + 0x00095F619980C433ULL) >> 52;
+    bits -= (power - 1023) << 52;
+    memcpy(&x, &bits, 8);
+    double s = (x - 1) / (x + 1), q = s * s, series = 0;
+    for (int odd = 19; odd > 1; odd -= 2) series = (series + 2.0 / odd) * q;
+    return to_double((int64_t)power - 1023) * 0.6931471805599453 + (2 * s + s * series);
+}
+
+/* What a probability adds to its cell: itself clipped, its log loss and its squared error. */
+static inline void measure(double score, double positive, double *out) {
+    score = score > 0.0 ? score : 0.0;
+    score = score < 1.0 ? score : 1.0;
+    double right = fabs(1.0 - positive - score);
+    right = right > DBL_EPSILON ? right : DBL_EPSILON;
+    right = right < 1 - DBL_EPSILON ? right : 1 - DBL_EPSILON;
+    out[0] = score, out[1] = -logarithm(right), out[2] = (positive - score) * (positive - score);
+}
+
+VECTORISED void measure_all(
+    const double *__restrict scores, const uint8_t *__restrict positive, ptrdiff_t count,
+    double *__restrict out
+) {
+    for (ptrdiff_t i = 0; i < count; i++) measure(scores[i], positive[i], out + 3 * i);
+}
