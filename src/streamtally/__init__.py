@@ -1,9 +1,14 @@
 """How a classifier is doing right now: confusion counts that stream, window and merge."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
 from streamtally._errors import Error, FormatError, InputError, MergeError
-from streamtally.tallies import ClassScores, Confusion, Grouped, MultiLabel, Scores
-from streamtally.tallies.bundle import from_bytes, load
-from streamtally.windows import Decay, Last, Sliding, Tumbling
+
+if TYPE_CHECKING:
+    from streamtally.tallies import ClassScores, Confusion, Grouped, MultiLabel, Scores
+    from streamtally.tallies.bundle import from_bytes, load
+    from streamtally.windows import Decay, Last, Sliding, Tumbling
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,3 +28,25 @@ __all__ = [
     "from_bytes",
     "load",
 ]
+
+# Names load on first use, so that `streamtally --help` does not wait for NumPy.
+_HOMES = {
+    **dict.fromkeys(("ClassScores", "Confusion", "Grouped", "MultiLabel", "Scores"), "tallies"),
+    **dict.fromkeys(("Decay", "Last", "Sliding", "Tumbling"), "windows"),
+    **dict.fromkeys(("from_bytes", "load"), "tallies.bundle"),
+}
+_ADAPTERS = ("river",)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in _ADAPTERS:
+            return _import_module(f"{__name__}.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
