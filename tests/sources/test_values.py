@@ -67,7 +67,7 @@ def test_keep_na_keeps_the_words_but_not_the_gaps():
         (["007"], "007"),
         (["NA"], "NA"),
         (["1.10"], "1.10"),
-        ([1.0, "1.0"], "1.0"),
+        ([1.0, "1.0"], 1),
         ([True, "True", "TRUE"], "true"),
         ([datetime(2024, 1, 2), np.datetime64("2024-01-02", "ns"), "2024-01-02"], "2024-01-02"),
         ([None, "", float("nan")], None),

@@ -121,8 +121,9 @@ def group(value: object) -> int | str | Fault | None:
     text = spell(value)
     if len(text) > MAX_VALUE_CHARS:
         return Fault.TOO_LARGE
-    if _PLAIN_INT.fullmatch(text) and int(text) in _INT64:
-        return int(text)
+    whole = text.removesuffix(".0")  # as pandas writes integers once their column has a gap
+    if _PLAIN_INT.fullmatch(whole) and int(whole) in _INT64:
+        return int(whole)
     return text.lower() if text.lower() in _BOOLEANS else text or None
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from streamtally._errors import show
 from streamtally.monitor.ledger import Ledger
+from streamtally.sources.values import likeness
 from streamtally.views.summary import Summary
 
 
@@ -29,11 +30,12 @@ def about_counts(ledger: Ledger) -> Iterator[str]:
 def about_labels(summary: Summary) -> Iterator[str]:
     """What looks wrong with the labels in view."""
     labels, classes = summary["overall"]["labels"], summary["overall"]["classes"]
-    spellings = defaultdict(list)
-    for label in labels:
-        spellings[str(label).casefold()].append(label)
-    if alike := [label for same in spellings.values() if len(same) > 1 for label in same]:
-        yield f"Labels that differ only in case count as different classes: {_some(alike)}."
+    if alike := _lookalikes(labels):
+        yield f"Labels that differ only in case or form count as different classes: {alike}."
+    for name in summary["groups"][0]["key"] if summary["groups"] else ():
+        values = dict.fromkeys(group["key"][name] for group in summary["groups"])
+        if alike := _lookalikes([value for value in values if value is not None]):
+            yield f"Values of {show(name)} that differ only in case or form count apart: {alike}."
 
     if summary["threshold"] is None:
         true = [row["label"] for row in classes if row["support"]]
@@ -50,6 +52,13 @@ def about_labels(summary: Summary) -> Iterator[str]:
             yield f"The positive label {show(pos_label)} is not among the labels: {_some(labels)}."
         elif summary["threshold"] is not None and not summary["overall"]["support"]:
             yield f"No row in view has the positive label {show(pos_label)} as its truth."
+
+
+def _lookalikes(values: Sequence[Any]) -> str:
+    spellings = defaultdict(list)
+    for value in values:
+        spellings[likeness(value)].append(value)
+    return _some([value for same in spellings.values() if len(same) > 1 for value in same])
 
 
 def _some(labels: Sequence[Any], most: int = 8) -> str:
