@@ -35,7 +35,7 @@ _HOMES = {
     **dict.fromkeys(("Decay", "Last", "Sliding", "Tumbling"), "windows"),
     **dict.fromkeys(("from_bytes", "load"), "tallies.bundle"),
 }
-_ADAPTERS = ("river",)
+_ADAPTERS = ("kafka", "prometheus", "river")
 
 if not TYPE_CHECKING:
 
