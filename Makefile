@@ -9,11 +9,13 @@ MADE := $(VENV)/.made
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 CORE := $(wildcard $(addprefix src/streamtally/_core/*.,pyx pxi pxd h))
 
-.PHONY: help install demo test bench lint check-dist clean
+.PHONY: help install demo test test-kills broker bench lint check-dist clean
 
 help:
 	@echo "make demo        score an online model on a real stream"
 	@echo "make test        run the tests (ARGS goes to pytest)"
+	@echo "make test-kills  kill Kafka consumers 20 times for each store and kind of rebalance"
+	@echo "make broker      run a local Kafka broker, which needs Java and Maven (PORT=9092)"
 	@echo "make bench       time streamtally beside its peers (ARGS goes to pytest)"
 	@echo "make lint        check style, types and layers"
 	@echo "make check-dist  install a wheel, an sdist and the git repository, and run each"
@@ -27,6 +29,12 @@ demo: install
 
 test: install $(MADE)-group-test
 	$(BIN)/python -m pytest $(ARGS)
+
+test-kills: install $(MADE)-group-test
+	KILLS=20 $(BIN)/python -m pytest tests/kafka/test_crashes.py $(ARGS)
+
+broker: install
+	@$(BIN)/python -m tests.services.kafka $(PORT)
 
 bench: install $(MADE)-group-bench
 	$(BIN)/python -m pytest benchmarks --quiet --benchmark-quiet $(ARGS)

@@ -1,0 +1,38 @@
+"""The servers as session fixtures. A missing one skips its tests, or fails them if CI=true."""
+
+import os
+
+import pytest
+
+from .kafka import Kafka
+from .postgres import Postgres
+from .process import Missing
+from .prometheus import Prometheus
+
+
+def started(server, *arguments):
+    try:
+        return server(*arguments)
+    except Missing as missing:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(missing))
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    server = started(Kafka, tmp_path_factory.mktemp("kafka"))
+    yield server
+    server.kill()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = started(Postgres)
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="session")
+def prometheus(tmp_path_factory):
+    server = started(Prometheus, tmp_path_factory.mktemp("prometheus"))
+    yield server
+    server.stop()
