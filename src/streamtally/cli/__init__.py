@@ -10,9 +10,11 @@ from streamtally.cli.console import guarded
 from streamtally.cli.demo import demo
 from streamtally.cli.merge import merge
 from streamtally.cli.report import report
+from streamtally.cli.watch import watch
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(guarded(report))
+app.command()(guarded(watch))
 app.command()(guarded(merge))
 app.command()(guarded(demo))
 

@@ -8,29 +8,66 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamtally import codec
 from streamtally._errors import Error, FormatError, InputError, show
+from streamtally.cli import settings
 from streamtally.cli.console import progress_bar, warn
+from streamtally.monitor import databases, stored
 from streamtally.monitor.counting import Counting
 from streamtally.monitor.ledger import Ledger
+from streamtally.monitor.snapshot import Snapshot
 from streamtally.sources import files
-from streamtally.sources.batch import Batch
+from streamtally.sources.batch import Batch, Skips
 from streamtally.sources.fields import Fields
 from streamtally.sources.files import Source
 
 _FRACTION = re.compile(r"-?\d*[.,]\d+(e[+-]?\d+)?|-?\d+e-\d+", re.IGNORECASE)
 
 
+class Choice(NamedTuple):
+    """Which checkpoints to read, in a store that holds several streams."""
+
+    group: str | None = None
+    topic: str | None = None
+
+
 def count(
-    paths: Sequence[str], given: dict[str, Any], fields: Fields | None, strict: bool = False
-) -> Ledger:
-    """One ledger of all the inputs, read in order as one stream.
+    paths: Sequence[str],
+    given: dict[str, Any],
+    fields: Fields | None,
+    strict: bool = False,
+    choice: Choice = Choice(),  # noqa: B008
+) -> Snapshot:
+    """All the inputs in one ledger, with files read in order as one stream.
 
     `given` holds the fields of Counting that the user set. A saved tally supplies the rest, and
-    must agree with those. Without `fields`, only saved tallies are taken.
+    must agree with those. Without `fields`, only saved tallies and stores are taken.
     """
+    stores = [path for path in paths if databases.is_store(path)]
+    if any("://" in path and path not in stores for path in paths):
+        raise InputError(
+            "An address can only be postgresql://. For a topic, use streamtally watch."
+        )
+    if not stores:
+        if choice != Choice():
+            raise InputError("--group and --topic choose among checkpoints. Leave them out.")
+        return Snapshot(_count_files(paths, given, fields, strict))
+    if len(paths) > 1 or fields not in (None, Fields()):
+        raise InputError(
+            "A store of checkpoints is read alone, with no column options. To add it to other "
+            "counts, save it with --save first."
+        )
+    ledger, gaps = stored.read(stores[0], *choice)
+    if strict:
+        refuse_skips(ledger.skips)
+    return Snapshot(_agreed(ledger, "The store", given), gaps=gaps)
+
+
+def _count_files(
+    paths: Sequence[str], given: dict[str, Any], fields: Fields | None, strict: bool
+) -> Ledger:
     paths = files.expand(paths)
     _warn_of_repeats(paths)
     # A log must be counted as the saved tallies were, even if they come after it.
@@ -56,7 +93,7 @@ def count(
                     ledger = ledger or Ledger(ahead[1].counting if ahead else Counting(**given))
                     _add(ledger, source, fields, strict, _reporter(show_progress, title, ledger))
             if strict:
-                _refuse_skips(ledger)
+                refuse_skips(ledger.skips)
     assert ledger is not None
     if fields is not None and not any_log and fields != Fields():
         raise InputError("Saved tallies have no columns to choose. Leave out the column options.")
@@ -111,12 +148,16 @@ def _load(source: Source, given: dict[str, Any]) -> Ledger:
         if len(data) > codec.MAX_BYTES:
             raise FormatError(f"It is over {codec.MAX_BYTES:,} bytes, which no saved tally is.")
         saved = Ledger.from_bytes(bytes(data))
+    return _agreed(saved, source.name, given)
+
+
+def _agreed(saved: Ledger, source: str, given: dict[str, Any]) -> Ledger:
     if "threshold" in given and (saved.only_scores or saved.threshold == given["threshold"]):
-        saved.counting = replace(saved.counting, threshold=given["threshold"])
+        saved.choose_threshold(given["threshold"])
     if difference := saved.settings.difference(replace(saved.settings, **given)):
         name, its, asked = difference
         raise InputError(
-            f"{source.name} was counted with {name} {its}, not {asked}. Leave out that option, "
+            f"{source} was counted with {name} {its}, not {asked}. Leave out that option, "
             "or count the log again with it."
         )
     return saved
@@ -136,17 +177,11 @@ def _add(
             f"The window ({counting.window}) needs the time of each row. Name its column with "
             "--time, or use --last N to go by rows."
         )
-    if counting.threshold is not None:
-        if fields.pred or fields.score == "":
-            raise InputError(
-                "With a threshold, predictions are made from the scores. "
-                "Leave out --pred, and name the scores with --score."
-            )
-        fields = replace(fields, pred="")
+    fields = settings.fields_for(counting, fields)
     events, skipped = ledger.events, ledger.skips.total
     example = None
     lookalikes: set[str] = set()
-    for batch in _batches(source, replace(fields, by=counting.by), progress):
+    for batch in _batches(source, fields, progress):
         with _about(source):
             if ledger.events == events:
                 _refuse_scores_as_labels(batch)
@@ -157,7 +192,7 @@ def _add(
             lookalikes |= _lookalikes(batch, counting.pos_label)
         example = example or next(iter(batch.skipped.examples.values()), None)
         if strict:
-            _refuse_skips(ledger)
+            refuse_skips(ledger.skips)
     for label in sorted(lookalikes):
         warn(f"{show(label)} differs from the positive label only in case, and counts as negative.")
     if ledger.events == events and (lost := ledger.skips.total - skipped):
@@ -200,9 +235,9 @@ def _reporter(
     return progress
 
 
-def _refuse_skips(ledger: Ledger) -> None:
-    for reason in ledger.skips.counts:
-        example = ledger.skips.examples.get(reason, "")
+def refuse_skips(skips: Skips) -> None:
+    for reason in skips.counts:
+        example = skips.examples.get(reason, "")
         raise InputError(f"--strict allows no skipped row ({reason}). {example}")
 
 

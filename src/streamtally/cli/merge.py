@@ -23,7 +23,7 @@ def merge(
     from streamtally.views import cautions
 
     inputs.check_output(output)
-    ledger = inputs.count(paths, {}, None)
+    ledger = inputs.count(paths, {}, None).ledger
     inputs.save(ledger, output)
     for caution in cautions.about_counts(ledger):
         warn(caution)

@@ -99,3 +99,49 @@ Save = Annotated[
 Strict = Annotated[
     bool, _option("Output", "--strict", None, "Fail on a row that cannot be counted.")
 ]
+FinalFormat = Annotated[
+    Format | None, _option("Output", "--format", "FORMAT", "Of the final report, as in report.")
+]
+Interval = Annotated[
+    float,
+    _option("Output", "--interval", "SECONDS", "Between updates. Default: 1.", callback=_positive),
+]
+Serve = Annotated[
+    str | None,
+    _option("Output", "--serve", "[HOST:]PORT", "Serve /metrics and /health, on 127.0.0.1."),
+]
+
+State = Annotated[
+    str | None,
+    _option(
+        "Checkpoints",
+        "--state",
+        "PATH|URL",
+        "A SQLite file or a postgresql:// address. For Kafka the default is "
+        "~/.local/state/streamtally/state.db.",
+    ),
+]
+Group = Annotated[
+    str | None,
+    _option("Checkpoints", "--group", "NAME", "The consumer group whose checkpoints these are."),
+]
+Topic = Annotated[
+    str | None, _option("Checkpoints", "--topic", "NAME", "Which topic, if a store holds several.")
+]
+UntilEnd = Annotated[
+    bool, _option("Checkpoints", "--until-end", None, "Stop when caught up, and print the report.")
+]
+ClientSettings = Annotated[
+    list[str] | None, _option("Kafka", "-X", "KEY=VALUE", "A librdkafka setting. Repeats.")
+]
+Properties = Annotated[
+    Path | None,
+    typer.Option(
+        "--properties",
+        "-F",
+        metavar="FILE",
+        help="A file of such settings, one a line.",
+        rich_help_panel="Kafka",
+        show_default=False,
+    ),
+]

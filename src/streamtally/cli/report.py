@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Annotated, Any
 
 import typer
 
 from streamtally.cli import options
-from streamtally.cli.console import draw, warn
 
 
 def report(
@@ -16,8 +14,8 @@ def report(
         list[str],
         typer.Argument(
             metavar="PATH...",
-            help="CSV, TSV, JSON Lines, Parquet, saved tallies, folders of them, or - for "
-            "standard input.",
+            help="CSV, TSV, JSON Lines, Parquet, saved tallies, folders of them, a store of "
+            "checkpoints, or - for standard input.",
         ),
     ],
     true: options.TrueColumn = None,
@@ -36,15 +34,16 @@ def report(
     sliding: options.SlidingSpan = None,
     tumbling: options.TumblingSize = None,
     half_life: options.HalfLife = None,
+    group: options.Group = None,
+    topic: options.Topic = None,
     output: options.OutputFormat = options.Format.table,
     save: options.Save = None,
     strict: options.Strict = False,
 ) -> None:
     """Print precision, recall and F1 of logs and saved tallies, read as one stream."""
     from streamtally.cli import inputs, settings
+    from streamtally.cli.output import print_report
     from streamtally.sources.fields import Fields
-    from streamtally.views import cautions, exports, terminal
-    from streamtally.views.summary import summarise
 
     window = settings.window(last, sliding, tumbling, half_life)
     given = settings.given(window, pos_label, threshold, scale, by)
@@ -53,19 +52,7 @@ def report(
     if save is not None:
         inputs.check_output(save)
 
-    ledger = inputs.count(paths, given, fields, strict)
+    snapshot = inputs.count(paths, given, fields, strict, inputs.Choice(group, topic))
     if save is not None:
-        inputs.save(ledger, save)
-    summary = summarise(ledger, beta, terminal.MAX_ROWS if output is options.Format.table else None)
-    try:
-        if output is options.Format.json:
-            exports.write_json(summary, sys.stdout)
-        elif output is options.Format.csv:
-            exports.write_csv(summary, sys.stdout)
-        else:
-            draw(terminal.Report(summary))
-        sys.stdout.flush()
-    finally:
-        # Last, so that they don't scroll away; and also when `head` has closed the pipe.
-        for caution in (*cautions.about_counts(ledger), *cautions.about_labels(summary)):
-            warn(caution)
+        inputs.save(snapshot.ledger, save)
+    print_report(snapshot, output, beta)

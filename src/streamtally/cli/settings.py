@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from streamtally._errors import InputError, show
+from streamtally.monitor.counting import Counting
 from streamtally.sources import values
+from streamtally.sources.fields import Fields
 from streamtally.windows import Decay, Last, Sliding, Tumbling, Window
 
 
@@ -59,3 +62,15 @@ def given(
         "by": tuple(dict.fromkeys(by)) if by else None,
     }
     return {name: value for name, value in settings.items() if value is not None}
+
+
+def fields_for(counting: Counting, fields: Fields) -> Fields:
+    """The columns to read, given how they are counted."""
+    if counting.threshold is None:
+        return replace(fields, by=counting.by)
+    if fields.pred or fields.score == "":
+        raise InputError(
+            "With a threshold, predictions are made from the scores. "
+            "Leave out --pred, and name the scores with --score."
+        )
+    return replace(fields, pred="", by=counting.by)

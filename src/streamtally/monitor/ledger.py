@@ -220,6 +220,23 @@ class Ledger:
         for tally in self.tallies.values():
             tally.advance(t)
 
+    def advance_with(self, other: Ledger) -> None:
+        """Moves the clock of a time window forward to that of `other`."""
+        if self.counting.timed:
+            for tally in self.tallies.values():
+                tally._store.advance(other._first._store.clock)
+
+    def choose_threshold(self, threshold: float) -> None:
+        """For a ledger that has counted no prediction, or has counted them at this threshold."""
+        self.counting = replace(self.counting, threshold=threshold)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin.tallies = {name: copy.copy(tally) for name, tally in self.tallies.items()}
+        twin.skips = Skips().merge(self.skips)
+        return twin
+
     def to_bytes(self) -> bytes:
         """The saved form, from which `from_bytes` goes on exactly as this ledger would."""
         notes = Notes(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import msgspec
 
@@ -17,12 +17,24 @@ NAMES = ("confusion", "scores", "groups", "group_scores")
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
-class Notes(msgspec.Struct):
+class SkipNotes(msgspec.Struct):
+    """All that stands beside a lone tally."""
+
+    skipped: dict[str, _Count] = {}
+    examples: dict[str, Example] = {}
+
+    @classmethod
+    def read(cls, raw: dict[str, Any]) -> Self:
+        try:
+            return msgspec.convert(raw, cls)
+        except msgspec.ValidationError as error:
+            raise FormatError(f"Its notes are not a report's: {error}. Save it again.") from None
+
+
+class Notes(SkipNotes, kw_only=True):
     """Fields may be added, with a default."""
 
     events: _Count
-    skipped: dict[str, _Count] = {}
-    examples: dict[str, Example] = {}
     threshold: float | None = None
     default_threshold: bool = False
     scale: Annotated[str, msgspec.Meta(pattern=r"\A(probability|real)\Z")] = "probability"
@@ -35,19 +47,17 @@ def interpret(
     tallies: dict[str, Tally], raw: dict[str, Any]
 ) -> tuple[Counting, dict[str, Tally], Notes]:
     """The parts of a ledger, from a file that the command or a tally's own `save` wrote."""
-    if list(tallies) == ["tally"] and not raw:
+    if list(tallies) == ["tally"]:
         tally = tallies["tally"]
         tallies = {_name(tally): tally}
-        notes = Notes(events=tally._events() + tally.too_old)
+        lone = SkipNotes.read(raw)
+        notes = Notes(lone.skipped, lone.examples, events=tally._events() + tally.too_old)
         inner = _inner(tally)
         notes.text = str in map(type, [inner.pos_label, *tally._book.labels[:1]])
         if isinstance(inner, Scores):
             notes.scale, notes.had_scores, notes.default_threshold = inner.scale, True, True
     else:
-        try:
-            notes = msgspec.convert(raw, Notes)
-        except msgspec.ValidationError as error:
-            raise FormatError(f"Its notes are not a report's: {error}. Save it again.") from None
+        notes = Notes.read(raw)
     if not tallies or not math.isfinite(notes.threshold or 0):
         raise FormatError("It has no tally, or no usable threshold. Save it again.")
 

@@ -39,6 +39,8 @@ REASONS = {
         "or with more than three decimals."
     ),
     "future_time": "It lies ahead of this machine's clock. A time without a zone is read as UTC.",
+    "undecodable": "Check the message against what your decoder expects.",
+    "refused": "Have your decoder give values that the tally takes.",
     "missing_id": "Give every row an id.",
     "bad_id": "An id is text or an integer; a float may have lost digits.",
 }

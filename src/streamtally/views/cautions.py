@@ -2,14 +2,37 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from streamtally._errors import show
 from streamtally.monitor.ledger import Ledger
+from streamtally.monitor.snapshot import Snapshot
 from streamtally.sources.values import likeness
 from streamtally.views.summary import Summary
+
+
+def about(snapshot: Snapshot, summary: Summary) -> Iterator[str]:
+    """Everything that a reader of the summary should know, one sentence or two each."""
+    if snapshot.gaps:
+        yield f"Gaps: {snapshot.gaps:,} offsets were removed before they were read."
+    yield from about_counts(snapshot.ledger)
+    yield from about_labels(summary)
+
+
+def first_time(snapshot: Snapshot, summary: Summary | None, told: set[str]) -> Iterator[str]:
+    """The same for a running stream: each kind once, and of labels only once there are enough."""
+    settled = summary is not None and summary["overall"]["total"] >= 100
+    for caution in (
+        *about_counts(snapshot.ledger),
+        *(about_labels(summary or {}) if settled else ()),
+    ):
+        kind = re.sub(r"[\d,]+ rows?", "", caution).partition(". ")[0][:32]
+        if kind not in told and len(told) < 100:
+            told.add(kind)
+            yield caution
 
 
 def about_counts(ledger: Ledger) -> Iterator[str]:

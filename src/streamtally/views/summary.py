@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import warnings
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from streamtally.monitor.labels import implies_one
 from streamtally.monitor.ledger import Ledger
+from streamtally.monitor.snapshot import Snapshot
 from streamtally.views.parts import Part, Parts, parts_of
 
 Summary = dict[str, Any]
@@ -16,6 +18,21 @@ Summary = dict[str, Any]
 MAX_MATRIX_CLASSES = 100
 MAX_MACRO_INTERVALS = 100
 _RATES = ("precision", "recall", "f1")
+
+
+def describe(
+    snapshot: Snapshot, beta: float | None = None, most: int | None = None, *, running: bool = False
+) -> Summary:
+    """The summary of the ledger, with what is known of its source; more if that is `running`."""
+    summary = summarise(snapshot.ledger, beta, most) | {"gaps": snapshot.gaps}
+    if running:
+        summary["time"] = iso(datetime.fromtimestamp(snapshot.taken_at, UTC))
+        summary |= {name: getattr(snapshot, name) for name in ("lag", "caught_up", "problem")}
+    return summary
+
+
+def iso(moment: datetime) -> str:
+    return moment.isoformat().replace("+00:00", "Z")
 
 
 def summarise(ledger: Ledger, beta: float | None = None, most: int | None = None) -> Summary:
@@ -41,7 +58,7 @@ def summarise(ledger: Ledger, beta: float | None = None, most: int | None = None
         group.update(reader.describe(part, few if macro else _RATES))
 
     history: list[tuple[Summary, Part]] = [
-        ({"start": start.isoformat().replace("+00:00", "Z")}, part) for start, part in parts.history
+        ({"start": iso(start)}, part) for start, part in parts.history
     ]
     for period, part in history[::-1][:most]:
         period.update(reader.describe(part, () if macro else _RATES))

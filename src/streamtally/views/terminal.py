@@ -39,7 +39,7 @@ class Report:
             yield from _classes(overall["classes"], width)
             yield from _matrix(overall, width)
         else:
-            yield Text("No events are in view.")
+            yield Text("No events are in view: no data.")
         if summary["groups"]:
             yield from _groups(summary, width)
         if summary["history"]:
@@ -95,7 +95,15 @@ def _heading(summary: Summary) -> Iterator[Text]:
         line.append(f"; {summary['too_old']:,} came too late for the window")
     if skipped := sum(summary["skipped"].values()):
         line.append(f"; {counted(skipped, 'row')} skipped", "yellow")
+    if summary.get("gaps"):
+        line.append(f"; {summary['gaps']:,} offsets were removed unread", "yellow")
     yield line
+    if summary.get("problem"):
+        yield Text(printable(summary["problem"]), "red")
+    elif "time" in summary:
+        behind = "catching up" + (f", lag {summary['lag']:,}" if summary["lag"] else "")
+        state = "caught up" if summary["caught_up"] else behind
+        yield Text(f"{summary['time'][11:19]} UTC, {state}", "dim")
 
 
 def _overall(summary: Summary, width: int) -> Iterator[RenderableType]:

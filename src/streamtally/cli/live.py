@@ -1,0 +1,118 @@
+"""Runs a feed until it ends or a signal comes, and shows it on the way."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamtally._errors import InputError
+from streamtally.cli import inputs
+from streamtally.cli.console import say, warn
+from streamtally.cli.options import Format
+from streamtally.cli.output import print_report
+from streamtally.monitor.feeds import Feed, follow
+from streamtally.views import cautions, exports, terminal
+from streamtally.views.summary import Summary, describe
+from streamtally.views.text import printable
+
+_STALLED = 60.0  # seconds without a step, after which the health route fails
+
+
+@dataclass(frozen=True)
+class Showing:
+    output: Format | None
+    beta: float | None
+    interval: float
+    serve: str | None
+    until_end: bool
+
+    @property
+    def table(self) -> bool:
+        return sys.stdout.isatty() and self.output in (None, Format.table)
+
+    @property
+    def lines(self) -> bool:
+        """Whether each interval prints JSON, which must not get in front of another format."""
+        return not (self.table or self.until_end) and self.output in (None, Format.json)
+
+
+def run(feed: Feed, showing: Showing, save: Path | None, strict: bool) -> None:
+    latest, stepped = feed.snapshot(live=True), time.monotonic()
+
+    def check() -> None:
+        nonlocal stepped
+        stepped = time.monotonic()
+        for skips in feed.skips() if strict else ():
+            inputs.refuse_skips(skips)
+
+    with _stop_on_signals() as stop, ExitStack() as stack:
+        if showing.serve is not None:
+            from streamtally.views.server import serve
+
+            server = serve(
+                showing.serve, lambda: latest, lambda: time.monotonic() - stepped < _STALLED
+            )
+            say(f"Serving on {stack.enter_context(server)}")
+        show, tell = stack.enter_context(_live_table()) if showing.table else (None, warn)
+        told: set[str] = set()
+        for latest in follow(feed, showing.interval, stop.is_set, check):
+            summary = None
+            if show is not None:
+                show(summary := describe(latest, showing.beta, terminal.MAX_ROWS, running=True))
+            elif showing.lines:
+                exports.write_json(
+                    summary := describe(latest, showing.beta, running=True), sys.stdout
+                )
+                sys.stdout.flush()
+            for warning in (*feed.warnings(), *cautions.first_time(latest, summary, told)):
+                tell(warning)
+        # A source that has ended is reported as `report` would; one that was stopped, as of now.
+        final = feed.snapshot(live=not feed.finished)
+    for warning in feed.warnings():
+        warn(warning)
+    if not final.ledger.events and final.ledger.skips and feed.finished:
+        skips = final.ledger.skips
+        example = next(iter(skips.examples.values()), "")
+        raise InputError(f"No row can be counted ({skips.total:,} skipped). {example}")
+    if save is not None:
+        inputs.save(feed.snapshot(live=False).ledger, save)
+    output = showing.output or (Format.json if showing.lines else Format.table)
+    print_report(final, output, showing.beta, running=not feed.finished or showing.lines)
+
+
+@contextmanager
+def _stop_on_signals() -> Iterator[threading.Event]:
+    """A signal only asks the loop to stop, so that it never lands in the middle of a step."""
+    stop = threading.Event()
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    if threading.current_thread() is not threading.main_thread():
+        yield stop
+        return
+    before = [signal.signal(number, lambda *_: stop.set()) for number in numbers]
+    try:
+        yield stop
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _live_table() -> Iterator[tuple[Callable[[Summary], None], Callable[[str], None]]]:
+    """Gives a function that redraws the table, and one that prints a warning above it."""
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    console = Console(highlight=False)
+    waiting = Text("Starting...", "dim")
+    with Live(waiting, console=console, auto_refresh=False, transient=True) as live:
+        yield (
+            lambda summary: live.update(terminal.Report(summary), refresh=True),
+            lambda message: console.print(Text(f"warning: {printable(message)}", "yellow")),
+        )

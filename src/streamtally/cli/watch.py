@@ -1,0 +1,63 @@
+"""`streamtally watch`: the metrics of a stream, as it comes."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import typer
+
+from streamtally.cli import options
+
+
+def watch(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="SOURCE",
+            help="kafka://HOST:PORT/TOPIC, a growing file, or - for standard input.",
+        ),
+    ],
+    true: options.TrueColumn = None,
+    pred: options.PredColumn = None,
+    score: options.ScoreColumn = None,
+    weight: options.WeightColumn = None,
+    time: options.TimeColumn = None,
+    by: options.ByColumns = None,
+    keep_na: options.KeepNa = False,
+    date_order: options.Dates = None,
+    pos_label: options.PosLabel = None,
+    threshold: options.Threshold = None,
+    scale: options.ScoreScale = None,
+    beta: options.Beta = None,
+    last: options.LastRows = None,
+    sliding: options.SlidingSpan = None,
+    tumbling: options.TumblingSize = None,
+    half_life: options.HalfLife = None,
+    state: options.State = None,
+    group: options.Group = None,
+    setting: options.ClientSettings = None,
+    properties: options.Properties = None,
+    until_end: options.UntilEnd = False,
+    interval: options.Interval = 1.0,
+    serve: options.Serve = None,
+    output: options.FinalFormat = None,
+    save: options.Save = None,
+    strict: options.Strict = False,
+) -> None:
+    """Follow a Kafka topic, a growing file or standard input, and show its metrics live."""
+    from contextlib import ExitStack
+
+    from streamtally.cli import inputs, live, opening, settings
+    from streamtally.monitor.counting import Counting
+    from streamtally.sources.fields import Fields
+
+    window = settings.window(last, sliding, tumbling, half_life)
+    counting = Counting(**settings.given(window, pos_label, threshold, scale, by))
+    order: Any = None if date_order is None else date_order.value
+    fields = Fields(true, pred, score, weight, time, keep_na=keep_na, date_order=order)
+    if save is not None:
+        inputs.check_output(save)
+    place = opening.Place(state, group, setting or [], properties, until_end)
+    with ExitStack() as stack:
+        feed = opening.feed(stack, source, counting, settings.fields_for(counting, fields), place)
+        live.run(feed, live.Showing(output, beta, interval, serve, until_end), save, strict)

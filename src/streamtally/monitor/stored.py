@@ -1,0 +1,26 @@
+"""The answer for a whole topic, from its checkpoints alone."""
+
+from __future__ import annotations
+
+from streamtally._errors import InputError, show
+from streamtally.monitor.checkpoints import Store
+from streamtally.monitor.ledger import Ledger
+
+
+def read(where: str, group: str | None, topic: str | None) -> tuple[Ledger, int]:
+    """The merge of one stream's checkpoints, and its gaps. Consumers may be running meanwhile."""
+    with Store(where, create=False) as store:
+        streams = store.streams()
+        chosen = [s for s in streams if group in (None, s.group) and topic in (None, s.topic)]
+        if len({(stream.group, stream.topic) for stream in chosen}) != 1:
+            listed = "; ".join(f"--group {show(s.group)} --topic {show(s.topic)}" for s in streams)
+            problem = "several streams" if chosen else "no such checkpoints"
+            mend = f"Choose from: {listed}." if streams else "Run streamtally watch first."
+            raise InputError(f"{store.name} holds {problem}. {mend}")
+        found = [each for each in store.load(chosen[0]) if each.partition >= 0]
+    if not found:
+        raise InputError(f"{store.name} holds no counts yet. Let streamtally watch run first.")
+    whole, *rest = (Ledger.from_bytes(each.data) for each in found)
+    for ledger in rest:
+        whole.merge(ledger)
+    return whole, sum(each.details.gaps for each in found)

@@ -1,0 +1,137 @@
+"""The feed of a Kafka topic, read as one member of a consumer group."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import KafkaException, TopicPartition
+
+from streamtally._errors import InputError
+from streamtally.monitor.checkpoints import Store
+from streamtally.monitor.counters import JsonCounter, options_of
+from streamtally.monitor.counting import Counting
+from streamtally.monitor.ledger import Ledger
+from streamtally.monitor.partitions import Partitions
+from streamtally.monitor.snapshot import Share, Snapshot
+from streamtally.sources import kafka_settings
+from streamtally.sources.batch import Skips
+from streamtally.sources.fields import Fields
+from streamtally.sources.kafka_cluster import Cluster, UnreachableError
+
+_BATCH = 10_000
+
+
+class TopicFeed:
+    """With `until_end`, it finishes once the group has counted what was there at the start."""
+
+    def __init__(
+        self,
+        topic: str,
+        config: Mapping[str, Any],
+        counting: Counting,
+        fields: Fields,
+        store: Store,
+        until_end: bool,
+    ) -> None:
+        self._topic, self._incremental = topic, kafka_settings.is_incremental(config)
+        self._cluster = Cluster(config)
+        self._counter = JsonCounter(Ledger(counting), fields, options_of(counting, fields))
+        self._consumer = self._cluster.consumer()
+        self._partitions = Partitions(
+            self._consumer, self._cluster, store, config["group.id"], self._counter
+        )
+        self._problem: str | None = None
+        self._joined = self._closing = False
+        try:
+            ends = self._partitions.check_ends(topic)
+            self._ends = ends if until_end else None
+            self._consumer.subscribe([topic], on_assign=self._assign, on_revoke=self._release)
+        except BaseException:
+            self.close()
+            raise
+
+    def _assign(self, consumer: Any, places: list[TopicPartition]) -> None:
+        if not self._closing:
+            self._partitions.assign(places)
+            (consumer.incremental_assign if self._incremental else consumer.assign)(places)
+            self._joined = True
+
+    def _release(self, consumer: Any, places: list[TopicPartition]) -> None:
+        if not self._closing:
+            self._partitions.release(places)
+
+    @property
+    def finished(self) -> bool:
+        if self._ends is None:
+            return False
+        offsets = {index: held.offset for (_, index), held in self._partitions.each.items()}
+        if any(end and offsets.get(index, -1) < end for index, end in self._ends.items()):
+            return False
+        if self._partitions.unsaved:
+            self.checkpoint()
+        return not self._partitions.unsaved
+
+    def step(self, timeout: float) -> None:
+        try:
+            self._partitions.add(self._consumer.consume(_BATCH, timeout), self._topic)
+        except KafkaException as error:
+            raise InputError(f"Kafka refuses to go on: {self._cluster.words(error)}") from None
+
+    def checkpoint(self) -> None:
+        partitions, changed = self._partitions, self._partitions.unsaved
+        try:
+            partitions.checkpoint()
+            self._problem = None
+        except UnreachableError as error:
+            if self._problem is None:
+                partitions.warnings.append(f"{error} Waiting.")
+            self._problem = str(error)
+        partitions.refresh()
+        owned = [key for key, held in partitions.each.items() if held.owned and held.saved >= 0]
+        if changed and owned and self._problem is None:
+            # Nothing is read from these offsets again: they are for tools that watch lag.
+            offsets = [TopicPartition(*key, partitions.each[key].saved) for key in owned]
+            with suppress(KafkaException):
+                self._consumer.commit(offsets=offsets, asynchronous=True)
+
+    def snapshot(self, live: bool) -> Snapshot:
+        partitions = self._partitions
+        owned = {key: held for key, held in sorted(partitions.each.items()) if held.owned}
+        caught_up = self._joined and all(held.at_end for held in owned.values())
+        whole: Ledger = partitions.merged()
+        if live and (caught_up or self._problem):
+            whole.advance()
+        shares = []
+        for key, held in owned.items():
+            own: Ledger = copy.copy(held.counts)
+            own.advance_with(whole)
+            shares.append(Share(*key, own, partitions.lag(key), held.gaps))
+        lags = [share.lag for share in shares if share.lag is not None]
+        return Snapshot(
+            whole,
+            shares,
+            lag=sum(lags) if self._joined and len(lags) == len(shares) else None,
+            gaps=partitions.gaps,
+            caught_up=(caught_up or (not live and self.finished)) and self._problem is None,
+            saved_at=partitions.saved_at,
+            problem=self._problem,
+        )
+
+    def skips(self) -> list[Skips]:
+        return [held.counts.skips for held in self._partitions.each.values()]
+
+    def warnings(self) -> list[str]:
+        said, self._partitions.warnings = self._partitions.warnings, []
+        if complaint := self._counter.reader.complaint:
+            self._counter.reader.complaint = ""
+            said.append(complaint)
+        return said
+
+    def close(self) -> None:
+        """Leaves the group. What was not checkpointed before this will be read again."""
+        self._closing = True
+        with suppress(KafkaException):
+            self._consumer.close()
