@@ -22,6 +22,7 @@ from streamtally.sources.records import Records
 
 # Each thread holds a block and its columns, so this also bounds memory.
 _MAX_THREADS = 4
+_STRAY_AFTER = 20
 _CODED = pa.dictionary(pa.int32(), pa.binary())
 
 
@@ -31,7 +32,7 @@ def read(
     """The batches of a delimited text, of which the first piece holds the header."""
     head = next(pieces)
     layout = header.find(head, fields, name)
-    parser = _Parser(layout, name, fields, constants)
+    parser = Parser(layout, name, fields, constants)
     pieces = chain([head[layout.size :]], pieces)
     blocks = chain.from_iterable(map(parser.parts, text.blocks(pieces, name, parser.cut)))
 
@@ -51,7 +52,7 @@ def read(
             yield pending.popleft().result()
 
 
-class _Parser:
+class Parser:
     """Turns a block of whole records into a batch."""
 
     def __init__(
@@ -88,14 +89,27 @@ class _Parser:
         # Moving the spaces inside the quotes keeps every position as it is.
         return self._records.cut(self._padding.sub(lambda m: m[1] + m[0][len(m[1]) :][::-1], data))
 
+    def cut_past_stray_quote(self, data: bytes) -> int:
+        """Like `cut`, but gives up on an open quote once many good rows have followed it."""
+        end = self.cut(data)
+        while (after := data.find(b"\n", end) + 1) and data.count(b"\n", after) >= _STRAY_AFTER:
+            following = b"".join(self.parts(data[after : text.after_last_line(data)]))
+            if len(self._records.sift(following).lines) < _STRAY_AFTER:
+                break
+            end = after + self.cut(data[after:])
+        return end
+
     def parts(self, block: bytes) -> Iterator[bytes]:
         """The block ready for `parse`. One that grew while a quote was open is divided again."""
         if self._layout.padded:
             block = self._padding.sub(rb'\1"', block)
         return self._records.parts(block, text.BLOCK_BYTES)
 
-    def parse(self, data: bytes, line: int, lines: int) -> Batch:
-        """The batch of a block that has `lines` line ends and starts on line `line`."""
+    def parse(self, data: bytes, line: int, lines: int, before: bytes = b"") -> Batch:
+        """The batch of a block that has `lines` line ends and starts on line `line`.
+
+        The labels in `before`, an earlier block, help to tell whether the last row is cut off.
+        """
         unfinished = bool(data) and not data.endswith(b"\n")
         if unfinished:
             data, lines = data + b"\n", lines + 1
@@ -111,7 +125,7 @@ class _Parser:
                     reason = "cut_off" if unfinished and line + offset == last else "malformed_row"
                     self._skip(skipped, reason, line + offset, bad)
         ignore = self._not_rows(data, raw, rows, line)
-        if unfinished and len(rows) and rows[-1] == last and self._ends_mid_label(raw):
+        if unfinished and len(rows) and rows[-1] == last and self._ends_mid_label(raw, before):
             ignore = np.zeros(len(rows), np.bool_) if ignore is None else ignore
             if not ignore[-1]:
                 self._skip(skipped, "cut_off", last, data[data.rfind(b"\n", 0, -1) + 1 :])
@@ -185,7 +199,7 @@ class _Parser:
             )
         return names == self._names
 
-    def _ends_mid_label(self, raw: dict[str, pa.Array]) -> bool:
+    def _ends_mid_label(self, raw: dict[str, pa.Array], before: bytes) -> bool:
         """Whether the last row ends in a new text label that is the start of a known one."""
         column = self._layout.names[-1]
         if column not in self._labels:
@@ -194,9 +208,9 @@ class _Parser:
         stub = values.label(last.values[last.codes[-1]])
         if not isinstance(stub, str) or np.count_nonzero(last.codes == last.codes[-1]) > 1:
             return False
-        known = [
-            values.spell(v) for name in self._labels for v in arrays.distinct(raw[name]).values
-        ]
+        earlier = self._columns(self._records.sift(before).good)
+        columns = [block[name] for block in (raw, earlier) for name in self._labels]
+        known = [values.spell(v) for c in columns if len(c) for v in arrays.distinct(c).values]
         return known.count(stub) == 1 and any(v != stub and v.startswith(stub) for v in known)
 
 

@@ -49,16 +49,14 @@ def read(
     """
     with nullcontext(source) if isinstance(source, Source) else Source(source) as opened:
         for batch in _batches(opened, fields, progress or (lambda done, total: None)):
-            for reason in _FATAL:
-                if reason in batch.skipped.examples:
-                    raise InputError(str(batch.skipped.examples[reason]))
+            refuse_ambiguous(batch)
             yield batch
         if progress and opened.size is not None:
             progress(opened.size, opened.size)
 
 
 def _batches(source: Source, fields: Fields, progress: Progress) -> Iterator[Batch]:
-    constants = _partition(source.path)
+    constants = folder_columns(source.path)
     if source.is_workbook:
         from streamtally.sources import excel
 
@@ -67,10 +65,8 @@ def _batches(source: Source, fields: Fields, progress: Progress) -> Iterator[Bat
             yield batch
         return
     head = source.peek(32)
-    for magic, problem in _OTHER_FORMATS.items():
-        if head.startswith(magic):
-            raise InputError(f"{source.name} {problem}")
-    if head.startswith(b"PAR1") and head[4:5] < b" ":
+    refuse_other_formats(head, source.name)
+    if is_parquet(head):
         from streamtally.sources import parquet
 
         def share(done: float) -> None:
@@ -90,12 +86,32 @@ def _batches(source: Source, fields: Fields, progress: Progress) -> Iterator[Bat
         if len(head) > MAX_RECORD_BYTES:
             raise InputError(f"{source.name} starts with {len(head):,} blank bytes. Remove them.")
         return
-    if sum(byte < 9 or 13 < byte < 26 for byte in head[:1024]) > max(2, len(head[:1024]) // 32):
-        raise InputError(f"{source.name} is not text, or any format that is read. {_SAVE_AS}")
-    if (remark := _REMARKS.match(head)) and jsonfiles.layout(head[remark.end() :]) in _NESTED:
-        raise InputError(f"{source.name} has a comment or code fence before its JSON. Remove it.")
+    refuse_odd_text(head, source.name)
     reader = jsonfiles.read if jsonfiles.layout(head) else delimited.read
     yield from reader(chain([head], pieces), source.name, fields, constants)
+
+
+def is_parquet(head: bytes) -> bool:
+    return head.startswith(b"PAR1") and head[4:5] < b" "
+
+
+def refuse_other_formats(head: bytes, name: str) -> None:
+    for magic, problem in _OTHER_FORMATS.items():
+        if head.startswith(magic):
+            raise InputError(f"{name} {problem}")
+
+
+def refuse_odd_text(head: bytes, name: str) -> None:
+    if sum(byte < 9 or 13 < byte < 26 for byte in head[:1024]) > max(2, len(head[:1024]) // 32):
+        raise InputError(f"{name} is not text, or any format that is read. {_SAVE_AS}")
+    if (remark := _REMARKS.match(head)) and jsonfiles.layout(head[remark.end() :]) in _NESTED:
+        raise InputError(f"{name} has a comment or code fence before its JSON. Remove it.")
+
+
+def refuse_ambiguous(batch: Batch) -> None:
+    for reason in _FATAL:
+        if reason in batch.skipped.examples:
+            raise InputError(str(batch.skipped.examples[reason]))
 
 
 def _first_lines(pieces: Iterator[bytes]) -> bytes:
@@ -110,7 +126,7 @@ def _first_lines(pieces: Iterator[bytes]) -> bytes:
     return head
 
 
-def _partition(path: str | None) -> dict[str, str]:
+def folder_columns(path: str | None) -> dict[str, str]:
     """The columns that Spark and Hive keep in folder names, such as year=2026."""
     folders = os.path.dirname(path or "").split(os.sep)
     pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])

@@ -48,20 +48,20 @@ def read(
     if kind == "lines":
         for block in text.blocks(pieces, name):
             if decoder.columns is None:
-                _settle(decoder, block.rstrip().split(b"\n"), name)
+                settle(decoder, block.rstrip().split(b"\n"), name)
             batch, lines = decoder.decode_lines(block, position, f"{name}, line")
             position += lines
             yield batch
         return
     for records, unfinished in _values(pieces, name, kind == "array"):
         if decoder.columns is None:
-            _settle(decoder, records, name)
+            settle(decoder, records, name)
         rows = range(position, position + len(records))
         yield decoder.decode(records, rows, f"{name}, record", unfinished=unfinished)
         position += len(records)
 
 
-def _settle(decoder: JsonDecoder, records: list[bytes], name: str) -> None:
+def settle(decoder: JsonDecoder, records: list[bytes], name: str) -> None:
     first = next(filter(None, map(parse, records)), None)
     if first is None:
         raise InputError(
@@ -84,21 +84,25 @@ def _values(pieces: Iterable[bytes], name: str, array: bool) -> Iterator[_Part]:
     depth = 0
     for piece in pieces:
         data = rest + piece
-        records, end, depth = _split(data, depth, array, name)
+        records, end, depth = split(data, depth, array, name)
         rest = data[end:]
         if len(rest) > MAX_RECORD_BYTES:
             raise text.too_long(name)
         if records:
             yield records, False
     if array and depth:
-        raise InputError(
-            f"{name} is cut off or damaged: its JSON array is never closed. Copy or write it again."
-        )
+        raise never_closed(name)
     if rest.strip():
         yield [rest], True
 
 
-def _split(data: bytes, depth: int, array: bool, name: str) -> tuple[list[bytes], int, int]:
+def never_closed(name: str) -> InputError:
+    return InputError(
+        f"{name} is cut off or damaged: its JSON array is never closed. Copy or write it again."
+    )
+
+
+def split(data: bytes, depth: int, array: bool, name: str) -> tuple[list[bytes], int, int]:
     """The whole records of `data`, where they end, and the depth of brackets there."""
     # Escapes are blanked first, so that every quote left opens or closes a string.
     bare = data.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in data else data

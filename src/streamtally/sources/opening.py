@@ -15,6 +15,13 @@ from streamtally._errors import InputError, show
 
 TALLY_MAGIC = b"\x89TALLY\r\n"
 _MAX_LAYERS = 3
+_PACKINGS = {
+    b"\x1f\x8b": "gzip",
+    b"\xfd7zXZ\0": "xz",
+    b"PK\x03\x04": "zip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\x04\x22\x4d\x18": "lz4",
+}
 # By name, since their modules are loaded only for the files that need them.
 _DAMAGE = ("LZMAError", "ArrowInvalid", "BadZipFile")
 
@@ -79,28 +86,29 @@ class Source:
 
     def _unpack(self, head: bytes) -> Any:
         stream: Any = self._stream
-        if head.startswith(b"\x1f\x8b"):
+        packing = packing_of(head)
+        if packing == "gzip":
             import gzip
 
             self._packing = "gzip"
             return gzip.GzipFile(fileobj=stream, mode="rb")
-        if head.startswith(b"BZh") and head[4:] in (b"1AY&SY", b"\x17rE8P\x90"):
+        if packing == "bzip2":
             import bz2
 
             self._packing = "bzip2"
             return bz2.BZ2File(stream)
-        if head.startswith(b"\xfd7zXZ\0"):
+        if packing == "xz":
             import lzma
 
             self._packing = "xz"
             return lzma.LZMAFile(stream)
-        if head.startswith(b"PK\x03\x04"):
+        if packing == "zip":
             return self._unzip()
-        if codec := {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}.get(head[:4]):
+        if packing:
             import pyarrow as pa
 
-            self._packing = codec
-            return pa.CompressedInputStream(pa.PythonFile(stream, mode="r"), codec)
+            self._packing = packing
+            return pa.CompressedInputStream(pa.PythonFile(stream, mode="r"), packing)
         return None
 
     def _unzip(self) -> IO[bytes] | None:
@@ -198,6 +206,13 @@ class Source:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def packing_of(head: bytes) -> str | None:
+    """The compression of the bytes that start so, if they have one."""
+    if head.startswith(b"BZh") and head[4:10] in (b"1AY&SY", b"\x17rE8P\x90"):
+        return "bzip2"
+    return next((name for magic, name in _PACKINGS.items() if head.startswith(magic)), None)
 
 
 def printable(path: str) -> str:

@@ -19,7 +19,7 @@ def chunks(source: Source) -> Iterator[bytes]:
 
     UTF-16 and UTF-32 become UTF-8. Other bytes pass as they are, to be decoded value by value.
     """
-    encoding = _wide_encoding(source.peek(256))
+    encoding = wide_encoding(source.peek(256))
     decoder = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
     held = b""
     first = True
@@ -32,14 +32,14 @@ def chunks(source: Source) -> Iterator[bytes]:
         if b"\r" in data:
             if data.endswith(b"\r"):  # Its LF may be in the next piece.
                 data, held = data[:-1], b"\r"
-            data = _without_lone_returns(data)
+            data = without_lone_returns(data)
         if data:
             yield data
     if held:
         yield b"\n"
 
 
-def _wide_encoding(head: bytes) -> str | None:
+def wide_encoding(head: bytes) -> str | None:
     for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
         if head.startswith("\ufeff".encode(encoding)):
             return encoding
@@ -49,7 +49,7 @@ def _wide_encoding(head: bytes) -> str | None:
     return None
 
 
-def _without_lone_returns(data: bytes) -> bytes:
+def without_lone_returns(data: bytes) -> bytes:
     array = np.frombuffer(data, np.uint8)
     lone = array == ord("\r")
     lone[:-1] &= array[1:] != ord("\n")
