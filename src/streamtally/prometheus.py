@@ -1,0 +1,103 @@
+"""Exports any tally through prometheus_client. docs/prometheus.md lists the metrics."""
+
+from __future__ import annotations
+
+import copy
+import math
+import numbers
+import re
+from collections.abc import Callable, Mapping
+
+from prometheus_client import registry
+from prometheus_client.metrics_core import Metric
+
+from streamtally._errors import InputError, show
+from streamtally.tallies import Grouped, Scores, Tally
+from streamtally.views import exposition, series
+from streamtally.windows.base import whole_number
+
+__all__ = ["Collector"]
+
+_NAME = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*")
+
+
+class Collector(registry.Collector):
+    """Reads a tally at each scrape, as one consistent state, and never changes it or its clock.
+
+    `tally` may be a function that returns one. Names start with `prefix`, every series carries
+    `labels`, and there are at most `max_series`. `Scores` are cut at `threshold` for their counts
+    and rates: by default at 0.5 for probabilities, and not at all for real scores.
+
+    >>> from prometheus_client import CollectorRegistry
+    >>> from streamtally import Confusion
+    >>> cm, mine = Confusion(), CollectorRegistry()
+    >>> mine.register(Collector(cm, labels={"model": "v3"}))
+    >>> cm.update_many([1, 1, 0], [1, 0, 0])
+    >>> mine.get_sample_value("streamtally_recall", {"model": "v3", "average": "binary"})
+    0.5
+    """
+
+    def __init__(
+        self,
+        tally: Tally | Callable[[], Tally],
+        *,
+        prefix: str = "streamtally",
+        labels: Mapping[str, object] | None = None,
+        max_series: int = series.MAX_SERIES,
+        threshold: float | None = None,
+    ) -> None:
+        if isinstance(tally, type) or not (isinstance(tally, Tally) or callable(tally)):
+            raise _not_a_tally(tally)
+        _check_name(prefix, "The prefix")
+        for name in labels or {}:
+            _check_name(name, "The label name")
+            if name in series.OWN_LABELS:
+                raise InputError(f"The label name {show(name)} is reserved. Choose another.")
+        if threshold is not None and (
+            not isinstance(threshold, numbers.Real) or math.isnan(threshold)
+        ):
+            raise InputError(f"threshold={show(threshold)} is not a number. Give one, or None.")
+        self._tally, self._prefix, self._threshold = tally, prefix, threshold
+        self._labels = {name: series.label_value(value) for name, value in (labels or {}).items()}
+        self._max_series = whole_number(max_series, "max_series", 10**9)
+
+    def describe(self) -> list[Metric]:
+        """Every name that may be used, so that a registry can refuse a prefix that it has."""
+        return series.every_family(self._prefix)
+
+    def collect(self) -> list[Metric]:
+        """The metrics as they are now."""
+        live = self._tally if isinstance(self._tally, Tally) else self._tally()
+        if not isinstance(live, Tally):
+            raise _not_a_tally(live)
+        tally = copy.copy(live)
+        pattern = tally._pattern if isinstance(tally, Grouped) else tally
+        threshold = self._threshold
+        if threshold is None and isinstance(pattern, Scores) and pattern.scale == "probability":
+            threshold = 0.5
+        if isinstance(tally, Grouped):
+            groups = {key: series.view_of(group, threshold) for key, group in tally.items()}
+            whole = series.view_of(tally.overall(), threshold)
+            counted = exposition.Counted(whole, groups, tally.overflow.total)
+            names = series.group_label_names(tally.by, self._labels)
+        else:
+            counted, names = exposition.Counted(series.view_of(tally, threshold)), []
+        out = series.Series(self._prefix, self._labels, self._max_series)
+        out.add([("too_old_events", {}, tally.too_old)])
+        exposition.lay_out(out, counted, [counted], names)
+        return out.families()
+
+
+def _check_name(name: object, role: str) -> None:
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise InputError(
+            f"{role} {show(name)} is not one that Prometheus takes. Start with a letter, and "
+            "use only ASCII letters, digits and underscores."
+        )
+
+
+def _not_a_tally(value: object) -> InputError:
+    return InputError(
+        f"Collector takes a tally such as Confusion(), or a function that returns one, "
+        f"not {show(value)}."
+    )

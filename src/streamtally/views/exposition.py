@@ -1,0 +1,157 @@
+"""Lays out a tally, or a monitor's snapshot, as Prometheus metrics."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from prometheus_client import generate_latest
+from prometheus_client.metrics_core import Metric
+
+from streamtally._core import Label
+from streamtally.monitor.labels import implies_one
+from streamtally.monitor.ledger import Ledger
+from streamtally.monitor.snapshot import Snapshot
+from streamtally.sources.batch import REASONS
+from streamtally.tallies import Confusion, Grouped
+from streamtally.views import series
+from streamtally.views.series import Labels, Sample, Series, View, within
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+@dataclass(frozen=True)
+class Counted:
+    """A set of events as a whole and by group. `labels` tell it from other such sets."""
+
+    whole: View
+    groups: dict[tuple[Any, ...], View] = field(default_factory=dict)
+    ungrouped: float | None = None
+    labels: Labels = field(default_factory=dict)
+
+
+def lay_out(
+    out: Series, everything: Counted, shares: Sequence[Counted], group_names: Sequence[str]
+) -> None:
+    """Adds the rates of `everything`, and all that can be summed of each of `shares`.
+
+    The most important comes first, so the cap drops light groups, and then late classes.
+    """
+    positive = _positive(everything)
+    out.add(everything.whole.figures(positive))
+    for share in shares:
+        totals: list[Sample] = [("weight", {}, share.whole.weight())]
+        if share.ungrouped is not None:
+            totals.append(("ungrouped_weight", {}, share.ungrouped))
+        out.add(within(totals, share.labels))
+    whole = everything.whole
+    for counts in _counts(whole, [(s.whole, s.labels) for s in shares], positive):
+        out.add(counts)
+    for figures in whole.class_figures():
+        out.add(figures)
+
+    keys = sorted(everything.groups, key=lambda key: -everything.groups[key].weight())
+    for key, labels in zip(keys, series.group_labels(group_names, keys), strict=True):
+        group = everything.groups[key]
+        parts = [(s.groups[key], s.labels) for s in shares if key in s.groups]
+        samples = list(group.figures(positive))
+        samples += [("weight", own, view.weight()) for view, own in parts]
+        for block in (*_counts(group, parts, positive), *group.class_figures()):
+            samples += block
+        out.add(within(samples, labels, "group_"))
+
+
+def _counts(
+    whole: View, parts: Sequence[tuple[View, Labels]], positive: Label | None
+) -> Iterable[list[Sample]]:
+    """For each class of the whole, its counts in every part."""
+    classes = whole.classes(positive)
+    tables = [(view.counts(classes), labels) for view, labels in parts]
+    for label in classes:
+        yield [sample for table, labels in tables for sample in within(table[label], labels)]
+
+
+def _positive(counted: Counted) -> Label | None:
+    """One choice for all groups, as in the report. While no label rules it out, it is 1."""
+    whole = counted.whole.counted
+    if not isinstance(whole, Confusion):
+        return None
+    if whole.pos_label is not None:
+        return whole.pos_label
+    views = (counted.whole, *counted.groups.values())
+    return 1 if implies_one(label for view in views for label in view.classes(None)) else None
+
+
+def render(snapshot: Snapshot) -> bytes:
+    """The text format of all that is fixed once the snapshot is taken."""
+    out, ledger = Series(), snapshot.ledger
+    out.add([("caught_up", {}, snapshot.caught_up), ("source_up", {}, snapshot.problem is None)])
+    everything = _counted(ledger, {})
+    if snapshot.shares is None:
+        shares = [everything]
+        out.add(_accounts(ledger, REASONS))
+        if snapshot.lag is not None:
+            out.add([("lag_bytes", {}, snapshot.lag)])
+    else:
+        shares = []
+        for share in snapshot.shares:
+            labels = {"topic": series.label_value(share.topic), "partition": str(share.partition)}
+            shares.append(_counted(share.ledger, labels))
+            # Every reason for every partition would use up much of the cap on zeros.
+            samples = _accounts(share.ledger, ledger.skips.counts)
+            samples.append(("gap_offsets", {}, share.gaps))
+            if share.lag is not None:
+                samples.append(("lag_offsets", {}, share.lag))
+            out.add(within(samples, labels))
+    lay_out(out, everything, shares, series.group_label_names(ledger.counting.by))
+    return _text(out.families())
+
+
+def render_ages(snapshot: Snapshot) -> bytes:
+    """The text format of what changes between snapshots."""
+    since = {"checkpoint_age_seconds": snapshot.saved_at, "snapshot_age_seconds": snapshot.taken_at}
+    families = []
+    for name, moment in since.items():
+        if moment is not None:
+            families.append(metric := series.family("streamtally", name))
+            metric.add_sample(metric.name, {}, max(time.time() - moment, 0.0))
+    return _text(families)
+
+
+def _accounts(ledger: Ledger, reasons: Iterable[str]) -> list[Sample]:
+    skipped = dict.fromkeys(reasons, 0) | ledger.skips.counts
+    return [
+        ("events", {}, ledger.events),
+        ("too_old_events", {}, ledger.too_old),
+        *(("skipped_rows", {"reason": reason}, rows) for reason, rows in skipped.items()),
+    ]
+
+
+def _counted(ledger: Ledger, labels: Labels) -> Counted:
+    tallies: dict[str, Any] = dict(ledger.tallies)
+    if not ledger.has_scores:
+        tallies.update(scores=None, group_scores=None)
+    whole = View(tallies["confusion"], tallies.get("scores"))
+    groups: Grouped[Confusion] | None = tallies.get("groups")
+    if groups is None:
+        return Counted(whole, labels=labels)
+    # A share's scores are never exported, and copying them group by group is costly.
+    scored = None if labels else tallies.get("group_scores")
+    scores = {} if scored is None else dict(scored.items())
+    views = {key: View(tally, scores.get(key)) for key, tally in groups.items()}
+    return Counted(whole, views, groups.overflow.total, labels)
+
+
+@dataclass(frozen=True)
+class _Families:
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics
+
+
+def _text(families: list[Metric]) -> bytes:
+    registry: Any = _Families(families)
+    return generate_latest(registry)

@@ -1,0 +1,76 @@
+import json
+import time
+from http.client import HTTPConnection
+from unittest import mock
+from urllib.parse import urlsplit
+
+import pytest
+
+from streamtally import InputError
+from streamtally.monitor.counting import Counting
+from streamtally.monitor.ledger import Ledger
+from streamtally.monitor.snapshot import Snapshot
+from streamtally.views import exposition
+from streamtally.views.server import serve
+
+
+def fetch(url, path, method="GET"):
+    connection = HTTPConnection(urlsplit(url).netloc, timeout=60)
+    try:
+        connection.request(method, path)
+        reply = connection.getresponse()
+        return reply.status, reply.read().decode()
+    finally:
+        connection.close()
+
+
+def empty(**fields):
+    return Snapshot(Ledger(Counting()), **fields)
+
+
+def test_health_holds_through_an_outage_and_fails_when_the_loop_is_dead():
+    alive = [True]
+    with serve("0", lambda: empty(problem="The broker is down."), lambda: alive[0]) as url:
+        assert url.startswith("http://127.0.0.1:")
+        status, body = fetch(url, "/health")
+        assert (status, json.loads(body)["problem"]) == (200, "The broker is down.")
+        assert "streamtally_source_up 0.0" in fetch(url, "/metrics")[1]
+        alive[0] = False
+        assert fetch(url, "/health")[0] == 503
+
+
+def test_routes_are_read_only():
+    with serve("127.0.0.1:0", empty, lambda: True) as url:
+        assert fetch(url, "/metrics", "POST")[0] == 405
+        assert fetch(url, "/metrics", "HEAD") == (200, "")
+        assert fetch(url, "/other")[0] == 404
+
+
+def test_a_snapshot_is_rendered_once_and_its_ages_go_on():
+    snapshots = [empty(saved_at=time.time() - 100)]
+    spy = mock.patch.object(exposition, "render", wraps=exposition.render)
+    with spy as render, serve("0", lambda: snapshots[-1], lambda: True) as url:
+        pages = [fetch(url, "/metrics")[1] for _ in range(2)]
+        ages = [
+            float(p.split("\nstreamtally_checkpoint_age_seconds ")[1].split()[0]) for p in pages
+        ]
+        assert 100 <= ages[0] < ages[1]
+        assert render.call_count == 1
+        snapshots.append(empty(lag=7))
+        assert "streamtally_lag_bytes 7.0" in fetch(url, "/metrics")[1]
+
+
+def test_a_busy_port_is_refused_and_comes_free_again():
+    with serve("0", empty, lambda: True) as url:
+        port = str(urlsplit(url).port)
+        fetch(url, "/health")
+        with pytest.raises(InputError, match="in use"), serve(port, empty, lambda: True):
+            pass
+    with serve(port, empty, lambda: True) as again:
+        assert fetch(again, "/health")[0] == 200
+
+
+@pytest.mark.parametrize("address", ["", "http", "70000", "-1", "127.0.0.1", "127.0.0.1:x"])
+def test_a_bad_address_is_refused(address):
+    with pytest.raises(InputError, match="not an address"), serve(address, empty, lambda: True):
+        pass
