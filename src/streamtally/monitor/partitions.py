@@ -14,6 +14,8 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import repeat
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -127,7 +129,7 @@ class Partitions:
         self._astray = True
         errors = column(messages, "error")
         events = []
-        if errors.count(None) < len(errors):
+        if any(map(is_not, errors, repeat(None))):  # A KafkaError cannot be compared with None.
             events = [m for m, error in zip(messages, errors, strict=True) if error is not None]
             messages = [m for m, error in zip(messages, errors, strict=True) if error is None]
         for event in events:
