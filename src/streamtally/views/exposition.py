@@ -74,14 +74,15 @@ def _counts(
 
 
 def _positive(counted: Counted) -> Label | None:
-    """One choice for all groups, as in the report. While no label rules it out, it is 1."""
+    """One choice for all groups, as in the report."""
     whole = counted.whole.counted
     if not isinstance(whole, Confusion):
         return None
     if whole.pos_label is not None:
         return whole.pos_label
     views = (counted.whole, *counted.groups.values())
-    return 1 if implies_one(label for view in views for label in view.classes(None)) else None
+    labels = {label for view in views for label in view.classes(None)}
+    return 1 if labels and implies_one(labels) else None
 
 
 def render(snapshot: Snapshot) -> bytes:

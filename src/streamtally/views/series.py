@@ -128,7 +128,7 @@ class View:
         """The figures of all classes together. None of them can be summed."""
         counted, scored = self.counted, self.scored
         if counted is not None:
-            averages = ["macro", "weighted"] if positive is None else ["binary"]
+            averages = ["macro", "weighted", *([] if positive is None else ["binary"])]
             if isinstance(counted, MultiLabel):
                 averages += ["micro", "samples"]
                 yield "hamming_loss", {}, counted.hamming_loss()
