@@ -23,6 +23,7 @@ from streamtally._errors import InputError, MergeError, show
 from streamtally.metrics import agreement, rates
 from streamtally.tallies import Confusion, Scores, Tally
 from streamtally.tallies.labels import LOWEST
+from streamtally.tallies.tables import column_names
 from streamtally.windows import Window
 from streamtally.windows.times import Time
 
@@ -252,9 +253,17 @@ class ROCAUC(_Counted, _metrics.BinaryMetric):
 
     def update_many(self, y_true: Any, y_pred: Any, w: Any = None, t: Any = None) -> None:
         """Count a batch. `y_pred` may be the dataframe that `predict_proba_many` gives."""
-        if hasattr(y_pred, "columns"):
-            names = [name for name in y_pred.columns if name in (self.pos_val, str(self.pos_val))]
-            y_pred = y_pred[names[0]] if names else y_pred
+        if (columns := column_names(y_pred)) is not None:
+            names = [name for name in columns if name in (self.pos_val, str(self.pos_val))]
+            if names:
+                y_pred = y_pred[names[0]]
+            elif all(isinstance(name, bool) for name in columns):
+                y_pred = np.zeros(len(y_pred))  # the model has not met the positive class yet
+            else:
+                raise InputError(
+                    f"y_pred has the columns {show(columns)}, and none for pos_val="
+                    f"{show(self.pos_val)}. Pass the column that holds its scores."
+                )
         super().update_many(y_true, y_pred, w, t)
 
     def get(self) -> float:

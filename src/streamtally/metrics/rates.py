@@ -42,7 +42,7 @@ def fbeta(beta: Any) -> Rate:
         raise InputError(
             f"beta={show(beta)} is out of range. Give 0 or more: 2 favours recall, 0.5 precision."
         )
-    square = float(beta) ** 2 if beta < 1e150 else math.inf
+    square = float(beta) ** 2 if beta < math.inf and int(beta) < 10**150 else math.inf
     return RECALL if square == math.inf else Rate(square / (1 + square), 1 / (1 + square))
 
 

@@ -46,10 +46,13 @@ def place(
 ) -> tuple[Ints, Floats]:
     """The key and the extra sums of each score. `high` is the upper half of each key."""
     values = to_floats(scores)
-    keys, extras, refused = finder(scale, min(values.itemsize, 8)).place_all(
-        packed(values, np.float64), high, positive.view(np.uint8)
-    )
+    arguments = packed(values, np.float64), high, positive.view(np.uint8)
+    keys, extras, refused = finder(scale, min(values.itemsize, 8)).place_all(*arguments)
     if refused < 0:
+        if scores.dtype == object:
+            sizes = np.fromiter(map(_float_size, scores), np.int64, len(scores))
+            for size in {2, 4}.intersection(sizes.tolist()):
+                keys = np.where(sizes == size, finder(scale, size).place_all(*arguments)[0], keys)
         return keys, extras
     found = f"y_score is {show(plain_scalar(scores[refused : refused + 1][0]))}{where(refused)}"
     if np.isfinite(values[refused]):
@@ -57,6 +60,12 @@ def place(
             f"{found}, which is not a probability. For logits or margins, use scale='real'."
         )
     raise InputError(f"{found}, which is not a finite number. Leave out events with no score.")
+
+
+def _float_size(score: Any) -> int:
+    """The bytes of a NumPy, Arrow or tensor scalar's float type; 8 for any other number."""
+    name = str(getattr(score, "dtype", getattr(score, "type", ""))).removeprefix("torch.")
+    return {"float32": 4, "float": 4, "bfloat16": 4, "float16": 2, "halffloat": 2}.get(name, 8)
 
 
 def histogram(scale: str, records: Records, positive: NDArray[np.bool_]) -> Histogram:

@@ -14,13 +14,13 @@ from streamtally._errors import InputError, show
 from streamtally.metrics import curves, rates
 from streamtally.tallies import bins
 from streamtally.tallies import state as states
-from streamtally.tallies.columns import as_column, factorize, is_column, to_numpy
+from streamtally.tallies.columns import as_column, factorize, is_column, is_from, to_scores
 from streamtally.tallies.counting import MOST_CLASSES
 from streamtally.tallies.labels import as_label, as_labels
 from streamtally.tallies.rows import Batch, Rows
 from streamtally.tallies.scores import Scores, middle
 from streamtally.tallies.state import HIGH, LOW, half
-from streamtally.tallies.tables import as_table, column_names, dense
+from streamtally.tallies.tables import as_table, column_names, dense, unwrapped
 from streamtally.tallies.tally import Tally
 from streamtally.windows import Window
 from streamtally.windows.times import Time
@@ -30,7 +30,7 @@ class ClassScores(Tally):
     """A `Scores` for each of `labels`, counted together.
 
     `y_score` has a column for each label, in the order given. A `{label: score}` dict, or a
-    dataframe whose columns are the labels, goes by name.
+    dataframe (or a row of one) whose columns are the labels, goes by name.
 
     >>> cs = ClassScores(["cat", "dog"])
     >>> cs.update_many(["cat", "dog"], [[0.8, 0.2], [0.4, 0.6]])
@@ -91,16 +91,30 @@ class ClassScores(Tally):
         self._count(Batch(self._window, self._columns(y_true, y_score), w, t))
 
     def _columns(self, y_true: Any, other: Any) -> dict[str, Any]:
-        names, table, labels = column_names(other), as_table(other, "y_score"), self.labels
-        for spelling in (labels, [str(label) for label in labels]):
-            if (
-                names
-                and names != spelling
-                and sorted(map(repr, names)) == sorted(map(repr, spelling))
-            ):
-                table = table[:, [names.index(label) for label in spelling]]
-                break
+        other = unwrapped(other)
+        table, order = as_table(other, "y_score"), self._order(column_names(other))
+        if order is not None:
+            table = table[:, order]
         return {"y_true": as_column(y_true, "y_true"), "y_score": table}
+
+    def _order(self, names: list[Any] | None) -> list[int] | None:
+        """Where each label's score is among columns of these names; None to go by position."""
+        labels = self.labels
+        if names is None or len(names) != len(labels):
+            return None
+        for spelling in (labels, [str(label) for label in labels]):
+            place = {name: index for index, name in enumerate(names)}  # True and 1.0 find 1
+            order = [place.get(label, -1) for label in spelling]
+            if -1 not in order:
+                return None if order == sorted(order) else order
+        # Numbers may be a dataframe's default names, which say nothing.
+        for name, label in zip(names, spelling, strict=True):
+            if isinstance(name, str) and name != label and name in spelling:
+                raise InputError(
+                    f"y_score has the columns {show(names)}, which only partly match the labels "
+                    f"{show(labels)}. Name each column after its label, or pass an array."
+                )
+        return None
 
     def _encode(self, rows: Rows, columns: list[Any]) -> None:
         truth, admission, classes = factorize(columns[0]), rows.admission, len(self._book)
@@ -132,7 +146,7 @@ class ClassScores(Tally):
         classes = len(self._book)
         if isinstance(table, list):
             lines = [self._line(line, where(row)) for row, line in enumerate(table)]
-            return to_numpy([score for line in lines for score in line])
+            return to_scores([score for line in lines for score in line])
         if table.shape[1] != classes:
             raise InputError(
                 f"y_score has {table.shape[1]} columns for {classes} labels. Give one for each."
@@ -146,8 +160,9 @@ class ClassScores(Tally):
             for label, score in line.items():
                 scores[self._column_of(label, "A key of y_score", where)] = score
             return scores
+        order = self._order(list(line.index)) if is_from(line, "pandas", "Series") else None
         if is_column(line) and len(line := as_column(line, "y_score")) == classes:
-            return to_numpy(line)
+            return to_scores(line) if order is None else to_scores(line)[order]
         raise InputError(
             f"y_score is {show(line)}{where}, not {classes} scores. Give one for each label."
         )

@@ -46,7 +46,8 @@ def as_column(values: Any, name: str) -> Any:
     ):
         values = _from_pandas(values)
     elif is_from(values, "polars", "Series"):
-        values = values.to_list() if values.dtype.is_object() else values.to_arrow()
+        beyond_arrow = values.dtype.is_object() or str(values.dtype) in ("Int128", "UInt128")
+        values = values.to_list() if beyond_arrow else values.to_arrow()
     if is_from(values, "pyarrow", "Array", "ChunkedArray"):
         return _from_arrow(values)
     if isinstance(values, Coded):
@@ -84,7 +85,8 @@ def _from_pandas(values: Any) -> Any:
         return Coded(array.codes, array.categories.tolist())
     if getattr(array, "tz", None) is not None:
         return np.asarray(array.tz_convert(None))
-    if hasattr(array, "__arrow_array__"):
+    # Arrow would hold a period as its ordinal, which would pass for a label or for seconds.
+    if hasattr(array, "__arrow_array__") and not is_from(array, "pandas.arrays", "PeriodArray"):
         return array.__arrow_array__()
     return np.asarray(array, dtype=object)
 
@@ -99,10 +101,19 @@ def _from_arrow(array: Any) -> Any:
     return array
 
 
-def _whole_arrow(array: Any) -> Any:
+def whole_arrow(array: Any) -> Any:
     if not hasattr(array, "chunks"):
         return array
-    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if array.num_chunks == 1:
+        return array.chunk(0)
+    arrow = sys.modules["pyarrow"]
+    # Arrow cannot join dictionaries that hold a null, and garbles those of half floats.
+    if arrow.types.is_dictionary(array.type) and (
+        arrow.types.is_float16(array.type.value_type)
+        or any(chunk.dictionary.null_count for chunk in array.chunks)
+    ):
+        return arrow.array(array.to_pylist(), array.type.value_type)
+    return array.combine_chunks()
 
 
 def factorize(column: Any) -> Coded:
@@ -112,7 +123,7 @@ def factorize(column: Any) -> Coded:
     if isinstance(column, list):
         return Coded(*native.factorize_objects(column))
     if not isinstance(column, np.ndarray):
-        return _factorize_arrow(_whole_arrow(column))
+        return _factorize_arrow(whole_arrow(column))
     size = column.itemsize
     if column.dtype.kind in "biuf" and size <= 8:
         codes, firsts = native.factorize_bits(packed(column).view(f"u{size}"))
@@ -158,7 +169,10 @@ def to_numpy(column: Any) -> NDArray[Any]:
     if isinstance(column, Coded):
         return to_numpy(np.array([*column.values, None], dtype=object)[column.codes].tolist())
     if not isinstance(column, list):
-        return np.asarray(_whole_arrow(column).to_numpy(zero_copy_only=False))
+        try:
+            return np.asarray(whole_arrow(column).to_numpy(zero_copy_only=False))
+        except (ValueError, NotImplementedError):  # a type that Arrow cannot hand to NumPy
+            return to_numpy(column.to_pylist())
     if column and isinstance(column[0], numbers.Real | np.generic):
         try:
             array = np.asarray(column)
@@ -167,6 +181,15 @@ def to_numpy(column: Any) -> NDArray[Any]:
         except (TypeError, ValueError, OverflowError):
             pass
     return np.fromiter(column, object, len(column))
+
+
+def to_scores(column: Any) -> NDArray[Any]:
+    """As `to_numpy`, but a float32 among other numbers stays one, to meet the edges as such."""
+    if isinstance(column, list):
+        kinds = set(map(type, column))
+        if len(kinds) > 1 and not kinds <= {float, int, np.float64}:
+            return np.fromiter(column, object, len(column))
+    return to_numpy(column)
 
 
 def plain_scalar(value: Any) -> Any:

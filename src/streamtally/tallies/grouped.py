@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence, Set
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -11,8 +11,9 @@ import numpy as np
 from streamtally._core import Dump, Ints, Label, Records, native
 from streamtally._errors import InputError, show
 from streamtally.tallies import state as states
-from streamtally.tallies.counting import Undo
-from streamtally.tallies.group_keys import as_value, distinct_keys, in_order, key_columns
+from streamtally.tallies.columns import is_column
+from streamtally.tallies.group_keys import as_value, in_order, key_columns
+from streamtally.tallies.group_slots import Slotted
 from streamtally.tallies.labels import as_text
 from streamtally.tallies.rows import Batch, Rows
 from streamtally.tallies.state import Key, State
@@ -25,7 +26,11 @@ T = TypeVar("T", bound=Tally)
 _UNSET: Any = object()
 
 
-class Grouped(Tally, Generic[T]):
+def _names(by: Any) -> list[Any]:
+    return list(by) if is_column(by) and not isinstance(by, Set) else [by]
+
+
+class Grouped(Slotted, Generic[T]):
     """A tally like the empty `tally` for each distinct value of the `by` columns.
 
     Past `max_groups`, new keys count in `overflow`, so `overall()` stays exact. Whatever is read
@@ -48,7 +53,7 @@ class Grouped(Tally, Generic[T]):
             )
         if tally._store.size():
             raise InputError("Grouped takes an empty tally, as a pattern. Pass its clone().")
-        names = [by] if isinstance(by, str) or not isinstance(by, Sequence) else list(by)
+        names = _names(by)
         if not names or not all(isinstance(n, str) for n in names) or len(set(names)) < len(names):
             raise InputError(f"by={show(by)} must name one or more different columns.")
         self._by = [as_text(name, "by") for name in names]
@@ -57,7 +62,6 @@ class Grouped(Tally, Generic[T]):
         self._pattern = tally.clone()
         self._setup(tally._window, tally._store.width, tally._max_classes)
         self._book, self._shifts = self._pattern._book, tally._shifts
-        self._swept: int | None = None  # the epoch in which expired groups were last freed
 
     def _settings(self) -> dict[str, Any]:
         return {"tally": self._pattern, "by": self.by, "max_groups": self._max_groups}
@@ -80,10 +84,6 @@ class Grouped(Tally, Generic[T]):
     def _as_text(self) -> None:
         with self._guard:
             self._pattern._as_text()
-
-    def _install(self, state: State) -> Self:
-        self._swept = None
-        return super()._install(state)
 
     @property
     def by(self) -> list[str]:
@@ -156,76 +156,6 @@ class Grouped(Tally, Generic[T]):
     def _encode(self, rows: Rows, columns: list[Any]) -> None:
         self._pattern._encode(rows, columns[:2])
 
-    def _add(self, rows: Rows, columns: list[Any], undo: Undo) -> None:
-        codes, keys = distinct_keys(columns[2:], self._by, rows.admission.where)
-        self._prepare(rows, columns, undo)
-        new = [key for key in keys if key not in self._groups]
-        if len(self._groups) + len(new) <= self._max_groups:
-            self._route(rows, codes, keys)
-            return
-        # Slots come free as the clock moves, so take the rows a period at a time.
-        clocks = np.full(rows.count, rows.now) if rows.t is None else np.maximum.accumulate(rows.t)
-        epochs = np.broadcast_to(self._window._epoch(clocks), rows.count)
-        cuts = [0, *(np.flatnonzero(np.diff(epochs)) + 1).tolist(), rows.count]
-        for start, stop in itertools.pairwise(cuts):
-            if self._window._timed:
-                self._store.advance(int(clocks[start]))
-            self._free_expired()
-            part, firsts = native.factorize_bits(codes[start:stop].view(np.uint32))
-            self._route(rows.between(start, stop), part, [keys[c] for c in codes[start + firsts]])
-
-    def _route(self, rows: Rows, codes: Any, keys: list[Key]) -> None:
-        new = [key for key in keys if key not in self._groups]
-        admitted = list(dict.fromkeys(new))[: self._max_groups - len(self._groups)]
-        for key in admitted:
-            self._groups[key] = self._window._new_store(self._store.width)
-        rows.add_to(self._store, [self._groups.get(key, self._store) for key in keys], codes)
-        for key in admitted:
-            if not self._groups[key].size():  # its rows had no weight, or were too old
-                self._free(key)
-
-    def _free(self, key: Key) -> None:
-        self._store.too_old += self._groups.pop(key).too_old
-
-    def _free_expired(self) -> None:
-        epoch = self._window._epoch(self._store.clock)
-        if epoch != self._swept:
-            self._swept = epoch
-            self._stores()
-            faded = self._faded()
-            for key in [k for k, s in self._groups.items() if k in faded or not s.size()]:
-                self._free(key)
-
-    def _faded(self) -> set[Key]:
-        """Under decay by time, the groups whose share of the total has fallen out of view."""
-        if not (self._window._timed and self._store.floor):
-            return set()
-        stores = self._stores()
-        with np.errstate(divide="ignore"):
-            logs = np.array([np.log2(self._weight(s.cells())) + s.scale for s in stores])
-        least = np.logaddexp2.reduce(logs) + np.log2(self._store.floor)
-        return {key for key, log in zip(self._groups, logs[1:], strict=True) if log < least}
-
-    def _absorb(self, theirs: State) -> None:
-        super()._absorb(theirs)
-        if len(self._groups.keys() | theirs.groups.keys()) > self._max_groups:
-            self._swept = None
-            self._free_expired()
-        for key, dump in theirs.groups.items():
-            self._absorb_group(key, dump)
-
-    def _absorb_group(self, key: Key, dump: Dump) -> None:
-        window = self._window
-        store = self._groups.get(key) or window._new_store(self._store.width)
-        if window._timed:
-            store.advance(self._store.clock)
-        if key not in self._groups and len(self._groups) == self._max_groups:
-            self._store = window._merge(self._store, dump)
-            return
-        self._groups[key] = window._merge(store, dump)
-        if not self._groups[key].size():
-            self._free(key)
-
     # Reading.
 
     def _tally(self, labels: list[Label], dump: Dump, window: Window | None = None) -> T:
@@ -274,12 +204,26 @@ class Grouped(Tally, Generic[T]):
     def overflow(self) -> T:
         """The events of the keys that found no free slot. While it has any, groups are partial."""
         with self._guard:
-            return self._copy_of(self._store)
+            dump = Dump.of(self._store)
+            if len(dump.records) and None in self._faded():
+                dump = dump._replace(records=dump.records[:0])
+            return self._tally(self._book.labels, dump)
+
+    def snapshot(self) -> Self:
+        """An independent Grouped, with no window, of the groups in view now."""
+        with self._guard:
+            view, faded = self._view(), self._faded()
+        main = states.unwindowed(view.main.records[:0]) if None in faded else view.main
+        groups = {key: dump for key, dump in view.groups.items() if key not in faded}
+        state = states.compacted(State(view.labels, main, groups), self._shifts)
+        return self._like(AllTime())._install(state)
 
     def overall(self) -> T:
         """The sum of every group's snapshot and the overflow's: one tally with no window."""
         view = self._view()
         records = np.concatenate([dump.records for dump in view.dumps()])
+        if self._window._timed:  # a class can fade from the whole and live on in a quiet group
+            records = self._unfaded(records)
         return self._tally(view.labels, states.unwindowed(records), AllTime())
 
     def rollup(self, *by: str | Sequence[str]) -> Grouped[T]:
@@ -287,8 +231,8 @@ class Grouped(Tally, Generic[T]):
 
         It keeps the window, but for `Last` and `Decay(events=)`, where it adds snapshots.
         """
-        names = [name for item in by for name in ([item] if isinstance(item, str) else item)]
-        if not names or not set(names) <= set(self._by):
+        names = [name for item in by for name in _names(item)]
+        if not names or any(name not in self._by for name in names):
             raise InputError(f"Cannot roll up by {show(names)}. Choose from {show(self._by)}.")
         places = [self._by.index(name) for name in names]
         window = AllTime() if self._window._ordered else self._window
@@ -297,7 +241,7 @@ class Grouped(Tally, Generic[T]):
         result = Grouped(self._pattern._like(window), names, self._max_groups)
         result._install(state._replace(groups={}))
         for key, dump in state.groups.items():
-            result._absorb_group(tuple(key[place] for place in places), dump)
+            result._absorb_group(tuple(key[place] for place in places), dump, math.inf)
         return result
 
     def __repr__(self) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,11 @@ from streamtally._core import Floats, Ints, Label, Records, native
 from streamtally._errors import InputError, show
 from streamtally.metrics import rates
 from streamtally.tallies.coded import Coded
-from streamtally.tallies.label_sets import Indicators, entries
+from streamtally.tallies.label_sets import Indicators, as_side, entries, refuse_ragged
 from streamtally.tallies.labels import as_label, as_labels
 from streamtally.tallies.rated import Rated
 from streamtally.tallies.rows import Batch, Rows
 from streamtally.tallies.state import HIGH, LOW, half
-from streamtally.tallies.tables import as_table, column_names
 from streamtally.tallies.tally import Tally
 from streamtally.windows import Window
 from streamtally.windows.times import Time
@@ -69,18 +67,19 @@ class MultiLabel(Tally, Rated):
         self._count(Batch(self._window, self._columns(y_true, y_pred), w, t))
 
     def _columns(self, y_true: Any, other: Any) -> dict[str, Any]:
-        truth, guess = _side(y_true, "y_true"), _side(other, "y_pred")
+        truth, guess = as_side(y_true, "y_true"), as_side(other, "y_pred")
         if isinstance(truth, Indicators) and isinstance(guess, Indicators):
             # A table without names takes the other's.
-            if column_names(other) is None and guess.shape[1] == truth.shape[1]:
+            if not guess.named and guess.shape[1] == truth.shape[1]:
                 guess.labels = truth.labels
-            elif column_names(y_true) is None and guess.shape[1] == truth.shape[1]:
+            elif not truth.named and guess.shape[1] == truth.shape[1]:
                 truth.labels = guess.labels
             if set(truth.labels) != set(guess.labels):
                 raise InputError(
                     f"y_true has the columns {show(truth.labels)}, and y_pred has "
                     f"{show(guess.labels)}. Give both a column for every label."
                 )
+        refuse_ragged(truth, guess)
         return {"y_true": truth, "y_pred": guess}
 
     def _cells_per_row(self, batch: Batch) -> int:
@@ -140,7 +139,12 @@ class MultiLabel(Tally, Rated):
             labels, codes = self._sorted_codes(table.any(axis=1))
         _, fp, fn, tp = table[codes].T
         w = events["sums"][:, 0]
-        by_label = np.column_stack([tp, fp, fn, np.maximum(w.sum() - tp - fp - fn, 0), tp + fn])
+        tn = np.maximum(w.sum() - tp - fp - fn, 0)
+        # Where every event had the label or was given it, that difference is only rounding.
+        on = half(cells["key"], LOW) != _OFF
+        mentions = np.bincount(half(cells["key"], HIGH), cells["n"] * on, len(table))[codes]
+        tn[(mentions == events["n"].sum()) & (tn < 1e-9 * w.sum())] = 0
+        by_label = np.column_stack([tp, fp, fn, tn, tp + fn])
         tp, fp, fn = (events["key"] >> shift & 2**_BITS - 1 for shift in (2 * _BITS, _BITS, 0))
         by_event = np.column_stack([tp, fp, fn, np.maximum(len(labels) - tp - fp - fn, 0), w])
         return labels, by_label, by_event
@@ -178,27 +182,3 @@ class MultiLabel(Tally, Rated):
 
 def _event_keys(tp: NDArray[Any], fp: NDArray[Any], fn: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(_EVENT | tp << 2 * _BITS | fp << _BITS | fn)
-
-
-def _side(values: Any, name: str) -> Any:
-    table = as_table(values, name)
-    if isinstance(table, Coded):
-        raise InputError(f"{name} has one label a row. Give sets of labels, or use Confusion.")
-    if not isinstance(table, list):
-        names = column_names(values)
-        return Indicators(table, None if names is None else as_labels(names, []))
-    first: Any = table[0] if table else None
-    if isinstance(first, Set | Mapping | str) or not hasattr(first, "__len__") or not len(first):
-        return table
-    if isinstance(next(iter(first)), str):
-        return table
-    try:
-        array = np.asarray(table)
-    except ValueError:
-        array = np.empty(0)
-    if array.ndim != 2:
-        raise InputError(
-            f"The rows of {name} are lists of numbers, so they are read as indicators, but they "
-            "differ in length. Give integer labels as sets."
-        )
-    return Indicators(array, None)

@@ -15,7 +15,7 @@ from streamtally._errors import InputError, show
 from streamtally.metrics import curves, rates
 from streamtally.tallies import bins
 from streamtally.tallies import state as states
-from streamtally.tallies.columns import as_column, factorize, to_numpy
+from streamtally.tallies.columns import as_column, factorize, to_scores
 from streamtally.tallies.confusion import Confusion
 from streamtally.tallies.labels import as_label, check_type
 from streamtally.tallies.revert import Revertible
@@ -96,7 +96,7 @@ class Scores(native.ScoreCounter, Revertible):
         codes = admission.codes(truth, "y_true").take(truth.codes)
         positive = codes == self._book.find(self._positive)
         rows.keys, rows.extras = bins.place(
-            self._scale, to_numpy(columns[1]), codes, positive, admission.where
+            self._scale, to_scores(columns[1]), codes, positive, admission.where
         )
 
     def _check_labels(self, found: dict[Label, str]) -> None:

@@ -52,6 +52,14 @@ class Window:
         """A number that stays the same for as long as the clock's moving expires nothing."""
         return 0
 
+    def _keeps(self, t: Any, clock: Any) -> Any:
+        """Whether an event at `t` is kept, rather than too old, under this clock."""
+        return True
+
+    def _halvings(self, t: int, clock: int) -> float:
+        """How often the weight of an event at `t` has halved by this clock."""
+        return 0.0
+
     def _nanos(self, t: object) -> int:
         return times.nanos(t)
 

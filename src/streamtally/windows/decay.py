@@ -80,6 +80,9 @@ class Decay(TimeWindow):
     def _epoch(self, clock: Any) -> Any:
         return clock // self._half if self._timed else 0
 
+    def _halvings(self, t: int, clock: int) -> float:
+        return (clock - t) / self._half if self._timed else 0.0
+
     def __repr__(self) -> str:
         if self._timed:
             return self._call(repr(duration_text(self._half / SECOND)))

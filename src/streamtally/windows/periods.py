@@ -39,6 +39,9 @@ class Periods(TimeWindow):
         whole, rest = divmod(clock, self._length)
         return whole * self._parts + rest * self._parts // self._length
 
+    def _keeps(self, t: Any, clock: Any) -> Any:
+        return self._epoch(t) > self._epoch(clock) - self._kept
+
     def _start(self, period: int) -> datetime:
         return as_datetime(-(-period * self._length // self._parts))
 

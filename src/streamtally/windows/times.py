@@ -6,6 +6,7 @@ import math
 import numbers
 import re
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -48,6 +49,8 @@ def as_float(number: Any) -> float:
         return float(number)
     except OverflowError:
         return math.inf if number > 0 else -math.inf
+    except ValueError:  # a signalling NaN
+        return math.nan
 
 
 def length_of(duration: object, name: str) -> int:
@@ -93,6 +96,8 @@ def nanos_column(times: NDArray[Any], first_row: int) -> Ints:
         result = _from_datetime64(times)
     elif times.dtype.kind in "iuf":
         result = native.seconds_to_nanos(packed(times, np.float64))
+    elif times.dtype.kind == "m":  # `tolist` would turn some durations into integers
+        raise _not_a_time(times[0], f" in row {first_row}")
     else:
         result = np.fromiter(map(native.nanos_of, times.tolist()), np.int64, len(times))
     if result.min(initial=0) == native.NO_TIME:
@@ -117,7 +122,7 @@ def _from_datetime64(times: NDArray[Any]) -> Ints:
 
 
 def _is_number(t: object) -> bool:
-    return isinstance(t, numbers.Real) and not isinstance(t, bool | np.timedelta64)
+    return isinstance(t, numbers.Real | Decimal) and not isinstance(t, bool | np.timedelta64)
 
 
 def _not_a_time(t: object, where: str) -> InputError:
