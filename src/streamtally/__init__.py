@@ -35,7 +35,7 @@ _HOMES = {
     **dict.fromkeys(("Decay", "Last", "Sliding", "Tumbling"), "windows"),
     **dict.fromkeys(("from_bytes", "load"), "tallies.bundle"),
 }
-_ADAPTERS = ("kafka", "prometheus", "river")
+_ADAPTERS = ("dask", "kafka", "prometheus", "river", "spark", "torch")
 
 if not TYPE_CHECKING:
 

@@ -7,12 +7,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from streamtally import codec
 from streamtally._errors import Error, FormatError, InputError, show
-from streamtally.cli import settings
+from streamtally.cli import settings, workers
 from streamtally.cli.console import progress_bar, warn
 from streamtally.monitor import databases, stored
 from streamtally.monitor.counting import Counting
@@ -72,28 +73,50 @@ def _count_files(
     _warn_of_repeats(paths)
     # A log must be counted as the saved tallies were, even if they come after it.
     ahead = _first_saved(paths, given)
+    window = given.get("window")
+    in_any_order = fields is not None and not ahead and not (window and window._ordered)
+    runs = workers.shares(paths) if in_any_order else [paths]
+    with progress_bar() as show_progress:
+        if len(runs) == 1:
+            return _count_in_turn(paths, given, fields, strict, ahead, show_progress)
+        ledger = Ledger(Counting(**given))
+        count_run = partial(_count_in_turn, given=given, fields=fields, strict=strict)
+        show_progress(f"{len(paths):,} files", 0)
+        for done, part in enumerate(workers.counted(count_run, runs), 1):
+            ledger.merge(part)
+            show_progress(f"{ledger.events:,} events  {len(paths):,} files", done / len(runs))
+        return ledger
+
+
+def _count_in_turn(
+    paths: Sequence[str],
+    given: dict[str, Any],
+    fields: Fields | None,
+    strict: bool,
+    ahead: tuple[int, Ledger] | None = None,
+    show_progress: Callable[[str, float | None], None] = lambda text, share: None,
+) -> Ledger:
     ledger: Ledger | None = None
     any_log = False
-    with progress_bar() as show_progress:
-        for index, path in enumerate(paths):
-            with Source(path) as source:
-                title = os.path.basename(source.name)
-                title += f" ({index + 1} of {len(paths)})" if len(paths) > 1 else ""
-                show_progress(title, None if source.size is None else 0)
-                if source.is_tally:
-                    saved = ahead[1] if ahead and ahead[0] == index else _load(source, given)
-                    ledger = saved if ledger is None else _merge(ledger, saved, source)
-                elif fields is None:
-                    raise InputError(
-                        f"{source.name} is not a saved tally. Make one of a log with "
-                        "streamtally report LOG --save OUT.tally"
-                    )
-                else:
-                    any_log = True
-                    ledger = ledger or Ledger(ahead[1].counting if ahead else Counting(**given))
-                    _add(ledger, source, fields, strict, _reporter(show_progress, title, ledger))
-            if strict:
-                refuse_skips(ledger.skips)
+    for index, path in enumerate(paths):
+        with Source(path) as source:
+            title = os.path.basename(source.name)
+            title += f" ({index + 1} of {len(paths)})" if len(paths) > 1 else ""
+            show_progress(title, None if source.size is None else 0)
+            if source.is_tally:
+                saved = ahead[1] if ahead and ahead[0] == index else _load(source, given)
+                ledger = saved if ledger is None else _merge(ledger, saved, source)
+            elif fields is None:
+                raise InputError(
+                    f"{source.name} is not a saved tally. Make one of a log with "
+                    "streamtally report LOG --save OUT.tally"
+                )
+            else:
+                any_log = True
+                ledger = ledger or Ledger(ahead[1].counting if ahead else Counting(**given))
+                _add(ledger, source, fields, strict, _reporter(show_progress, title, ledger))
+        if strict:
+            refuse_skips(ledger.skips)
     assert ledger is not None
     if fields is not None and not any_log and fields != Fields():
         raise InputError("Saved tallies have no columns to choose. Leave out the column options.")

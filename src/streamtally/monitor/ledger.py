@@ -237,6 +237,9 @@ class Ledger:
         twin.skips = Skips().merge(self.skips)
         return twin
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ledger.from_bytes, (self.to_bytes(),)
+
     def to_bytes(self) -> bytes:
         """The saved form, from which `from_bytes` goes on exactly as this ledger would."""
         notes = Notes(

@@ -1,0 +1,46 @@
+"""Count a Dask dataframe: each partition where it lies, then the tallies merged in a tree."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import dask
+
+from streamtally._errors import InputError
+from streamtally.tallies.frames import Names, Plan, T, total
+
+__all__ = ["aggregate"]
+
+_FAN_IN = 16
+
+
+def aggregate(
+    frame: Any,
+    tally: T,
+    *,
+    y_true: Names = "y_true",
+    y_pred: Names = "y_pred",
+    y_score: Names = "score",
+    w: str | None = None,
+    t: str | None = None,
+) -> T:
+    """The tally that one pass over `frame` would give, computed on the current scheduler.
+
+    `tally` is the empty pattern, and stays empty. The other arguments name columns; a `Grouped`
+    reads its `by` columns too. Tasks have no side effects, so one that is retried counts once.
+    """
+    plan = Plan(tally, y_true, y_pred, y_score, w, t)
+    if not hasattr(frame, "to_delayed") or not hasattr(frame, "columns"):
+        raise InputError(f"frame is a {type(frame).__name__}. Give a Dask dataframe.")
+    delayed: Any = dask.delayed  # type: ignore[attr-defined]
+    partitions = frame[plan.columns(list(frame.columns))].to_delayed()
+    shared = delayed(plan, traverse=False)
+    level = [delayed(_count)(shared, part, index) for index, part in enumerate(partitions)]
+    while len(level) > 1:
+        level = [delayed(total)(level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
+    result: T = level[0].compute() if level else tally.clone()
+    return result
+
+
+def _count(plan: Plan[T], partition: Any, index: int) -> T:
+    return plan.count([partition], index)

@@ -1,0 +1,183 @@
+"""Count a Spark dataframe or stream, on Arrow batches. Executors need streamtally installed."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, Generic
+
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import DataFrame, functions
+
+from streamtally import codec
+from streamtally._errors import FormatError, InputError, MergeError
+from streamtally.tallies import bundle
+from streamtally.tallies.frames import Names, Plan, T, total
+
+__all__ = ["Sink", "aggregate"]
+
+_SCHEMA = "part int, tally binary"
+_OURS = re.compile(r"^\s*streamtally\.(InputError|MergeError): (.*)$", re.MULTILINE)
+
+
+def aggregate(
+    frame: DataFrame,
+    tally: T,
+    *,
+    y_true: Names = "y_true",
+    y_pred: Names = "y_pred",
+    y_score: Names = "score",
+    w: str | None = None,
+    t: str | None = None,
+) -> T:
+    """The tally that one pass over `frame` would give.
+
+    `tally` is the empty pattern, and stays empty. The other arguments name columns (dots reach
+    into structs); a `Grouped` reads its `by` columns too. A retried task counts once.
+    """
+    plan = Plan(tally, y_true, y_pred, y_score, w, t)
+    if not hasattr(frame, "mapInArrow"):
+        raise InputError(f"frame is a {type(frame).__name__}. Give a Spark dataframe.")
+    if frame.isStreaming:
+        raise InputError("frame is a stream. Count it with foreachBatch(streamtally.spark.Sink).")
+    names = plan.columns(frame.columns, partial(_has_field, frame))
+    chosen = frame.select(*(_column(frame, n).alias(f"c{i}") for i, n in enumerate(names)))
+    parts = chosen.mapInArrow(partial(_count, plan, names), _SCHEMA)
+    # The middle of the tree, so that the driver gets few tallies from any number of partitions.
+    mergers = math.isqrt(_parallelism(frame))
+    if mergers > 2:
+        parts = parts.repartition(mergers, "part").mapInArrow(_merge, _SCHEMA)
+    try:
+        rows = sorted(parts.collect())
+    except PySparkException as error:
+        if not (found := _OURS.findall(str(error))):
+            raise
+        kind, message = found[-1]
+        raise (InputError if kind == "InputError" else MergeError)(message) from error
+    return total([plan.pattern, *(bundle.from_bytes(row.tally) for row in rows)])
+
+
+def _column(frame: DataFrame, name: str) -> Any:
+    quoted = "`" + name.replace("`", "``") + "`"
+    return functions.col(quoted if name in frame.columns else name)
+
+
+def _has_field(frame: DataFrame, name: str) -> bool:
+    try:
+        return "." in name and len(frame.select(functions.col(name)).columns) == 1
+    except AnalysisException:
+        return False
+
+
+def _parallelism(frame: DataFrame) -> int:
+    try:
+        return frame.sparkSession.sparkContext.defaultParallelism
+    except (PySparkException, AttributeError, NotImplementedError):  # Spark Connect does not tell.
+        return 256
+
+
+def _row(tally: Any) -> pa.RecordBatch:
+    columns = [pa.array([_partition()], pa.int32()), pa.array([tally.to_bytes()], pa.binary())]
+    return pa.record_batch(columns, ["part", "tally"])
+
+
+def _partition() -> int:
+    task = TaskContext.get()
+    return 0 if task is None else task.partitionId()
+
+
+def _count(plan: Plan[T], names: list[str], batches: Any) -> Iterator[pa.RecordBatch]:
+    yield _row(plan.count((batch.rename_columns(names) for batch in batches), _partition()))
+
+
+def _merge(batches: Any) -> Iterator[pa.RecordBatch]:
+    result = None
+    for batch in batches:
+        for data in batch["tally"].to_pylist():
+            tally = bundle.from_bytes(data)
+            result = tally if result is None else result.merge(tally)
+    if result is not None:
+        yield _row(result)
+
+
+class Sink(Generic[T]):
+    """A function for `foreachBatch` that keeps a running tally in the file `path`, on the driver.
+
+    The tally and its batch's id are saved as one unit, so a batch that Spark replays after a
+    failure is not counted again. Keep the file for as long as the query's checkpointLocation.
+    """
+
+    def __init__(
+        self,
+        tally: T,
+        path: str | os.PathLike[str],
+        *,
+        y_true: Names = "y_true",
+        y_pred: Names = "y_pred",
+        y_score: Names = "score",
+        w: str | None = None,
+        t: str | None = None,
+    ) -> None:
+        self._pattern = Plan(tally, y_true, y_pred, y_score, w, t).pattern
+        columns = {"y_true": y_true, "y_pred": y_pred, "y_score": y_score, "w": w, "t": t}
+        self._columns: dict[str, Any] = {
+            role: list(names) if isinstance(names, tuple) else names
+            for role, names in columns.items()
+        }
+        self._path = Path(path)
+        if not self._path.parent.is_dir():
+            raise InputError(f"There is no folder for {path}. Give a path on the driver's disk.")
+        self._load()
+
+    def _load(self) -> tuple[T, dict[str, Any]]:
+        if not self._path.exists():
+            return self._pattern.clone(), {}
+        tallies, notes = bundle.unpack(codec.read_saved(self._path))
+        if "tally" not in tallies or not isinstance(notes.get("batch_id"), int):
+            raise FormatError(f"{self._path} was not written by a Sink. Give another path.")
+        if notes.get("columns") != self._columns:
+            raise InputError(
+                f"{self._path} was counted from the columns {notes.get('columns')}. "
+                "Go on with those, or give another path."
+            )
+        return self._pattern + tallies["tally"], notes
+
+    def tally(self) -> T:
+        """The running tally, as last saved. `streamtally.load(path)` gives it in any process."""
+        return self._load()[0]
+
+    def __call__(self, frame: DataFrame, batch_id: int) -> None:
+        tally, notes = self._load()
+        query = _query_id(frame)
+        last = notes.get("batch_id", batch_id - 1)
+        if notes.get("query_id", query) != query or batch_id not in (last, last + 1):
+            raise InputError(
+                f"{self._path} ends at batch {last} of query {notes.get('query_id')}, and this is "
+                f"batch {batch_id} of query {query}: the file and the checkpointLocation do not "
+                "belong together. Restore both, or start both anew."
+            )
+        if batch_id == last:
+            # A query with state can commit a batch only once all of it has been computed.
+            frame.write.format("noop").mode("overwrite").save()
+            return
+        if batch_id and not notes:
+            warnings.warn(
+                f"{self._path} is new, so it counts from batch {batch_id} on.", stacklevel=1
+            )
+        tally.merge(aggregate(frame, self._pattern, **self._columns))
+        notes = {"batch_id": batch_id, "query_id": query, "columns": self._columns}
+        codec.write_atomic(self._path, bundle.pack({"tally": tally}, notes))
+
+
+def _query_id(frame: DataFrame) -> str | None:
+    try:
+        return frame.sparkSession.sparkContext.getLocalProperty("sql.streaming.queryId")
+    except (PySparkException, AttributeError, NotImplementedError):
+        return None
