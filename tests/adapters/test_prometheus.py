@@ -134,6 +134,21 @@ def test_the_cap_holds_and_tells_what_it_dropped(most):
     assert kept == heaviest[: len(kept)]
 
 
+@pytest.mark.parametrize(
+    ("pattern", "columns"),
+    [
+        (Confusion(), (SITE == 1, SITE == 1)),
+        (Scores(), (TRUE == 1, SCORE)),
+        (Scores(scale="real"), (TRUE == 1, SCORE)),
+        (ClassScores([0, 1, 2]), (TRUE, np.tile(SCORE, (3, 1)).T)),
+        (MultiLabel(), (np.eye(3)[TRUE], np.eye(3)[PRED])),
+    ],
+)
+def test_dropped_groups_of_every_kind_are_counted(pattern, columns):
+    tally = filled(Grouped(pattern, "site"), {"site": SITE}, *columns)
+    assert scrape(tally, max_series=1)("dropped_series") == len(scrape(tally).samples) - 1
+
+
 def odd_groups():
     tally = Grouped(Confusion(), ["class", "model.Version", "model version", "国", "__name__"])
     for value in [*ODD, None, 1, "1", '"1"']:

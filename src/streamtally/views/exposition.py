@@ -40,7 +40,8 @@ def lay_out(
     The most important comes first, so the cap drops light groups, and then late classes.
     """
     positive = _positive(everything)
-    out.add(everything.whole.figures(positive))
+    overall = list(everything.whole.figures(positive))
+    out.add(overall)
     for share in shares:
         totals: list[Sample] = [("weight", {}, share.whole.weight())]
         if share.ungrouped is not None:
@@ -56,6 +57,10 @@ def lay_out(
     for key, labels in zip(keys, series.group_labels(group_names, keys), strict=True):
         group = everything.groups[key]
         parts = [(s.groups[key], s.labels) for s in shares if key in s.groups]
+        if out.full:
+            # Thousands of groups' figures would take seconds, only to be counted.
+            out.drop(len(overall) + len(parts) + group.size_by_class(positive, len(parts)))
+            continue
         samples = list(group.figures(positive))
         samples += [("weight", own, view.weight()) for view, own in parts]
         for block in (*_counts(group, parts, positive), *group.class_figures()):
@@ -80,8 +85,9 @@ def _positive(counted: Counted) -> Label | None:
         return None
     if whole.pos_label is not None:
         return whole.pos_label
-    views = (counted.whole, *counted.groups.values())
-    labels = {label for view in views for label in view.classes(None)}
+    # Only a window over events lets a group hold a label that the whole does not.
+    apart = counted.groups.values() if whole._window._ordered else ()
+    labels = {label for view in (counted.whole, *apart) for label in view.classes(None)}
     return 1 if labels and implies_one(labels) else None
 
 

@@ -77,12 +77,20 @@ class Series:
     def add(self, samples: Iterable[Sample]) -> None:
         """Adds all of these samples or none, since half of a class's counts would mislead."""
         samples = list(samples)
-        if self._dropped or len(samples) > self._room:
+        if self.full or len(samples) > self._room:
             self._dropped += len(samples)
             return
         self._room -= len(samples)
         for sample in samples:
             self._put(*sample)
+
+    @property
+    def full(self) -> bool:
+        return self._dropped > 0
+
+    def drop(self, count: int) -> None:
+        """Counts series that were not worked out, because it is `full`."""
+        self._dropped += count
 
     def _put(self, name: str, labels: Labels, value: float) -> None:
         if name not in self._families:
@@ -161,6 +169,14 @@ class View:
             ]
             for label in classes
         }
+
+    def size_by_class(self, positive: Label | None, parts: int) -> int:
+        """How many series `class_figures` gives, and `counts` for so many parts."""
+        labels = self.classes(None)
+        if self.counted is None:
+            return 2 * len(labels)
+        absent = positive is not None and str(positive) not in map(str, labels)
+        return len(_RATES) * len(labels) + len(OUTCOMES) * parts * (len(labels) + absent)
 
     def class_figures(self) -> Iterator[list[Sample]]:
         columns: dict[str, Any] = {}
