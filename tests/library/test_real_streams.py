@@ -10,9 +10,9 @@ from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 from sklearn.linear_model import RidgeClassifier
 
-from streamtally import ClassScores, Confusion, Grouped, MultiLabel, Scores
+from streamtally import ClassScores, Confusion, Decay, Grouped, MultiLabel, Scores, Sliding
 
-from .checks import assert_close, quietly
+from .checks import assert_close, assert_same, quietly
 
 AUC_ERROR, AP_ERROR = 2e-5, 1e-3
 floats = pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -139,3 +139,34 @@ def test_calibration_of_simulated_scores(n_bins):
     assert_close(sc.calibration_curve(n_bins), (seen, said))
     sizes = np.histogram(score, n_bins, (0, 1))[0]
     assert_close(sc.calibration_error(n_bins), np.average(abs(seen - said), weights=sizes))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("jitter", [0, 400])
+@pytest.mark.parametrize("window", [None, Sliding("1h"), Decay("1h")], ids=repr)
+def test_a_long_timed_batch_equals_a_recount(window, jitter, classes):
+    """Long runs of rows take loops of their own, which short streams never reach."""
+    rng, rows = np.random.default_rng(0), 150_001
+    y, p = rng.choice(classes, size=(2, rows), p=[0.7, 0.3] if classes == 2 else [0.6, 0.3, 0.1])
+    t = 1_700_000_000 + np.linspace(0, 7200, rows) + jitter * rng.random(rows)
+    w = np.ones(rows)
+    if isinstance(window, Sliding):
+        w = 1.0 * (t // 60 > t.max() // 60 - 60)
+    elif isinstance(window, Decay):
+        w = 2 ** ((t - t.max()) / 3600)
+    cm, recount = Confusion(window=window), Confusion()
+    cm.update_many(y, p, t=t)
+    recount.update_many(y, p, w=w)
+    assert_same(cm.matrix(), sk.confusion_matrix(y, p, sample_weight=w), 1e-11)
+    for rate in ("precision", "recall"):  # Intervals read the squared weights.
+        assert_close(cm.interval(rate, pos_label=1), recount.interval(rate, pos_label=1))
+
+
+def test_long_batches_of_scores_equal_short_ones():
+    rng, rows = np.random.default_rng(0), 40_000
+    y, score, w = rng.integers(3, size=rows), rng.beta(0.2, 0.2, rows), rng.integers(3, size=rows)
+    long, short = Scores(pos_label=2), Scores(pos_label=2)
+    for sc, size in [(long, rows), (short, 1000)] * 2:
+        for part in np.arange(rows).reshape(-1, size):
+            sc.update_many(y[part], score[part], w=w[part])
+    assert long.to_bytes() == short.to_bytes()

@@ -5,6 +5,7 @@ cdef enum:
     BLOCK = 1024  # rows handled at a time, to stay in the first-level cache
     STRIDE = 128
     MAX_POOLED_SIDE = 32
+    HINTS = 32_768
 
 cdef struct Pool:
     int64_t n
@@ -33,19 +34,44 @@ cdef inline int add_row(Store store, Rows* rows, Py_ssize_t i) except -1 nogil:
     )
 
 
-cdef int add_to_table(Table* table, Rows* rows) except -1 nogil:
-    """With no window there is nothing to decide, and the lookups of many rows can overlap."""
+cdef int add_to_table(Table* table, Rows* rows, uint16_t* hints) except -1 nogil:
+    """With no window there is nothing to decide, and the lookups of many rows can overlap.
+
+    `hints`, if not NULL, is zeroed room for the likely position of each key's cell.
+    """
     cdef double sums[MAX_WIDTH]
     cdef double w = 1
     memset(sums, 0, sizeof(sums))
     cdef Py_ssize_t i
+    cdef Cell* cell
+    if hints != NULL:
+        for i in range(table.size):
+            hints[hint_of(cell_at(table, i).key)] = <uint16_t>i
     for i in range(rows.count):
         if rows.w != NULL:
             w = rows.w[i]
         if w > 0:
+            if hints != NULL:
+                cell = hinted_cell(table, rows.keys[i], hints + hint_of(rows.keys[i]))
+            else:
+                cell = get_cell(table, rows.keys[i])
             weigh(w, rows.extras + i * (table.width - 2), table.width, sums)
-            add_to_cell(get_cell(table, rows.keys[i]), 1, sums, table.width)
+            add_to_cell(cell, 1, sums, table.width)
     return 0
+
+
+cdef inline size_t hint_of(int64_t key) noexcept nogil:
+    """Unlike a hash, this keeps near bins near, and no two bins of probabilities collide."""
+    return (2 * <uint64_t>key + (key >> 32)) & (HINTS - 1)
+
+
+cdef inline Cell* hinted_cell(Table* table, int64_t key, uint16_t* hint) except NULL nogil:
+    """`get_cell`, sooner if the hint is right. It may be wrong, or from before a growth."""
+    if hint[0] < table.size and cell_at(table, hint[0]).key == key:
+        return cell_at(table, hint[0])
+    cdef Cell* cell = get_cell(table, key)
+    hint[0] = <uint16_t>(slot_of(table, key)[0] - 1)
+    return cell
 
 
 cdef int add_run(
@@ -56,18 +82,21 @@ cdef int add_run(
     cdef Py_ssize_t i, count, at = start, side = 1 << shift
     cdef bint decays = store.slope != 0 and rows.t != NULL
     cdef bint unit = rows.w == NULL and not decays and store.factor == 1
+    cdef bint binary = shift == 1 and (unit or decays and rows.w == NULL and store.factor > 0)
     cdef const int64_t* keys
     cdef Pool* pool
     memset(pools, 0, LANES * side * side * sizeof(Pool))
     while at < stop:
         count, keys = min(<Py_ssize_t>BLOCK, stop - at), rows.keys + at
-        if unit:
+        if decays:
+            decay_factors(rows.t + at, count, rows.t[start], store.slope, store.factor, weights)
+        if binary and count % 4 == 0:
+            pool_binary(pools, keys, weights if decays else NULL, count)
+        elif unit:
             for i in range(count):
                 pool_of(pools, keys[i], shift, i).n += 1
         else:
-            if decays:
-                decay_factors(rows.t + at, count, rows.t[start], store.slope, store.factor, weights)
-            else:
+            if not decays:
                 for i in range(count):
                     weights[i] = store.factor
             if rows.w != NULL:
@@ -90,6 +119,24 @@ cdef int add_run(
                 pool.w = pool.w2 = pool.n
             store.put(pair_key(i >> shift, i & (side - 1)), pool.n, &pool.w)
     return 0
+
+
+cdef void pool_binary(
+    Pool* pools, const int64_t* keys, const double* weights, Py_ssize_t count
+) noexcept nogil:
+    """Four cells fit in registers. `weights` are all above 0, or NULL to count events alone."""
+    cdef int64_t n[4]
+    cdef double w[4]
+    cdef double w2[4]
+    cdef int i
+    count_binary(keys, count, n)
+    if weights != NULL:
+        weigh_binary(keys, weights, count, w, w2)
+    for i in range(4):
+        pools[LANES * i].n += n[i]
+        if weights != NULL:
+            pools[LANES * i].w += w[i]
+            pools[LANES * i].w2 += w2[i]
 
 
 cdef inline Pool* pool_of(Pool* pools, int64_t key, int shift, Py_ssize_t row) noexcept nogil:
@@ -184,8 +231,11 @@ def add_rows(
             with nogil:
                 add_pooled(store, &rows, shift, <Pool*>scratch)
         elif type(store) is Store and starts is None:
+            # Hints pay for probabilities, where the rows far outnumber the cells.
+            if store.width > 2 and rows.count >= max(8 * BLOCK, 2 * <Py_ssize_t>store.view.size):
+                scratch = allocate(HINTS, sizeof(uint16_t))
             with nogil:
-                add_to_table(&store.view, &rows)
+                add_to_table(&store.view, &rows, <uint16_t*>scratch)
         else:
             if isinstance(store, LastStore):
                 first = max(0, rows.count - (<LastStore>store).limit)

@@ -35,15 +35,21 @@ cdef class Bins:
 
     cdef inline int64_t place(self, double score) noexcept nogil:
         """The bin of a score that is taken."""
+        return self.settle(score, self.guess(score))
+
+    cdef inline int64_t guess(self, double score) noexcept nogil:
         cdef double distance = score
         cdef bint upper = score > 0
         if self.probability:
             score = min(max(score, 0.0), 1.0)
             upper, distance = score > 0.5, 0.5 - fabs(score - 0.5)
         cdef int64_t rank = min(max(rank_of(distance), self.lowest), self.highest)
-        cdef int64_t at = self.guide[<int>upper, rank - self.lowest]
-        at += self.edges[at + 1] <= score
-        at -= self.edges[at] > score
+        return self.guide[<int>upper, rank - self.lowest]
+
+    cdef inline int64_t settle(self, double score, int64_t at) noexcept nogil:
+        """The bin of a score, by steps from any other. The first step needs no branch."""
+        score = max(score, self.edges[0])
+        at += <int>(self.edges[at + 1] <= score) - <int>(self.edges[at] > score)
         while self.edges[at + 1] <= score:
             at += 1
         while self.edges[at] > score:
@@ -66,7 +72,10 @@ cdef class Bins:
                 if not self.takes(scores[i]):
                     refused = i
                     break
-                keys[i] = pair_key(high[i], self.place(scores[i]))
+                keys[i] = self.guess(scores[i])
+            # A loop of its own, since short chains of loads overlap and a long one does not.
+            for i in range(count if refused < 0 else 0):
+                keys[i] = pair_key(high[i], self.settle(scores[i], keys[i]))
             if self.probability:
                 measure_all(&scores[0], &positive[0], count, &extras[0, 0])
         return key_array, extra_array, refused

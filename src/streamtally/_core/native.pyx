@@ -39,6 +39,10 @@ cdef extern from "vectors.h" nogil:
     void decay_factors(
         const int64_t* t, Py_ssize_t count, int64_t origin, double slope, double factor, double* out
     ) noexcept
+    void count_binary(const int64_t* keys, Py_ssize_t count, int64_t* out) noexcept
+    void weigh_binary(
+        const int64_t* keys, const double* w, Py_ssize_t count, double* sums, double* squares
+    ) noexcept
     void measure(double score, double positive, double* out) noexcept
     void measure_all(
         const double* scores, const uint8_t* positive, Py_ssize_t count, double* out

@@ -21,10 +21,6 @@
 #define SHIFTER 6755399441055744.0
 #define SHIFTER_BITS 0x4338000000000000ULL
 
-static inline double nearest(double x) { return (x + SHIFTER) - SHIFTER; }
-
-static inline double floored(double x) { return nearest(x) - (nearest(x) > x ? 1.0 : 0.0); }
-
 static inline uint64_t to_integer(double x) {
     uint64_t bits;
     x += SHIFTER;
@@ -42,11 +38,11 @@ static inline double to_double(int64_t n) {
 /* `t` rounded down to a nanosecond, or INT64_MIN if out of range. The float nearest a whole
  * millisecond means that millisecond: 0.3 is on an edge of 0.1 s periods, though it is less. */
 static inline int64_t nanos_of_seconds(double t) {
-    double whole = floored(t), part = t - whole;
-    double millis = nearest(part * 1e3), nanos = floored(part * 1e9);
-    nanos = nanos > 999999999.0 ? 999999999.0 : nanos;
-    nanos = (whole * 1e3 + millis) / 1e3 == t ? millis * 1e6 : nanos;
-    int64_t result = (int64_t)(to_integer(whole) * 1000000000u + to_integer(nanos));
+    double whole = floor(t), nanos = floor((t - whole) * 1e9), millis = rint(t * 1e3);
+    nanos = nanos < 999999999.0 ? nanos : 999999999.0;
+    nanos = millis / 1e3 == t ? (millis - whole * 1e3) * 1e6 : nanos;
+    /* AVX2 cannot multiply 64-bit integers, so as much of 1e9 as stays exact is done in floats. */
+    int64_t result = (int64_t)(to_integer(whole * 78125.0) * 12800u + to_integer(nanos));
     return ((t >= EARLIEST) & (t <= LATEST)) ? result : INT64_MIN;
 }
 
@@ -72,6 +68,50 @@ VECTORISED void decay_factors(
         double low = (1 + x) + square * (1 / 2.0 + x * (1 / 6.0));
         double high = (1 / 24.0 + x * (1 / 120.0)) + square * (1 / 720.0 + x * (1 / 5040.0));
         out[i] = factor * (low + square * square * high);
+    }
+}
+
+/* How often each of the four keys of two classes occurs, in the order 00, 01, 10, 11. */
+VECTORISED void count_binary(const int64_t *keys, ptrdiff_t count, int64_t *out) {
+    uint64_t halves = 0, both = 0;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        halves += keys[i];
+        both += (uint64_t)keys[i] >> 32 & keys[i];
+    }
+    out[3] = both, out[2] = (halves >> 32) - both, out[1] = (uint32_t)halves - both;
+    out[0] = count - out[1] - out[2] - out[3];
+}
+
+/* `x` or 0. Written with a mask, since a condition here keeps the loop from being vectorised. */
+static inline double only_if(int wanted, double x) {
+    uint64_t bits;
+    memcpy(&bits, &x, 8);
+    bits &= -(uint64_t)wanted;
+    memcpy(&x, &bits, 8);
+    return x;
+}
+
+/* The sum of the weights of each of those keys, and of their squares. `count` is a multiple of 4.
+ * The lanes are written out, since the compiler may not reorder a sum of floats. */
+VECTORISED void weigh_binary(
+    const int64_t *keys, const double *w, ptrdiff_t count, double *sums, double *squares
+) {
+    double lanes[8][4] = {{0}};
+    for (ptrdiff_t i = 0; i < count; i += 4, keys += 4, w += 4) {
+#pragma GCC unroll 1
+        for (ptrdiff_t lane = 0; lane < 4; lane++) {
+#pragma GCC unroll 4
+            for (int64_t cell = 0; cell < 4; cell++) {
+                double x = only_if(keys[lane] == (cell >> 1 << 32 | (cell & 1)), w[lane]);
+                lanes[cell][lane] += x;
+                lanes[cell + 4][lane] += x * x;
+            }
+        }
+    }
+    for (int cell = 0; cell < 4; cell++) {
+        sums[cell] = squares[cell] = 0;
+        for (int lane = 0; lane < 4; lane++)
+            sums[cell] += lanes[cell][lane], squares[cell] += lanes[cell + 4][lane];
     }
 }
 
