@@ -116,3 +116,5 @@ def _live_table() -> Iterator[tuple[Callable[[Summary], None], Callable[[str], N
             lambda summary: live.update(terminal.Report(summary), refresh=True),
             lambda message: console.print(Text(f"warning: {printable(message)}", "yellow")),
         )
+        # Rich would end by drawing a tall table in full, and cannot erase what has scrolled away.
+        live.update("", refresh=True)
