@@ -99,6 +99,7 @@ class TopicCounter(Generic[T]):
         self._consumer, self._partitions, self._store = consumer, partitions, store
         self._incremental, self._closed = incremental, False
         self._saving, self._lock = Chore(1.0), threading.RLock()
+        self._told: set[str] = set()
 
     def subscribe(
         self,
@@ -165,21 +166,26 @@ class TopicCounter(Generic[T]):
     def update_many(self, messages: Sequence[Any]) -> None:
         """Count what `consume` gave. Pass every message, errors and empty lists too.
 
-        It checkpoints about once a second, and warns of gaps.
+        It checkpoints about once a second, and warns of gaps and of each new reason to skip.
         """
         with self._lock:
             self._partitions.add([message for message in messages if message is not None])
             if not self._saving.wait:
                 with self._saving, suppress(UnreachableError):
                     self._partitions.checkpoint()
-            gaps, self._partitions.warnings = self._partitions.warnings, []
-        for gap in gaps:
-            warnings.warn(gap, stacklevel=2)
+            said, self._partitions.warnings = self._partitions.warnings, []
+            # A decoder with a bug would otherwise skip the whole topic without a word.
+            for held in self._partitions.each.values():
+                for reason in sorted(held.counts.skips.examples.keys() - self._told):
+                    self._told.add(reason)
+                    said.append(f"Skipping {reason}: {held.counts.skips.examples[reason]}")
+        for warning in said:
+            warnings.warn(warning, stacklevel=2)
 
     def checkpoint(self) -> None:
         """Save all that has been counted. Raises if the brokers or the store do not answer."""
         with self._lock:
-            self._partitions.checkpoint()
+            self._partitions.checkpoint(timeout=30.0)
 
     def _refreshed(self) -> Partitions:
         if not self._closed:

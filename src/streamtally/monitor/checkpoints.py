@@ -37,6 +37,7 @@ class Details(msgspec.Struct, omit_defaults=True):
     gaps: int = 0
     columns: dict[str, str] | None = None  # the default fields that the messages turned out to have
     position: dict[str, Any] | None = None  # in a file
+    blank: bool = False  # no message has had the fields yet
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +87,15 @@ class Store:
                     details = self._decode(details, Details)
                     found.append(Checkpoint(partition, latest, bytes(data), details))
         return found
+
+    def forget_false_start(self, stream: Stream) -> None:
+        """Drops what other options left if they counted nothing, so that a typo can be mended."""
+        key = (stream.group, stream.topic)
+        rows = self._read(f"SELECT options, details {_WHERE} AND version = {VERSION}", key)
+        if all(self._decode(details, Details).blank for _, details in rows):
+            for row in {row for row in rows if row[0] != _text(stream.options)}:
+                drop = f"DELETE {_WHERE} AND options = ? AND details = ?"
+                self._database.run(drop, (*key, *row), "write a checkpoint")
 
     def streams(self) -> list[Stream]:
         query = "SELECT DISTINCT group_id, topic, topic_id, options FROM streamtally_checkpoints"

@@ -35,6 +35,10 @@ class Counter(Protocol):
     @property
     def columns(self) -> dict[str, str] | None: ...
 
+    @property
+    def blank(self) -> bool:
+        """Whether it is certain that no message so far could be read."""
+
     def empty(self) -> Any: ...
 
     def load(self, data: bytes, details: Details) -> Any: ...
@@ -110,6 +114,10 @@ class JsonCounter:
     def columns(self) -> dict[str, str] | None:
         return self.reader.columns
 
+    @property
+    def blank(self) -> bool:
+        return self.reader.columns is None
+
     def empty(self) -> Ledger:
         return Ledger.from_bytes(self._pattern)
 
@@ -142,6 +150,7 @@ class DecodingCounter:
     """Counts what the user's `decode` makes of messages. Its `bad` errors mark a bad message."""
 
     columns = None
+    blank = False
 
     def __init__(
         self,

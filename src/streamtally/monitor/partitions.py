@@ -24,7 +24,14 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicP
 from streamtally._errors import InputError, show
 from streamtally.monitor.checkpoints import Checkpoint, Details, Store, Stream
 from streamtally.monitor.counters import Counter
-from streamtally.sources.kafka_cluster import Cluster, Run, UnreachableError, by_partition, column
+from streamtally.sources.kafka_cluster import (
+    Cluster,
+    Run,
+    Topic,
+    UnreachableError,
+    by_partition,
+    column,
+)
 
 _NOT_STARTED = -1
 
@@ -58,6 +65,7 @@ class Partitions:
         if topic not in self._streams:
             stream = Stream(self._group, topic, self._cluster.first_look(topic).id)
             self._streams[topic] = replace(stream, options=self._counter.options)
+            self._store.forget_false_start(self._streams[topic])
             self.refresh()
         return self._streams[topic]
 
@@ -98,24 +106,17 @@ class Partitions:
     def unsaved(self) -> bool:
         return any(held.offset > held.saved for held in self.each.values())
 
-    def checkpoint(self) -> None:
+    def checkpoint(self, timeout: float = 2.0) -> None:
         """Saves all that was counted. Raises UnreachableError, having saved less, in an outage."""
         for topic, stream in self._streams.items():
-            self._confirm(stream)
+            _confirm(stream, self._cluster.topic(topic, timeout))
             for (name, index), held in self.each.items():
                 if name == topic and held.offset > held.saved:
-                    details = Details(held.gaps, self._counter.columns)
+                    details = Details(held.gaps, self._counter.columns, blank=self._counter.blank)
                     saved = Checkpoint(index, held.offset, held.counts.to_bytes(), details)
                     self._store.save(stream, [saved])
                     held.saved = held.offset
         self.saved_at = time.time()
-
-    def _confirm(self, stream: Stream) -> None:
-        if self._cluster.topic(stream.topic).id != stream.topic_id:
-            raise InputError(
-                f"The topic {show(stream.topic)} has been re-created, and its events are not "
-                "mixed with the old one's. To count it, pass another --group or --state."
-            )
 
     def add(self, messages: Sequence[Any], topic: str | None = None) -> None:
         """Counts what a consumer gave. If this raises, the consumer will read it again."""
@@ -198,8 +199,8 @@ class Partitions:
     def check_ends(self, topic: str) -> dict[int, int]:
         """Where each partition ends now. Raises if one has lost messages that were counted."""
         stream = self.follow(topic)
-        self._confirm(stream)
-        ends = self._cluster.ends(topic, self._cluster.topic(topic).partitions)
+        _confirm(stream, now := self._cluster.first_look(topic))
+        ends = self._cluster.ends(topic, now.partitions)
         for index, end in ends.items():
             if (held := self.each.get((topic, index))) and held.offset > end:
                 raise InputError(
@@ -243,6 +244,14 @@ class Partitions:
     @property
     def gaps(self) -> int:
         return sum(held.gaps for held in self.each.values())
+
+
+def _confirm(stream: Stream, now: Topic) -> None:
+    if now.id != stream.topic_id:
+        raise InputError(
+            f"The topic {show(stream.topic)} has been re-created, and its events are not "
+            "mixed with the old one's. To count it, pass another --group or --state."
+        )
 
 
 def _start(held: Partition) -> int:

@@ -136,6 +136,7 @@ class Cluster:
         started = time.monotonic()
         while True:
             try:
+                self._admin.list_topics(name, 4.0)  # Or the client goes by the partitions it knew.
                 futures = self._admin.list_offsets(
                     asked, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=4.0
                 )
