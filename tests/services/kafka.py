@@ -158,6 +158,7 @@ class Kafka:
         def led():
             asked = {TopicPartition(topic, n): OffsetSpec.latest() for n in range(partitions)}
             with contextlib.suppress(KafkaException):
+                self.admin.list_topics(topic, 5)  # Or the client goes by the partitions it knew.
                 answers = self.admin.list_offsets(asked, request_timeout=5).values()
                 return [answer.result() for answer in answers]
 
