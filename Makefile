@@ -9,12 +9,13 @@ MADE := $(VENV)/.made
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 CORE := $(wildcard $(addprefix src/streamtally/_core/*.,pyx pxi pxd h))
 
-.PHONY: help install demo test test-kills broker bench lint check-dist clean
+.PHONY: help install engines demo test test-kills broker bench lint check-dist clean
 
 help:
 	@echo "make demo        score an online model on a real stream"
 	@echo "make test        run the tests (ARGS goes to pytest)"
 	@echo "make test-kills  kill Kafka consumers 20 times for each store and kind of rebalance"
+	@echo "make engines     install Dask and Spark (500 MB), so that their tests and benchmarks run"
 	@echo "make broker      run a local Kafka broker, which needs Java and Maven (PORT=9092)"
 	@echo "make bench       time streamtally beside its peers (ARGS goes to pytest)"
 	@echo "make lint        check style, types and layers"
@@ -23,6 +24,8 @@ help:
 	@echo "make clean       remove what was built, except $(VENV)"
 
 install: $(MADE)-package
+
+engines: install $(MADE)-group-engines
 
 demo: install
 	@$(BIN)/streamtally demo

@@ -14,7 +14,13 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^ *```(?:python|py|pycon)\b[^\n]*\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+# These need Dask, Spark or torch, and run in tests/scaling.
+ENGINES = ("scaling.md", "dask_", "spark_", "torch_")
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def without_engines(paths):
+    return [path for path in sorted(paths) if not path.name.startswith(ENGINES)]
 
 
 def each(name, paths):
@@ -26,7 +32,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@each("page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))])
+@each("page", [page for page in without_engines(PAGES) if BLOCK.search(page.read_text("utf-8"))])
 def test_the_python_blocks_of_a_page_run_in_order(page):
     text, names = page.read_text("utf-8"), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
@@ -46,7 +52,7 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@each("example", sorted(ROOT.glob("examples/*.py")))
+@each("example", without_engines(ROOT.glob("examples/*.py")))
 def test_an_example_runs(example):
     run = subprocess.run([sys.executable, example], capture_output=True, text=True, timeout=300)
     assert run.returncode == 0, run.stderr
