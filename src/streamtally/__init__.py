@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 from streamtally._errors import Error, FormatError, InputError, MergeError
 
 if TYPE_CHECKING:
+    from streamtally.monitor.alert import Alert
     from streamtally.tallies import ClassScores, Confusion, Grouped, MultiLabel, Scores
     from streamtally.tallies.bundle import from_bytes, load
     from streamtally.windows import Decay, Last, Sliding, Tumbling
 
 __version__ = "0.1.0"
 __all__ = [
+    "Alert",
     "ClassScores",
     "Confusion",
     "Decay",
@@ -31,6 +33,7 @@ __all__ = [
 
 # Names load on first use, so that `streamtally --help` does not wait for NumPy.
 _HOMES = {
+    "Alert": "monitor.alert",
     **dict.fromkeys(("ClassScores", "Confusion", "Grouped", "MultiLabel", "Scores"), "tallies"),
     **dict.fromkeys(("Decay", "Last", "Sliding", "Tumbling"), "windows"),
     **dict.fromkeys(("from_bytes", "load"), "tallies.bundle"),

@@ -6,12 +6,13 @@ import copy
 import math
 import numbers
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from prometheus_client import registry
 from prometheus_client.metrics_core import Metric
 
 from streamtally._errors import InputError, show
+from streamtally.monitor.alert import Alert
 from streamtally.tallies import Grouped, Scores, Tally
 from streamtally.views import exposition, series
 from streamtally.windows.base import whole_number
@@ -26,7 +27,8 @@ class Collector(registry.Collector):
 
     `tally` may be a function that returns one. Names start with `prefix`, every series carries
     `labels`, and there are at most `max_series`. `Scores` are cut at `threshold` for their counts
-    and rates: by default at 0.5 for probabilities, and not at all for real scores.
+    and rates: by default at 0.5 for probabilities, and not at all for real scores. `alerts` are
+    exported as they stand: checking them is up to you.
 
     >>> from prometheus_client import CollectorRegistry
     >>> from streamtally import Confusion
@@ -45,6 +47,7 @@ class Collector(registry.Collector):
         labels: Mapping[str, object] | None = None,
         max_series: int = series.MAX_SERIES,
         threshold: float | None = None,
+        alerts: Sequence[Alert] = (),
     ) -> None:
         if isinstance(tally, type) or not (isinstance(tally, Tally) or callable(tally)):
             raise _not_a_tally(tally)
@@ -57,6 +60,10 @@ class Collector(registry.Collector):
             not isinstance(threshold, numbers.Real) or math.isnan(threshold)
         ):
             raise InputError(f"threshold={show(threshold)} is not a number. Give one, or None.")
+        self._alerts = list(alerts) if isinstance(alerts, Sequence) else [alerts]
+        rules = {alert.rule for alert in self._alerts if isinstance(alert, Alert)}
+        if len(rules) < len(self._alerts):
+            raise InputError(f"alerts={show(alerts)} must be Alerts, each with its own rule.")
         self._tally, self._prefix, self._threshold = tally, prefix, threshold
         self._labels = {name: series.label_value(value) for name, value in (labels or {}).items()}
         self._max_series = whole_number(max_series, "max_series", 10**9)
@@ -84,6 +91,7 @@ class Collector(registry.Collector):
             counted, names = exposition.Counted(series.view_of(tally, threshold)), []
         out = series.Series(self._prefix, self._labels, self._max_series)
         out.add([("too_old_events", {}, tally.too_old)])
+        exposition.add_alerts(out, [alert._reading() for alert in self._alerts], self._labels)
         exposition.lay_out(out, counted, [counted], names)
         return out.families()
 

@@ -36,19 +36,19 @@ def guarded(command: Callable[P, None]) -> Callable[P, None]:
             command(*args, **kwargs)
             sys.stdout.flush()
         except BrokenPipeError:
-            _discard_output()
+            discard_output()
         except (Error, OSError) as error:
             say(f"error: {_explain(error)}", "red")
             try:
                 sys.stdout.flush()
             except OSError:
-                _discard_output()
+                discard_output()
             raise typer.Exit(2) from None
 
     return run
 
 
-def _discard_output() -> None:
+def discard_output() -> None:
     # Python flushes once more on its way out, and would print the same failure then.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 

@@ -18,6 +18,7 @@ from streamtally.cli.console import progress_bar, warn
 from streamtally.monitor import databases, stored
 from streamtally.monitor.counting import Counting
 from streamtally.monitor.ledger import Ledger
+from streamtally.monitor.rules import NO_RULES, Rules
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.sources import files
 from streamtally.sources.batch import Batch, Skips
@@ -40,6 +41,7 @@ def count(
     fields: Fields | None,
     strict: bool = False,
     choice: Choice = Choice(),  # noqa: B008
+    rules: Rules = NO_RULES,
 ) -> Snapshot:
     """All the inputs in one ledger, with files read in order as one stream.
 
@@ -54,7 +56,7 @@ def count(
     if not stores:
         if choice != Choice():
             raise InputError("--group and --topic choose among checkpoints. Leave them out.")
-        return Snapshot(_count_files(paths, given, fields, strict))
+        return Snapshot(_count_files(paths, given, fields, strict, rules))
     if len(paths) > 1 or fields not in (None, Fields()):
         raise InputError(
             "A store of checkpoints is read alone, with no column options. To add it to other "
@@ -63,11 +65,11 @@ def count(
     ledger, gaps = stored.read(stores[0], *choice)
     if strict:
         refuse_skips(ledger.skips)
-    return Snapshot(_agreed(ledger, "The store", given), gaps=gaps)
+    return Snapshot(rules.apply(_agreed(ledger, "The store", given)), gaps=gaps)
 
 
 def _count_files(
-    paths: Sequence[str], given: dict[str, Any], fields: Fields | None, strict: bool
+    paths: Sequence[str], given: dict[str, Any], fields: Fields | None, strict: bool, rules: Rules
 ) -> Ledger:
     paths = files.expand(paths)
     _warn_of_repeats(paths)
@@ -75,17 +77,13 @@ def _count_files(
     ahead = _first_saved(paths, given)
     window = given.get("window")
     in_any_order = fields is not None and not ahead and not (window and window._ordered)
-    runs = workers.shares(paths) if in_any_order else [paths]
+    runs = workers.shares(paths) if in_any_order and not (rules.rules or rules.trend) else [paths]
     with progress_bar() as show_progress:
-        if len(runs) == 1:
-            return _count_in_turn(paths, given, fields, strict, ahead, show_progress)
-        ledger = Ledger(Counting(**given))
-        count_run = partial(_count_in_turn, given=given, fields=fields, strict=strict)
-        show_progress(f"{len(paths):,} files", 0)
-        for done, part in enumerate(workers.counted(count_run, runs), 1):
-            ledger.merge(part)
-            show_progress(f"{ledger.events:,} events  {len(paths):,} files", done / len(runs))
-        return ledger
+        if len(runs) > 1:
+            count_run = partial(_count_in_turn, given=given, fields=fields, strict=strict)
+            if ledger := workers.merged(count_run, runs, show_progress):
+                return ledger
+        return _count_in_turn(paths, given, fields, strict, rules, ahead, show_progress)
 
 
 def _count_in_turn(
@@ -93,6 +91,7 @@ def _count_in_turn(
     given: dict[str, Any],
     fields: Fields | None,
     strict: bool,
+    rules: Rules = NO_RULES,
     ahead: tuple[int, Ledger] | None = None,
     show_progress: Callable[[str, float | None], None] = lambda text, share: None,
 ) -> Ledger:
@@ -105,6 +104,7 @@ def _count_in_turn(
             show_progress(title, None if source.size is None else 0)
             if source.is_tally:
                 saved = ahead[1] if ahead and ahead[0] == index else _load(source, given)
+                rules.apply(saved)
                 ledger = saved if ledger is None else _merge(ledger, saved, source)
             elif fields is None:
                 raise InputError(
@@ -113,7 +113,9 @@ def _count_in_turn(
                 )
             else:
                 any_log = True
-                ledger = ledger or Ledger(ahead[1].counting if ahead else Counting(**given))
+                ledger = ledger or rules.apply(
+                    Ledger(ahead[1].counting if ahead else Counting(**given))
+                )
                 _add(ledger, source, fields, strict, _reporter(show_progress, title, ledger))
         if strict:
             refuse_skips(ledger.skips)

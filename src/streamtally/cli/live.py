@@ -6,9 +6,10 @@ import signal
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamtally._errors import InputError
@@ -17,10 +18,12 @@ from streamtally.cli.console import say, warn
 from streamtally.cli.options import Format
 from streamtally.cli.output import print_report
 from streamtally.monitor.feeds import Feed, follow
-from streamtally.views import cautions, exports, terminal
+from streamtally.monitor.snapshot import Snapshot
+from streamtally.views import cautions, charts, exports, terminal
 from streamtally.views.summary import Summary, describe
 from streamtally.views.text import printable
 
+_READINGS = 900  # past headline figures that the page can draw
 _STALLED = 60.0  # seconds without a step, after which the health route fails
 
 
@@ -31,6 +34,7 @@ class Showing:
     interval: float
     serve: str | None
     until_end: bool
+    no_data_after: float
 
     @property
     def table(self) -> bool:
@@ -45,23 +49,38 @@ class Showing:
 def run(feed: Feed, showing: Showing, save: Path | None, strict: bool) -> None:
     latest, stepped = feed.snapshot(live=True), time.monotonic()
 
+    readings: deque[Summary] = deque(maxlen=_READINGS)
+    events, heard = latest.ledger.events, time.monotonic()
+
+    def timed(snapshot: Snapshot) -> Snapshot:
+        nonlocal events, heard
+        if snapshot.ledger.events != events:
+            events, heard = snapshot.ledger.events, time.monotonic()
+        return replace(snapshot, quiet=time.monotonic() - heard > showing.no_data_after)
+
     def check() -> None:
         nonlocal stepped
         stepped = time.monotonic()
         for skips in feed.skips() if strict else ():
             inputs.refuse_skips(skips)
 
-    with _stop_on_signals() as stop, ExitStack() as stack:
+    with stop_on_signals() as stop, ExitStack() as stack:
         if showing.serve is not None:
+            from streamtally.views import page
             from streamtally.views.server import serve
 
             server = serve(
-                showing.serve, lambda: latest, lambda: time.monotonic() - stepped < _STALLED
+                showing.serve,
+                lambda: latest,
+                lambda: time.monotonic() - stepped < _STALLED,
+                lambda snapshot: page.data(snapshot, showing.beta, list(readings.copy())),
             )
             say(f"Serving on {stack.enter_context(server)}")
         show, tell = stack.enter_context(_live_table()) if showing.table else (None, warn)
         told: set[str] = set()
-        for latest in follow(feed, showing.interval, stop.is_set, check):
+        for latest in map(timed, follow(feed, showing.interval, stop.is_set, check)):
+            if showing.serve is not None and latest.ledger.events:
+                readings.append(charts.reading(latest))
             summary = None
             if show is not None:
                 show(summary := describe(latest, showing.beta, terminal.MAX_ROWS, running=True))
@@ -73,7 +92,7 @@ def run(feed: Feed, showing: Showing, save: Path | None, strict: bool) -> None:
             for warning in (*feed.warnings(), *cautions.first_time(latest, summary, told)):
                 tell(warning)
         # A source that has ended is reported as `report` would; one that was stopped, as of now.
-        final = feed.snapshot(live=not feed.finished)
+        final = feed.snapshot(live=False) if feed.finished else timed(feed.snapshot(live=True))
     for warning in feed.warnings():
         warn(warning)
     if not final.ledger.events and final.ledger.skips and feed.finished:
@@ -87,7 +106,7 @@ def run(feed: Feed, showing: Showing, save: Path | None, strict: bool) -> None:
 
 
 @contextmanager
-def _stop_on_signals() -> Iterator[threading.Event]:
+def stop_on_signals() -> Iterator[threading.Event]:
     """A signal only asks the loop to stop, so that it never lands in the middle of a step."""
     stop = threading.Event()
     numbers = (signal.SIGINT, signal.SIGTERM)

@@ -10,6 +10,7 @@ from streamtally._errors import InputError
 from streamtally.monitor.checkpoints import DEFAULT_GROUP, Store
 from streamtally.monitor.counting import Counting
 from streamtally.monitor.feeds import Feed, FileFeed
+from streamtally.monitor.rules import Rules
 from streamtally.sources import kafka_settings
 from streamtally.sources.fields import Fields
 
@@ -25,7 +26,9 @@ class Place:
     until_end: bool
 
 
-def feed(stack: ExitStack, source: str, counting: Counting, fields: Fields, place: Place) -> Feed:
+def feed(
+    stack: ExitStack, source: str, counting: Counting, fields: Fields, place: Place, rules: Rules
+) -> Feed:
     opened: Feed
     if "://" in source:
         from streamtally.monitor.topic import TopicFeed
@@ -35,7 +38,7 @@ def feed(stack: ExitStack, source: str, counting: Counting, fields: Fields, plac
         group = place.group or given.get("group.id") or DEFAULT_GROUP
         config = kafka_settings.for_watching(brokers, group, given)
         store = stack.enter_context(Store(place.state))
-        opened = TopicFeed(topic, config, counting, fields, store, place.until_end)
+        opened = TopicFeed(topic, config, counting, fields, store, place.until_end, rules)
     else:
         if place.settings or place.properties:
             raise InputError("-X and --properties are for Kafka. Leave them out.")
@@ -46,6 +49,6 @@ def feed(stack: ExitStack, source: str, counting: Counting, fields: Fields, plac
             )
         kept = stack.enter_context(Store(place.state)) if place.state else None
         group = place.group or DEFAULT_GROUP
-        opened = FileFeed(source, counting, fields, kept, group, place.until_end)
+        opened = FileFeed(source, counting, fields, kept, group, place.until_end, rules)
     stack.callback(opened.close)
     return opened

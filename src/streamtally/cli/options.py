@@ -14,6 +14,7 @@ class Format(StrEnum):
     table = "table"
     json = "json"
     csv = "csv"
+    html = "html"
 
 
 class Scale(StrEnum):
@@ -85,13 +86,28 @@ Beta = Annotated[
     _option("Metrics", "--beta", "B", "Add F-beta: 2 favours recall.", callback=_positive),
 ]
 
+Alerts = Annotated[
+    list[str] | None,
+    _option("Alerts", "--alert", "RULE", "A floor, such as 'recall<0.75'. Repeats."),
+]
+FalseAlarmRate = Annotated[
+    float | None,
+    _option(
+        "Alerts", "--false-alarm-rate", "RATE", "At most so many for each event. Default: 1e-5."
+    ),
+]
+NoDataAfter = Annotated[
+    str | None,
+    _option("Alerts", "--no-data-after", "TIME", "How long a stream may be silent. Default: 1m."),
+]
+
 LastRows = Annotated[int | None, _option("Window (at most one)", "--last", "N", "The last N rows.")]
 SlidingSpan = Annotated[str | None, _window("--sliding", "The latest span, such as 15m or 1h.")]
 TumblingSize = Annotated[str | None, _window("--tumbling", "Fixed periods, such as 1d.")]
 HalfLife = Annotated[str | None, _window("--half-life", "Weights halve in this time.")]
 
 OutputFormat = Annotated[
-    Format, _option("Output", "--format", "FORMAT", "table (default), json or csv.")
+    Format, _option("Output", "--format", "FORMAT", "table (default), json, csv or html.")
 ]
 Save = Annotated[
     Path | None, _option("Output", "--save", "OUT.tally", "Save the counts, to merge or report.")
@@ -108,7 +124,7 @@ Interval = Annotated[
 ]
 Serve = Annotated[
     str | None,
-    _option("Output", "--serve", "[HOST:]PORT", "Serve /metrics and /health, on 127.0.0.1."),
+    _option("Output", "--serve", "[HOST:]PORT", "Serve the page and /metrics."),
 ]
 
 State = Annotated[

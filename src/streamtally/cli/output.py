@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 
 from streamtally.cli.console import draw, warn
 from streamtally.cli.options import Format
 from streamtally.monitor.snapshot import Snapshot
-from streamtally.views import cautions, exports, terminal
+from streamtally.views import alerts, cautions, exports, terminal
 from streamtally.views.summary import Summary, describe
+
+_MAX_ALERTS = 20
 
 
 def print_report(
@@ -18,13 +19,16 @@ def print_report(
     beta: float | None,
     *,
     running: bool = False,
-    warn: Callable[[str], None] = warn,
 ) -> Summary:
-    most = terminal.MAX_ROWS if output is Format.table else None
+    most = {Format.table: terminal.MAX_ROWS, Format.html: 0}.get(output)
     summary = describe(snapshot, beta, most, running=running)
     try:
         if output is Format.json:
             exports.write_json(summary, sys.stdout)
+        elif output is Format.html:
+            from streamtally.views import page
+
+            sys.stdout.buffer.write(page.render(page.data(snapshot, beta)))
         elif output is Format.csv:
             exports.write_csv(summary, sys.stdout)
         else:
@@ -34,4 +38,6 @@ def print_report(
         # Last, so that they don't scroll away; and also when `head` has closed the pipe.
         for caution in cautions.about(snapshot, summary):
             warn(caution)
+        for alert in summary["alerts"][:_MAX_ALERTS] if output in (Format.csv, Format.html) else ():
+            warn(alerts.in_words(alert))
     return summary

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from streamtally.cli import options
+from streamtally.cli.console import discard_output
 
 
 def report(
@@ -34,6 +35,8 @@ def report(
     sliding: options.SlidingSpan = None,
     tumbling: options.TumblingSize = None,
     half_life: options.HalfLife = None,
+    alert: options.Alerts = None,
+    false_alarm_rate: options.FalseAlarmRate = None,
     group: options.Group = None,
     topic: options.Topic = None,
     output: options.OutputFormat = options.Format.table,
@@ -52,7 +55,14 @@ def report(
     if save is not None:
         inputs.check_output(save)
 
-    snapshot = inputs.count(paths, given, fields, strict, inputs.Choice(group, topic))
+    rules = settings.rules(alert, false_alarm_rate, output is options.Format.html)
+    snapshot = inputs.count(paths, given, fields, strict, inputs.Choice(group, topic), rules)
     if save is not None:
         inputs.save(snapshot.ledger, save)
-    print_report(snapshot, output, beta)
+    fired = bool(alert) and any(detector.fired for detector in snapshot.ledger.alerts)
+    try:
+        print_report(snapshot, output, beta)
+    except BrokenPipeError:
+        discard_output()  # The status must still tell of an alert.
+    if fired:
+        raise typer.Exit(1)

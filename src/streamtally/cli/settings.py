@@ -8,9 +8,12 @@ from typing import Any
 
 from streamtally._errors import InputError, show
 from streamtally.monitor.counting import Counting
+from streamtally.monitor.detector import DEFAULT_RATE
+from streamtally.monitor.rules import Rules
 from streamtally.sources import values
 from streamtally.sources.fields import Fields
 from streamtally.windows import Decay, Last, Sliding, Tumbling, Window
+from streamtally.windows.times import SECOND, length_of
 
 
 def window(
@@ -74,3 +77,11 @@ def fields_for(counting: Counting, fields: Fields) -> Fields:
             "Leave out --pred, and name the scores with --score."
         )
     return replace(fields, pred="", by=counting.by)
+
+
+def rules(alerts: list[str] | None, rate: float | None, page: bool) -> Rules:
+    return Rules(tuple(alerts or ()), DEFAULT_RATE if rate is None else rate, page)
+
+
+def seconds(duration: str, flag: str) -> float:
+    return length_of(_seconds_or_text(duration), flag) / SECOND

@@ -33,6 +33,9 @@ def watch(
     sliding: options.SlidingSpan = None,
     tumbling: options.TumblingSize = None,
     half_life: options.HalfLife = None,
+    alert: options.Alerts = None,
+    false_alarm_rate: options.FalseAlarmRate = None,
+    no_data_after: options.NoDataAfter = None,
     state: options.State = None,
     group: options.Group = None,
     setting: options.ClientSettings = None,
@@ -57,7 +60,11 @@ def watch(
     fields = Fields(true, pred, score, weight, time, keep_na=keep_na, date_order=order)
     if save is not None:
         inputs.check_output(save)
+    rules = settings.rules(alert, false_alarm_rate, serve is not None or output == "html")
+    quiet = settings.seconds(no_data_after or "1m", "--no-data-after")
     place = opening.Place(state, group, setting or [], properties, until_end)
     with ExitStack() as stack:
-        feed = opening.feed(stack, source, counting, settings.fields_for(counting, fields), place)
-        live.run(feed, live.Showing(output, beta, interval, serve, until_end), save, strict)
+        feed = opening.feed(
+            stack, source, counting, settings.fields_for(counting, fields), place, rules
+        )
+        live.run(feed, live.Showing(output, beta, interval, serve, until_end, quiet), save, strict)

@@ -105,6 +105,8 @@ class MessageReader:
 class JsonCounter:
     """Counts JSON messages into ledgers like `pattern`."""
 
+    all_time = False  # whether alerts need counts that no window takes away
+
     def __init__(self, pattern: Ledger, fields: Fields, options: dict[str, Any]) -> None:
         self._pattern, self.options = pattern.to_bytes(), options
         window = pattern.counting.window
@@ -126,6 +128,8 @@ class JsonCounter:
         return Ledger.from_bytes(data)
 
     def add(self, counts: Ledger, run: Run) -> None:
+        if self.all_time:
+            counts.keep_all_time()
         counts.add(self.reader.read(run))
 
 

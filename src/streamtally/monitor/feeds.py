@@ -13,6 +13,7 @@ from streamtally.monitor.checkpoints import Checkpoint, Details, Store, Stream
 from streamtally.monitor.counters import options_of
 from streamtally.monitor.counting import Counting
 from streamtally.monitor.ledger import Ledger
+from streamtally.monitor.rules import Rules
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.sources.batch import Skips
 from streamtally.sources.fields import Fields
@@ -95,6 +96,7 @@ class FileFeed:
         store: Store | None,
         group: str,
         until_end: bool,
+        rules: Rules,
     ) -> None:
         self._ledger, self._store = Ledger(counting), store
         self._stream = Stream(group, os.path.abspath(path), options=options_of(counting, fields))
@@ -103,6 +105,9 @@ class FileFeed:
             if found.partition == 0:
                 self._ledger = Ledger.from_bytes(found.data)
                 position, self._saved = found.details.position, found.offset
+        if not rules.rules:
+            self._ledger.alerts = []
+        rules.apply(self._ledger)
         self._saved_at = time.time() if store else None
         self._open = ExitStack()
         follower = Follower(path, fields, position=position, until_end=until_end)

@@ -10,12 +10,14 @@ from typing import Any, Self
 import msgspec
 
 from streamtally._errors import InputError, MergeError, show
-from streamtally.monitor import labels
+from streamtally.monitor import increments, labels
 from streamtally.monitor.counting import Counting, Label
+from streamtally.monitor.detector import Detector, merged_alerts
 from streamtally.monitor.notes import Notes, interpret
 from streamtally.monitor.screen import screen_scores, screen_times, screen_weights
+from streamtally.monitor.trend import Trend
 from streamtally.sources.batch import Batch, Skips
-from streamtally.tallies import Tally, bundle
+from streamtally.tallies import Confusion, Grouped, Scores, Tally, bundle
 from streamtally.windows import Last
 
 DEFAULT_THRESHOLD = 0.5
@@ -39,6 +41,9 @@ class Ledger:
         self.events = 0
         self.skips = Skips()
         self.had_scores = False
+        self.alerts: list[Detector] = []
+        self.trend: Trend | None = None  # kept only for a page, and not saved
+        self._all_time: Tally | None = None
         self._default_threshold = False
         self._text = isinstance(counting.pos_label, str)
         # Three labels are enough to tell that 1 is not the positive one.
@@ -169,6 +174,37 @@ class Ledger:
                     "--pred name columns of labels, not of ids or scores."
                 ) from None
         self.tallies, self._text = tallies, text
+        if self._all_time is not None:
+            keys = (batch.by,) if self.counting.by else ()
+            texts = labels.typed(y_true, True), labels.typed(y_pred, True)
+            self._all_time.update_many(*keys, *texts, w=batch.weight)
+        if self.trend is not None:
+            self.trend.add(batch, y_true, y_pred)
+        if self.alerts:
+            increments.add_rows(self.alerts, batch, y_true, y_pred)
+
+    def predictions(self) -> Tally:
+        """The confusion in view, by group if there are groups, whichever tallies are kept."""
+        name = next(
+            n for n in ("groups", "confusion", "scores", "group_scores") if n in self.tallies
+        )
+        tally: Any = self.tallies[name]
+        if name not in _OF_SCORES:
+            return self.tallies[name]
+        if self.threshold is None:
+            raise InputError("Real-valued scores have no default threshold. Pass --threshold.")
+        scores: Scores = tally if name == "scores" else tally.overall()
+        return scores.at(self.threshold)
+
+    def keep_all_time(self) -> None:
+        """From now on counts with no window too, so that the growth of the counts can be told."""
+        if self._all_time is None and self.counting.window is not None:
+            each, by = Confusion(max_classes=2**20), self.counting.by
+            self._all_time = Grouped(each, by) if by else each
+
+    def all_time(self) -> Tally | None:
+        """A confusion that only ever grows, if one is kept."""
+        return self.predictions() if self.counting.window is None else self._all_time
 
     def merge(self, other: Ledger) -> Self:
         """Adds `other`, which is unchanged. The result has the tallies that both have."""
@@ -206,6 +242,9 @@ class Ledger:
             ) from None
         if self.counting.threshold is None:
             self.counting = replace(self.counting, threshold=other.counting.threshold)
+        self.alerts = merged_alerts(self.alerts, self.events, other.alerts, other.events)
+        if other.events:  # Its events came in no known order, so the stretches start afresh.
+            self.trend = self.trend and Trend(self.events + other.events)
         self.events += other.events
         self.skips.merge(other.skips)
         self.had_scores |= other.had_scores
@@ -235,6 +274,8 @@ class Ledger:
         vars(twin).update(vars(self))
         twin.tallies = {name: copy.copy(tally) for name, tally in self.tallies.items()}
         twin.skips = Skips().merge(self.skips)
+        twin.alerts = [detector.copy() for detector in self.alerts]
+        twin.trend, twin._all_time = copy.copy(self.trend), copy.copy(self._all_time)
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -252,14 +293,20 @@ class Ledger:
             text=self._text,
             had_scores=self.had_scores,
             first_labels=sorted(self._first_labels, key=repr),
+            alerts=[detector.save() for detector in self.alerts],
         )
-        return bundle.pack(self.tallies, msgspec.to_builtins(notes))
+        extra = {} if self._all_time is None else {"all_time": self._all_time}
+        return bundle.pack(self.tallies | extra, msgspec.to_builtins(notes, builtin_types=[bytes]))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         """A saved ledger, or a ledger round one saved Confusion, Scores or Grouped."""
-        counting, tallies, notes = interpret(*bundle.unpack(data))
+        tallies, raw = bundle.unpack(data)
+        all_time = tallies.pop("all_time", None)
+        counting, tallies, notes = interpret(tallies, raw)
         ledger = cls(counting)
+        ledger._all_time = all_time
+        ledger.alerts = list(map(Detector.restore, notes.alerts))
         ledger.tallies = tallies
         ledger.events = notes.events
         ledger.skips = Skips(dict(notes.skipped), dict(notes.examples))

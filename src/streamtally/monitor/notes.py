@@ -9,6 +9,7 @@ import msgspec
 
 from streamtally._errors import FormatError
 from streamtally.monitor.counting import Counting
+from streamtally.monitor.detector import Saved
 from streamtally.sources.batch import Example
 from streamtally.tallies import Confusion, Grouped, Scores, Tally
 
@@ -41,6 +42,7 @@ class Notes(SkipNotes, kw_only=True):
     text: bool = False
     had_scores: bool = False
     first_labels: list[int | str] = []
+    alerts: list[Saved] = []
 
 
 def interpret(

@@ -30,4 +30,5 @@ class Snapshot:
     caught_up: bool = False
     saved_at: float | None = None  # when all that had been read was last known to be checkpointed
     problem: str | None = None  # an outage that is being waited out
+    quiet: bool = False  # no event has come for so long that alerts read "no data"
     taken_at: float = field(default_factory=time.time)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from streamtally._errors import InputError, show
+from streamtally.monitor import rules
 from streamtally.monitor.checkpoints import Store
 from streamtally.monitor.ledger import Ledger
 
@@ -17,10 +18,12 @@ def read(where: str, group: str | None, topic: str | None) -> tuple[Ledger, int]
             problem = "several streams" if chosen else "no such checkpoints"
             mend = f"Choose from: {listed}." if streams else "Run streamtally watch first."
             raise InputError(f"{store.name} holds {problem}. {mend}")
-        found = [each for each in store.load(chosen[0]) if each.partition >= 0]
+        checkpoints = store.load(chosen[0])
+    found = [each for each in checkpoints if each.partition >= 0]
     if not found:
         raise InputError(f"{store.name} holds no counts yet. Let streamtally watch run first.")
     whole, *rest = (Ledger.from_bytes(each.data) for each in found)
     for ledger in rest:
         whole.merge(ledger)
+    whole.alerts = whole.alerts or rules.stored(checkpoints)[0]
     return whole, sum(each.details.gaps for each in found)

@@ -13,8 +13,10 @@ from streamtally._errors import InputError
 from streamtally.monitor.checkpoints import Store
 from streamtally.monitor.counters import JsonCounter, options_of
 from streamtally.monitor.counting import Counting
+from streamtally.monitor.feeds import Chore
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.partitions import Partitions
+from streamtally.monitor.rules import Rules, TopicAlerts
 from streamtally.monitor.snapshot import Share, Snapshot
 from streamtally.sources import kafka_settings
 from streamtally.sources.batch import Skips
@@ -35,6 +37,7 @@ class TopicFeed:
         fields: Fields,
         store: Store,
         until_end: bool,
+        rules: Rules,
     ) -> None:
         self._topic, self._incremental = topic, kafka_settings.is_incremental(config)
         self._cluster = Cluster(config)
@@ -48,6 +51,9 @@ class TopicFeed:
         try:
             ends = self._partitions.check_ends(topic)
             self._ends = ends if until_end else None
+            stream = self._partitions.follow(topic)
+            self._alerts = TopicAlerts(rules, counting, store, stream) if rules.rules else None
+            self._counter.all_time, self._testing = bool(rules.rules), Chore(0.1)
             self._consumer.subscribe([topic], on_assign=self._assign, on_revoke=self._release)
         except BaseException:
             self.close()
@@ -79,6 +85,13 @@ class TopicFeed:
             self._partitions.add(self._consumer.consume(_BATCH, timeout), self._topic)
         except KafkaException as error:
             raise InputError(f"Kafka refuses to go on: {self._cluster.words(error)}") from None
+        if not self._testing.wait:
+            with self._testing:
+                self._test_alerts()
+
+    def _test_alerts(self) -> None:
+        if self._alerts is not None:
+            self._alerts.check([held.counts for held in self._partitions.each.values()])
 
     def checkpoint(self) -> None:
         partitions, changed = self._partitions, self._partitions.unsaved
@@ -90,6 +103,9 @@ class TopicFeed:
                 partitions.warnings.append(f"{error} Waiting.")
             self._problem = str(error)
         partitions.refresh()
+        if self._alerts is not None and self._problem is None:
+            self._test_alerts()
+            self._alerts.checkpoint()
         owned = [key for key, held in partitions.each.items() if held.owned and held.saved >= 0]
         if changed and owned and self._problem is None:
             # Nothing is read from these offsets again: they are for tools that watch lag.
@@ -102,6 +118,8 @@ class TopicFeed:
         owned = {key: held for key, held in sorted(partitions.each.items()) if held.owned}
         caught_up = self._joined and all(held.at_end for held in owned.values())
         whole: Ledger = partitions.merged()
+        if self._alerts is not None:
+            whole.alerts = [detector.copy() for detector in self._alerts.detectors]
         if live and (caught_up or self._problem):
             whole.advance()
         shares = []

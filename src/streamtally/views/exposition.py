@@ -11,6 +11,8 @@ from prometheus_client import generate_latest
 from prometheus_client.metrics_core import Metric
 
 from streamtally._core import Label
+from streamtally.monitor.alert import state_of
+from streamtally.monitor.detector import Detector
 from streamtally.monitor.labels import implies_one
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.snapshot import Snapshot
@@ -19,6 +21,7 @@ from streamtally.tallies import Confusion, Grouped
 from streamtally.views import series
 from streamtally.views.series import Labels, Sample, Series, View, within
 
+_MOST_FIRING_GROUPS = 200  # for each rule, so that they leave room for the figures
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
@@ -95,6 +98,7 @@ def render(snapshot: Snapshot) -> bytes:
     """The text format of all that is fixed once the snapshot is taken."""
     out, ledger = Series(), snapshot.ledger
     out.add([("caught_up", {}, snapshot.caught_up), ("source_up", {}, snapshot.problem is None)])
+    add_alerts(out, [(detector, snapshot.quiet) for detector in ledger.alerts])
     everything = _counted(ledger, {})
     if snapshot.shares is None:
         shares = [everything]
@@ -114,6 +118,25 @@ def render(snapshot: Snapshot) -> bytes:
             out.add(within(samples, labels))
     lay_out(out, everything, shares, series.group_label_names(ledger.counting.by))
     return _text(out.families())
+
+
+def add_alerts(
+    out: Series, alerts: Sequence[tuple[Detector, bool]], taken: Iterable[str] = ()
+) -> None:
+    """Adds the state of each detector, given whether its stream has gone quiet."""
+    for detector, quiet in alerts:
+        rule, no_data = {"rule": detector.rule}, state_of(detector, quiet) == "no_data"
+        out.add(
+            [
+                ("alert_firing", rule, bool(detector.firing)),
+                ("alert_no_data", rule, no_data),
+                ("alerts_fired", rule, detector.fired),
+            ]
+        )
+        keys = [firing.key for firing in detector.firing if firing.key is not None]
+        names = series.group_label_names(detector.by, taken)
+        for labels in series.group_labels(names, keys[:_MOST_FIRING_GROUPS]):
+            out.add([("group_alert_firing", {**rule, **labels}, 1)])
 
 
 def render_ages(snapshot: Snapshot) -> bytes:

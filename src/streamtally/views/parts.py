@@ -30,6 +30,14 @@ class Parts:
     history: list[tuple[datetime, Part]]
 
 
+def overall_of(ledger: Ledger) -> Part:
+    """The whole alone, without the cost of its groups and periods."""
+    tallies: dict[str, Any] = ledger.tallies
+    if "confusion" not in tallies:
+        return parts_of(ledger).overall
+    return Part(tallies["confusion"], tallies["scores"] if ledger.has_scores else None)
+
+
 def parts_of(ledger: Ledger) -> Parts:
     """Every piece has a confusion, also where the ledger holds only scores or only groups."""
     tallies: dict[str, Any] = dict(ledger.tallies)

@@ -19,13 +19,14 @@ Labels = Mapping[str, str]
 Sample = tuple[str, Labels, float]
 
 OUTCOMES = ("tp", "fp", "fn", "tn")
-OWN_LABELS = ("class", "average", "reason", "topic", "partition", "le", "quantile")
+OWN_LABELS = ("class", "average", "reason", "rule", "topic", "partition", "le", "quantile")
 _RATES = ("precision", "recall", "f1")
 _COUNTERS = {
     "events": "Rows accepted, in view or not.",
     "skipped_rows": "Rows that could not be counted.",
     "too_old_events": "Events that came too late for the window.",
     "gap_offsets": "Offsets that were removed before they were read.",
+    "alerts_fired": "Times that a rule has fired, for the whole or for a group.",
 }
 _OF_A_TALLY = {
     "weight": "Weight in view: without weights or decay, the number of events.",
@@ -59,6 +60,9 @@ _GAUGES = {
     "source_up": "0 while an outage of the source is waited out, else 1.",
     "checkpoint_age_seconds": "Time since all that had been read was last checkpointed.",
     "snapshot_age_seconds": "Time since these figures were taken.",
+    "alert_firing": "1 while a rule fires for the whole or for any group, else 0.",
+    "alert_no_data": "1 while a rule has had no event for too long, else 0.",
+    "group_alert_firing": "1 for each group for which a rule fires.",
     "dropped_series": "Series left out because of the cap on series.",
 }
 

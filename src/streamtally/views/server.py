@@ -17,10 +17,15 @@ from waitress import wasyncore
 from waitress.server import create_server
 
 from streamtally._errors import InputError, show
+from streamtally.monitor.feeds import Chore
 from streamtally.monitor.snapshot import Snapshot
-from streamtally.views import exposition
+from streamtally.views import exposition, page
 
+_PROMPT_SECONDS = 0.25  # A wait as short as this is not worth a stale answer.
 _ADDRESS = re.compile(r"(?:(?:\[(?P<v6>[^\]]+)\]|(?P<host>[^:\[\]]*)):)?(?P<port>[0-9]{1,5})")
+
+
+Content = Callable[[Snapshot], bytes]
 
 
 class Reply(NamedTuple):
@@ -32,13 +37,25 @@ class Reply(NamedTuple):
 class Site:
     """The WSGI application. `routes` maps each path to the function that answers it."""
 
-    def __init__(self, latest: Callable[[], Snapshot], alive: Callable[[], bool]) -> None:
+    def __init__(
+        self, latest: Callable[[], Snapshot], alive: Callable[[], bool], content: Content
+    ) -> None:
         self._latest, self._alive = latest, alive
+        self._content = _once_per_snapshot(content)
         self._rendered_metrics = _once_per_snapshot(exposition.render)
         self.routes: dict[str, Callable[[], Reply]] = {
+            "/": self._page,
+            "/page.json": self._page_data,
             "/metrics": self._metrics,
             "/health": self._health,
         }
+
+    def _page(self) -> Reply:
+        body = page.render(self._content(self._latest()))
+        return Reply(HTTPStatus.OK, "text/html; charset=utf-8", body)
+
+    def _page_data(self) -> Reply:
+        return Reply(HTTPStatus.OK, "application/json", self._content(self._latest()))
 
     def _metrics(self) -> Reply:
         snapshot = self._latest()
@@ -61,7 +78,7 @@ class Site:
     def __call__(self, environ: dict[str, Any], start_response: Callable[..., Any]) -> list[bytes]:
         route, method = self.routes.get(environ["PATH_INFO"]), environ["REQUEST_METHOD"]
         if route is None:
-            reply = _plain(HTTPStatus.NOT_FOUND, f"Try {' or '.join(self.routes)}.")
+            reply = _plain(HTTPStatus.NOT_FOUND, "Try /, /metrics or /health.")
         elif method not in ("GET", "HEAD"):
             reply = _plain(HTTPStatus.METHOD_NOT_ALLOWED, "This server is read-only. Use GET.")
         else:
@@ -81,22 +98,33 @@ def _plain(status: HTTPStatus, advice: str) -> Reply:
     return Reply(status, "text/plain; charset=utf-8", f"{status.phrase}. {advice}\n".encode())
 
 
-def _once_per_snapshot(render: Callable[[Snapshot], bytes]) -> Callable[[Snapshot], bytes]:
-    lock = threading.Lock()
+def _once_per_snapshot(render: Content) -> Content:
+    """A rendering that is costly also serves for later snapshots, to spare the counting."""
+    lock, chore = threading.Lock(), Chore(0)
     last: tuple[Snapshot, bytes] | None = None
 
     def rendered(snapshot: Snapshot) -> bytes:
         nonlocal last
         with lock:
-            if last is None or last[0] is not snapshot:
-                last = snapshot, render(snapshot)
+            if last is None or (last[0] is not snapshot and chore.wait < _PROMPT_SECONDS):
+                with chore:
+                    last = snapshot, render(snapshot)
             return last[1]
 
     return rendered
 
 
+def _plain_page(snapshot: Snapshot) -> bytes:
+    return page.data(snapshot, None, [])
+
+
 @contextmanager
-def serve(address: str, latest: Callable[[], Snapshot], alive: Callable[[], bool]) -> Iterator[str]:
+def serve(
+    address: str,
+    latest: Callable[[], Snapshot],
+    alive: Callable[[], bool],
+    content: Content = _plain_page,
+) -> Iterator[str]:
     """Serves on `[HOST:]PORT` in background threads, and gives the URL, without a last slash.
 
     The host is 127.0.0.1 unless named, and port 0 picks a free one. Raises InputError if it
@@ -108,7 +136,7 @@ def serve(address: str, latest: Callable[[], Snapshot], alive: Callable[[], bool
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         channels: dict[int, Any] = {}
         server: Any = create_server(
-            Site(latest, alive),
+            Site(latest, alive, content),
             map=channels,
             sockets=[listener],
             ident="streamtally",

@@ -11,7 +11,9 @@ from typing import Any
 from streamtally.monitor.labels import implies_one
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.snapshot import Snapshot
+from streamtally.views.alerts import summarise_alerts
 from streamtally.views.parts import Part, Parts, parts_of
+from streamtally.views.text import iso
 
 Summary = dict[str, Any]
 
@@ -25,14 +27,11 @@ def describe(
 ) -> Summary:
     """The summary of the ledger, with what is known of its source; more if that is `running`."""
     summary = summarise(snapshot.ledger, beta, most) | {"gaps": snapshot.gaps}
+    summary |= summarise_alerts(snapshot.ledger.alerts, snapshot.quiet)
     if running:
         summary["time"] = iso(datetime.fromtimestamp(snapshot.taken_at, UTC))
         summary |= {name: getattr(snapshot, name) for name in ("lag", "caught_up", "problem")}
     return summary
-
-
-def iso(moment: datetime) -> str:
-    return moment.isoformat().replace("+00:00", "Z")
 
 
 def summarise(ledger: Ledger, beta: float | None = None, most: int | None = None) -> Summary:

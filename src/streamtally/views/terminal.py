@@ -10,6 +10,7 @@ from rich.console import Console, ConsoleOptions, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from streamtally.views.alerts import in_words
 from streamtally.views.summary import Summary, worst_first
 from streamtally.views.text import printable
 
@@ -19,6 +20,12 @@ _NAME_WIDTH = 40
 _MIN_NAME_WIDTH = 8
 _GAP = 2
 _HEADINGS = {"precision": "precision", "recall": "recall", "f1": "F1"}
+_MAX_ALERTS = 8
+_STATES = {
+    "ok": ("ok", "green"),
+    "firing": ("FIRING", "bold red"),
+    "no_data": ("no data", "yellow"),
+}
 _SEE_ALL = "--format csv lists all"
 
 
@@ -34,6 +41,7 @@ class Report:
         summary, width = self._summary, options.max_width
         overall = summary["overall"]
         yield from _heading(summary)
+        yield from _alerts(summary)
         if overall["labels"]:
             yield from _overall(summary, width)
             yield from _classes(overall["classes"], width)
@@ -104,6 +112,21 @@ def _heading(summary: Summary) -> Iterator[Text]:
         behind = "catching up" + (f", lag {summary['lag']:,}" if summary["lag"] else "")
         state = "caught up" if summary["caught_up"] else behind
         yield Text(f"{summary['time'][11:19]} UTC, {state}", "dim")
+
+
+def _alerts(summary: Summary) -> Iterator[Text]:
+    for rule in summary["rules"]:
+        words, style = _STATES[rule["state"]]
+        yield Text.assemble(f"Alert {rule['rule']}: ", (words, style))
+        own = [alert for alert in summary["alerts"] if alert["rule"] == rule["rule"]]
+        # Those still firing matter most, and of those the ones for the whole.
+        own.sort(key=lambda a: (a["resolved_event"] is None, a["key"] is None, a["event"]))
+        for alert in sorted(own[-_MAX_ALERTS:], key=lambda alert: alert["event"]):
+            yield Text(
+                f"  {printable(in_words(alert))}", "dim" if alert["resolved_event"] else "red"
+            )
+        if rule["fired"] > _MAX_ALERTS:
+            yield Text(f"  and {rule['fired'] - _MAX_ALERTS:,} more; see --format json", "dim")
 
 
 def _overall(summary: Summary, width: int) -> Iterator[RenderableType]:

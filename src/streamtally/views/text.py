@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from datetime import datetime
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
@@ -21,3 +22,7 @@ def spreadsheet_safe(text: str) -> str:
     if text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text):
         return "'" + text
     return text
+
+
+def iso(moment: datetime) -> str:
+    return moment.isoformat().replace("+00:00", "Z")

@@ -1,0 +1,141 @@
+"""The demo: the Shuttle stream through a model, counted in shards and by the monitor."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import math
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+from rich.text import Text
+
+from streamtally.cli.console import draw, progress_bar, say
+from streamtally.cli.live import stop_on_signals
+from streamtally.monitor.counting import Counting
+from streamtally.monitor.ledger import Ledger
+from streamtally.monitor.rules import Rules
+from streamtally.monitor.snapshot import Snapshot
+from streamtally.sources.batch import Batch
+from streamtally.tallies import Confusion
+from streamtally.tallies.bundle import from_bytes
+from streamtally.tallies.coded import Coded
+from streamtally.views import alerts, page, server
+from streamtally.views.terminal import amount, rate, table
+from streamtally.windows import Decay, Sliding
+
+_SHARDS = 4
+_START = 1_704_067_200  # 2024-01-01. The stream has no times, so it is played at one a second.
+_FAULT = 44_000
+_RULE = "recall<0.85"
+_STEP = 250
+_SHOWN_AT = (10_000, 20_000, 30_000, 40_000, 44_000, 45_000, 46_000, 47_000, 48_000, 49_000)
+_PACE = 0.12  # seconds a step when served, so that there is something to watch
+_WINDOWS = {"all time": None, "sliding hour": Sliding("1h"), "half-life 30 min": Decay("30m")}
+_NOTE = (
+    "UCI Statlog (Shuttle) through river's logistic regression. The times are simulated, and so is "
+    f"the fault: from event {_FAULT:,} on, two of the nine sensors read 0."
+)
+
+
+def run(address: str | None) -> None:
+    draw(
+        Text("Finding anomalies in a space shuttle's sensor readings", "bold"),
+        Text("Data:   UCI Statlog (Shuttle), with simulated times: one event a second."),
+        Text("Model:  river's logistic regression, which predicts each event, then learns it."),
+        Text(f"Fault:  simulated. From event {_FAULT:,} on, two of the nine sensors read 0."),
+        Text(f"Shards: {_SHARDS}, each counting its share of the events under every window.\n"),
+    )
+    ledger = Rules((_RULE,), trend=True).apply(Ledger(Counting(_WINDOWS["sliding hour"])))
+    latest = Snapshot(copy.copy(ledger))
+    single = {name: Confusion(window) for name, window in _WINDOWS.items()}
+    shards = [copy.deepcopy(single) for _ in range(_SHARDS)]
+    progress = []
+    with ExitStack() as stack:
+        if address is not None:
+            site = server.serve(address, lambda: latest, lambda: True, _live_page)
+            say(f"Serving on {stack.enter_context(site)}")
+        with progress_bar() as show:
+            show("loading river", None)
+            for step, (batch, share) in enumerate(_stream()):
+                ledger.add(batch)
+                for tally in (*single.values(), *shards[step % _SHARDS].values()):
+                    tally.update_many(batch.y_true, batch.y_pred, t=batch.time)
+                show(f"{ledger.events:,} events", share)
+                if ledger.events in _SHOWN_AT:
+                    f1s = (rate(tally.f1()) for tally in _merged(shards).values())
+                    state = "FIRING" if ledger.alerts[0].firing else "ok"
+                    progress.append([f"{ledger.events:,}", *f1s, state])
+                if address is not None:
+                    latest = Snapshot(copy.copy(ledger), caught_up=True)
+                    time.sleep(_PACE)
+        _conclude(ledger, progress, _merged(shards), single)
+        if address is not None:
+            with stop_on_signals() as stop:
+                say("The page stays up until Ctrl-C.")
+                while not stop.is_set():
+                    time.sleep(0.1)
+
+
+def _live_page(snapshot: Snapshot) -> bytes:
+    return page.data(snapshot, None, [], _NOTE)
+
+
+def _stream() -> Iterator[tuple[Batch, float]]:
+    """The model's predictions, a batch at a time, with the share of the stream that is done."""
+    from river import compose, datasets, linear_model, preprocessing
+
+    stream = datasets.Shuttle()
+    model = compose.Pipeline(preprocessing.StandardScaler(), linear_model.LogisticRegression())
+    events = enumerate(stream, start=1)
+    while part := list(itertools.islice(events, _STEP)):
+        truth, scores = [], []
+        for number, (sensors, y_true) in part:
+            if number > _FAULT:
+                sensors = sensors | {"f1": 0, "f7": 0}
+            scores.append(model.predict_proba_one(sensors)[True])
+            model.learn_one(sensors, y_true)
+            truth.append(y_true)
+        rows, score = np.array([number for number, _ in part]), np.array(scores)
+        y, p = (Coded(np.array(side, np.int32), [0, 1]) for side in (truth, score >= 0.5))
+        times = (_START + rows).astype("M8[s]").astype("M8[ns]")
+        yield Batch(rows, y, p, score, time=times), rows[-1] / stream.n_samples
+
+
+def _merged(shards: list[dict[str, Confusion]]) -> dict[str, Confusion]:
+    """Adds the shards up by way of their bytes, as if each came from another machine."""
+    return {name: sum(from_bytes(shard[name].to_bytes()) for shard in shards) for name in _WINDOWS}  # type: ignore[misc]
+
+
+def _conclude(
+    ledger: Ledger,
+    progress: list[list[str]],
+    merged: dict[str, Confusion],
+    single: dict[str, Confusion],
+) -> None:
+    rows = [
+        [name, amount(cm.total), rate(cm.precision()), rate(cm.recall()), rate(cm.f1())]
+        for name, cm in merged.items()
+    ]
+    unlike = [
+        n for n in single if not all(map(math.isclose, merged[n].counts(1), single[n].counts(1)))
+    ]
+    fired = alerts.summarise_alerts(ledger.alerts, quiet=False)["alerts"]
+    report = Path(tempfile.mkdtemp(prefix="streamtally-")) / "demo.html"
+    report.write_bytes(page.render(page.data(Snapshot(ledger), None, note=_NOTE)))
+    draw(
+        Text("F1 of the merged shards, and the alert", "bold cyan"),
+        table(["events", *single, _RULE], progress, 80),
+        Text("\nThe merged shards at the end", "bold cyan"),
+        table(["window", "in view", "precision", "recall", "F1"], rows, 80),
+        Text(f"\nThe merged counts differ from a single pass: {', '.join(unlike)}.", "red")
+        if unlike
+        else Text("\nUnder every window, the merged counts equal those of a single pass.", "green"),
+        *(Text(f"Alert: {alerts.in_words(alert)}.", "red") for alert in fired),
+        Text(f"\nThe HTML report is at {report}"),
+        Text("Next, a log of your own: streamtally report predictions.csv"),
+    )

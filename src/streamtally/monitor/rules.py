@@ -1,0 +1,83 @@
+"""What a command was asked to follow beside the counts: alerts, and the trend for a page."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+from streamtally.monitor import increments
+from streamtally.monitor.alert import Watched
+from streamtally.monitor.checkpoints import Checkpoint, Details, Store, Stream
+from streamtally.monitor.counting import Counting
+from streamtally.monitor.detector import DEFAULT_RATE, Detector
+from streamtally.monitor.ledger import Ledger
+from streamtally.monitor.trend import Trend
+
+_PARTITION = -1  # where a topic's alerts are checkpointed, with their events for an offset
+
+
+@dataclass(frozen=True)
+class Rules:
+    rules: tuple[str, ...] = ()
+    rate: float = DEFAULT_RATE
+    trend: bool = False  # whether a page will draw the stream over time
+
+    def __post_init__(self) -> None:
+        self.detectors(Counting(), [])
+
+    def detectors(self, counting: Counting, saved: list[Detector]) -> list[Detector]:
+        """One for each rule: the saved one, if there is one, and else a new one."""
+        known = {detector.rule: detector for detector in saved}
+        chosen = {}
+        for rule in self.rules:
+            new = Detector(rule, self.rate, counting.by, counting.pos_label)
+            chosen[new.rule] = known.get(new.rule, new)
+            chosen[new.rule].rate = self.rate
+        return list(chosen.values())
+
+    def apply(self, ledger: Ledger) -> Ledger:
+        """Has the ledger watch these rules, if any. A new one first tests all that is in view."""
+        ledger.trend = Trend(ledger.events) if self.trend else None
+        if not self.rules:
+            return ledger
+        known, ledger.alerts = ledger.alerts, self.detectors(ledger.counting, ledger.alerts)
+        new = [detector for detector in ledger.alerts if detector not in known]
+        if new and ledger.events:
+            increments.add_growth(new, {}, increments.counts_of([ledger.predictions()]), None)
+            for detector in new:
+                detector.events = ledger.events
+                for firing in detector.firings:
+                    firing.event = ledger.events
+        return ledger
+
+
+NO_RULES = Rules()
+
+
+class TopicAlerts:
+    """Tests the growth of all of a topic's partitions together, whichever consumer counts them."""
+
+    def __init__(self, rules: Rules, counting: Counting, store: Store, stream: Stream) -> None:
+        self._store, self._stream = store, stream
+        saved, self._seen = stored(store.load(stream))
+        self.detectors = rules.detectors(counting, saved)
+        self._saved = max((detector.events for detector in saved), default=0)
+        for detector in self.detectors:
+            detector.events = self._saved
+
+    def check(self, partitions: list[Ledger]) -> None:
+        totals = [ledger.all_time() for ledger in partitions]
+        now = increments.counts_of([tally for tally in totals if tally is not None])
+        increments.add_growth(self.detectors, self._seen, now, time.time())
+
+    def checkpoint(self) -> None:
+        if (events := self.detectors[0].events) > self._saved:
+            data = Watched.pack(self.detectors, self._seen)
+            self._store.save(self._stream, [Checkpoint(_PARTITION, events, data, Details())])
+            self._saved = events
+
+
+def stored(checkpoints: list[Checkpoint]) -> tuple[list[Detector], increments.Counts]:
+    """The alerts among a topic's checkpoints, and the counts that they have seen."""
+    found = [each for each in checkpoints if each.partition == _PARTITION]
+    return Watched.unpack(found[0].data)[:2] if found else ([], {})
