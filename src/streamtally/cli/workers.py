@@ -5,14 +5,17 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import closing
 from itertools import pairwise
 
 import numpy as np
 
-from streamtally._errors import Error
+from streamtally._errors import Error, MergeError
 from streamtally.monitor.ledger import Ledger
+from streamtally.tallies import Grouped
 
 # Below this, starting the workers would take longer than they save.
 WORTHWHILE_BYTES = 48 << 20
@@ -26,7 +29,7 @@ def cores() -> int:
 
 def shares(paths: Sequence[str]) -> list[Sequence[str]]:
     """The files in order, cut into runs of about equal work; one run if they are not worth it."""
-    if len(paths) < 2 or cores() < 2 or not all(map(os.path.isfile, paths)):
+    if len(paths) < 2 or cores() < 2 or not all(map(_any_process_can_open, paths)):
         return [paths]
     work = np.cumsum([os.path.getsize(p) * (4 if p.endswith(_PACKED) else 1) for p in paths])
     if work[-1] < WORTHWHILE_BYTES:
@@ -36,23 +39,58 @@ def shares(paths: Sequence[str]) -> list[Sequence[str]]:
     return [paths[start:stop] for start, stop in pairwise(cuts)]
 
 
+def _any_process_can_open(path: str) -> bool:
+    """/dev/stdin and /dev/fd/3 can be files too, but in a worker they would be other ones."""
+    own = ("/dev/std", "/dev/fd/", "/proc/")
+    return path != "-" and os.path.isfile(path) and not os.path.abspath(path).startswith(own)
+
+
+def merged(
+    count: Callable[[Sequence[str]], Ledger],
+    runs: Sequence[Sequence[str]],
+    show_progress: Callable[[str, float | None], None],
+) -> Ledger | None:
+    """The ledger of all the runs, or None if only one pass over them can give the answer."""
+    ledger, title = None, f"{sum(map(len, runs)):,} files"
+    show_progress(title, 0)
+    with closing(counted(count, runs)) as parts:
+        for done, part in enumerate(parts, 1):
+            try:
+                ledger = part if ledger is None else ledger.merge(part)
+            except MergeError:  # One pass names the file that does not go with the others.
+                return None
+            if any(isinstance(t, Grouped) and t.overflow.total for t in part.tallies.values()):
+                return None  # A group that other runs keep may have lost rows to the overflow.
+            show_progress(f"{ledger.events:,} events  {title}", done / len(runs))
+    return ledger
+
+
 def counted(
     count: Callable[[Sequence[str]], Ledger], runs: Sequence[Sequence[str]]
-) -> Iterator[Ledger]:
+) -> Generator[Ledger, None, None]:
     """The ledger of each run, in order, each counted in a worker process."""
     # A forked child would inherit Arrow's threads in whatever state they were.
     context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(min(cores(), len(runs)), context, _leave_signals_to_the_parent)
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(min(cores(), len(runs)), context, _follow_the_parent)
     try:
         yield from pool.map(count, runs)
     except BrokenExecutor:
         raise Error("A worker process died. Check that the machine has memory to spare.") from None
     finally:
-        workers = multiprocessing.active_children()
+        workers = set(multiprocessing.active_children()) - others
         pool.shutdown(wait=False, cancel_futures=True)
         for worker in workers:  # After an error, the others' files are of no use.
             worker.terminate()
 
 
-def _leave_signals_to_the_parent() -> None:
+def _follow_the_parent() -> None:
+    """Leaves Ctrl-C to the parent. If that is killed, a worker would wait for tasks for ever."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def end_with_it() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=end_with_it, daemon=True).start()
