@@ -119,7 +119,7 @@ def test_a_database_that_cannot_be_opened_keeps_its_password(stream, postgres, l
         "syntax": postgres.url(password="open-sesame%zz"),
     }[fault]
     watcher = launch(stream.kafka.url(stream.topic), "--state", url)
-    assert HOST in watcher.error()
+    assert ("percent-encoded" if fault == "syntax" else HOST) in watcher.error()
     assert "sesame" not in watcher.stdout + watcher.stderr
 
 

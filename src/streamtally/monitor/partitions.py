@@ -127,6 +127,9 @@ class Partitions:
                     self._seek(key, held)
             self._astray = False
             return
+        if not messages:
+            self._pass_removed()
+            return
         self._astray = True
         errors = column(messages, "error")
         events = []
@@ -141,6 +144,14 @@ class Partitions:
             if event.error().code() == KafkaError._PARTITION_EOF and key not in sent_back:
                 self._reach_end(key, event.offset())
         self._astray = False
+
+    def _pass_removed(self) -> None:
+        """With auto.offset.reset=latest a gap sends the consumer to the end without a word."""
+        for key, held in self.each.items():
+            if held.owned and _NOT_STARTED < held.offset < (first := self._marks(key)[0]):
+                self._consumer.seek(TopicPartition(*key, first))
+                self._note_gap(key, held, first - held.offset)
+                held.offset, held.at_end = first, False
 
     def _owned(self, key: tuple[str, int]) -> Partition | None:
         if (held := self.each.get(key)) and held.owned:
