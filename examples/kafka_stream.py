@@ -3,7 +3,7 @@
     make broker                                               # in one terminal
     .venv/bin/python examples/kafka_stream.py 127.0.0.1:9092  # in another
 
-With no address it runs for a few seconds on librdkafka's built-in test cluster.
+It runs for 30 seconds, or as many as follow the address.
 """
 
 import json
@@ -18,16 +18,15 @@ import uuid
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
+if len(sys.argv) < 2:
+    print(__doc__)
+    sys.exit()
+
+address, seconds = sys.argv[1], float(sys.argv[2]) if len(sys.argv) > 2 else 30
 topic = f"predictions-{uuid.uuid4().hex[:8]}"
-if len(sys.argv) > 1:
-    address, seconds = sys.argv[1], float(sys.argv[2]) if len(sys.argv) > 2 else 30
-    admin = AdminClient({"bootstrap.servers": address})
-    admin.create_topics([NewTopic(topic, num_partitions=4)], request_timeout=20)[topic].result()
-    producer = Producer({"bootstrap.servers": address})
-else:
-    producer, seconds = Producer({"test.mock.num.brokers": 1, "log_level": 0}), 3
-    [broker] = producer.list_topics(topic, timeout=20).brokers.values()
-    address = f"{broker.host}:{broker.port}"
+admin = AdminClient({"bootstrap.servers": address})
+admin.create_topics([NewTopic(topic, num_partitions=4)], request_timeout=20)[topic].result()
+producer = Producer({"bootstrap.servers": address})
 
 
 def wait_until_read(messages):

@@ -1,0 +1,117 @@
+"""`streamtally watch` on a real Kafka broker, as a whole process, from its start to its exit."""
+
+import itertools
+import json
+import shutil
+import sys
+
+import pytest
+
+from tests.services.fixtures import started
+from tests.services.kafka import Kafka
+
+from .data import T0, events
+from .harness import COMMAND, memory, peak_mb, run, speed
+
+MESSAGES, PARTITIONS, BLOCK = 5_000_000, 4, 50_000
+_groups = itertools.count()
+
+# Without the short backoff a bare loop idles between fetches, and would be too easy to match.
+PEER = """
+import json, sys
+from confluent_kafka import Consumer
+address, topic, group, left = *sys.argv[1:4], int(sys.argv[4])
+consumer = Consumer({{
+    "bootstrap.servers": address, "group.id": group, "auto.offset.reset": "earliest",
+    "fetch.queue.backoff.ms": 5,
+}})
+consumer.subscribe([topic])
+{start}
+while left:
+    messages = consumer.consume(min(left, 10_000), 0.1)
+    left -= len(messages)
+    for message in messages:
+        {each}
+consumer.close()
+print({answer})
+"""
+BARE = PEER.format(start="", each="message.value()", answer="sys.argv[4]")
+RIVER = PEER.format(
+    start="from river.metrics import F1; f1 = F1()",
+    each="event = json.loads(message.value()); f1.update(event['y_true'], event['y_pred'])",
+    answer="f1.get()",
+)
+
+
+@pytest.fixture(scope="module")
+def kafka(tmp_path_factory):
+    """A broker whose data is deleted at once, since pytest would keep gigabytes of it."""
+    broker = started(Kafka, tmp_path_factory.mktemp("kafka"))
+    yield broker
+    broker.kill()
+    shutil.rmtree(broker.folder)
+
+
+@pytest.fixture(scope="module")
+def topic(kafka):
+    return fill(kafka, kafka.create_topic(PARTITIONS), MESSAGES)
+
+
+def fill(kafka, topic, messages, **settings):
+    """Writes one block of 130-byte messages again and again, to each partition in turn."""
+    block = [
+        f'{{"id": "request-{i:013}", "ts": {T0 + i / 1000:.3f}, "model": "fraud-v3", '
+        f'"country": "DE", "y_true": {y}, "y_pred": {p}, "ms": {10 + i % 90}.25}}'.encode()
+        for i, (y, p) in enumerate(events(BLOCK))
+    ]
+    assert set(map(len, block)) == {130}
+    producer = kafka.producer(**settings)
+    for i in range(messages // BLOCK):
+        for value in block:
+            producer.produce(topic, value, None, i % PARTITIONS)
+        assert producer.flush(120) == 0
+    return topic
+
+
+def watch(kafka, topic, folder):
+    """A command that reads the whole topic, since its group is new."""
+    state = ["--state", folder / "state.db", "--group", f"group-{next(_groups)}"]
+    return [*COMMAND, "watch", kafka.url(topic), *state, "--until-end", "--format", "json"]
+
+
+def peer(script, kafka, topic):
+    arguments = kafka.address, topic, f"group-{next(_groups)}", str(MESSAGES)
+    return lambda: float(run(sys.executable, "-c", script, *arguments))
+
+
+WORK = "`watch` on Kafka, 5M JSON messages, checkpoints on"
+
+
+@speed(WORK, against="`consume()` and `value()` alone", target=0.5, rounds=5)
+def test_watch_against_reading(kafka, topic, tmp_path):
+    def ours():
+        return json.loads(run(*watch(kafka, topic, tmp_path)))["events"]
+
+    return ours, peer(BARE, kafka, topic)
+
+
+@speed(WORK, against="`json.loads` and river `F1`", target=3, rounds=5)
+def test_watch_against_river(kafka, topic, tmp_path):
+    def ours():
+        return json.loads(run(*watch(kafka, topic, tmp_path)))["overall"]["f1"]
+
+    return ours, peer(RIVER, kafka, topic)
+
+
+@memory("`watch` on Kafka", target="under 400 MB; no higher at 100M messages, within 5%")
+def test_watch_memory(kafka, tmp_path):
+    topic, peaks = kafka.create_topic(PARTITIONS), []
+    for total, more in ((10_000_000, 10_000_000), (100_000_000, 90_000_000)):
+        # Compression spares the disk, and is the harder case: a fetch unpacks to many messages.
+        fill(kafka, topic, more, compression_type="lz4")
+        command = watch(kafka, topic, tmp_path)
+        peaks.append(peak_mb(*command))
+        assert json.loads(run(*command))["events"] == total
+    short, long = peaks
+    holds = max(peaks) < 400 and long <= 1.05 * short
+    return f"{short:.0f} MB at 10M messages, {long:.0f} MB at 100M", holds
