@@ -6,12 +6,16 @@ import copy
 import itertools
 import math
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from streamtally.cli.console import draw, progress_bar, say
@@ -30,15 +34,18 @@ from streamtally.windows import Decay, Sliding
 
 _SHARDS = 4
 _START = 1_704_067_200  # 2024-01-01. The stream has no times, so it is played at one a second.
-_FAULT = 44_000
+_FAULT = 45_000
+_DEAD_SENSORS = dict.fromkeys(("f1", "f7", "f8", "f9"), 0)
 _RULE = "recall<0.85"
 _STEP = 250
-_SHOWN_AT = (10_000, 20_000, 30_000, 40_000, 44_000, 45_000, 46_000, 47_000, 48_000, 49_000)
-_PACE = 0.12  # seconds a step when served, so that there is something to watch
+_SHOWN_AT = (15_000, 30_000, 45_000, 45_500, 46_000, 47_000, 48_000, 49_000)
+_BAR = 20
+# Seconds a step when served, so that there is something to watch.
+_PACE, _PACE_OF_FAULT = 0.06, 0.6
 _WINDOWS = {"all time": None, "sliding hour": Sliding("1h"), "half-life 30 min": Decay("30m")}
 _NOTE = (
     "UCI Statlog (Shuttle) through river's logistic regression. The times are simulated, and so is "
-    f"the fault: from event {_FAULT:,} on, two of the nine sensors read 0."
+    f"the fault: from event {_FAULT:,} on, four of the nine sensors read 0."
 )
 
 
@@ -47,15 +54,16 @@ def run(address: str | None) -> None:
         Text("Finding anomalies in a space shuttle's sensor readings", "bold"),
         Text("Data:   UCI Statlog (Shuttle), with simulated times: one event a second."),
         Text("Model:  river's logistic regression, which predicts each event, then learns it."),
-        Text(f"Fault:  simulated. From event {_FAULT:,} on, two of the nine sensors read 0."),
+        Text(f"Fault:  simulated. From event {_FAULT:,} on, four of the nine sensors read 0."),
         Text(f"Shards: {_SHARDS}, each counting its share of the events under every window.\n"),
     )
     ledger = Rules((_RULE,), trend=True).apply(Ledger(Counting(_WINDOWS["sliding hour"])))
     latest = Snapshot(copy.copy(ledger))
     single = {name: Confusion(window) for name, window in _WINDOWS.items()}
     shards = [copy.deepcopy(single) for _ in range(_SHARDS)]
-    progress = []
+    progress = _progress_table()
     with ExitStack() as stack:
+        stop = threading.Event() if address is None else stack.enter_context(stop_on_signals())
         if address is not None:
             site = server.serve(address, lambda: latest, lambda: True, _live_page)
             say(f"Serving on {stack.enter_context(site)}")
@@ -67,18 +75,42 @@ def run(address: str | None) -> None:
                     tally.update_many(batch.y_true, batch.y_pred, t=batch.time)
                 show(f"{ledger.events:,} events", share)
                 if ledger.events in _SHOWN_AT:
-                    f1s = (rate(tally.f1()) for tally in _merged(shards).values())
-                    state = "FIRING" if ledger.alerts[0].firing else "ok"
-                    progress.append([f"{ledger.events:,}", *f1s, state])
+                    _add_row(progress, ledger, _merged(shards))
+                if stop.is_set():
+                    return
                 if address is not None:
                     latest = Snapshot(copy.copy(ledger), caught_up=True)
-                    time.sleep(_PACE)
+                    time.sleep(_PACE if ledger.events < _FAULT else _PACE_OF_FAULT)
         _conclude(ledger, progress, _merged(shards), single)
         if address is not None:
-            with stop_on_signals() as stop:
-                say("The page stays up until Ctrl-C.")
-                while not stop.is_set():
-                    time.sleep(0.1)
+            say("The page stays up until Ctrl-C.")
+            while not stop.is_set():
+                time.sleep(0.1)
+
+
+def _progress_table() -> Table:
+    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for heading in ("events", "F1 of all time", "F1 of the sliding hour", _RULE):
+        drawn.add_column(heading, no_wrap=True)
+    return drawn
+
+
+def _add_row(progress: Table, ledger: Ledger, merged: dict[str, Confusion]) -> None:
+    firing = bool(ledger.alerts[0].firing)
+    mark = "#" if Console().options.ascii_only else "■"
+
+    def bar(window: str, style: str) -> Text:
+        f1 = merged[window].f1()
+        return Text.assemble(f"{rate(f1)} ", (mark * round(_BAR * f1), style))
+
+    progress.add_row(
+        f"{ledger.events:,}",
+        bar("all time", "dim"),
+        bar("sliding hour", "red" if firing else "green"),
+        Text("FIRING", "bold red") if firing else Text("ok", "green"),
+    )
+    if ledger.events == _FAULT:
+        progress.add_row("", Text("-- simulated fault --", "yellow"))
 
 
 def _live_page(snapshot: Snapshot) -> bytes:
@@ -96,7 +128,7 @@ def _stream() -> Iterator[tuple[Batch, float]]:
         truth, scores = [], []
         for number, (sensors, y_true) in part:
             if number > _FAULT:
-                sensors = sensors | {"f1": 0, "f7": 0}
+                sensors = sensors | _DEAD_SENSORS
             scores.append(model.predict_proba_one(sensors)[True])
             model.learn_one(sensors, y_true)
             truth.append(y_true)
@@ -113,7 +145,7 @@ def _merged(shards: list[dict[str, Confusion]]) -> dict[str, Confusion]:
 
 def _conclude(
     ledger: Ledger,
-    progress: list[list[str]],
+    progress: Table,
     merged: dict[str, Confusion],
     single: dict[str, Confusion],
 ) -> None:
@@ -128,8 +160,8 @@ def _conclude(
     report = Path(tempfile.mkdtemp(prefix="streamtally-")) / "demo.html"
     report.write_bytes(page.render(page.data(Snapshot(ledger), None, note=_NOTE)))
     draw(
-        Text("F1 of the merged shards, and the alert", "bold cyan"),
-        table(["events", *single, _RULE], progress, 80),
+        Text("The all-time figure hides the fault. The window and the alert show it.", "bold cyan"),
+        progress,
         Text("\nThe merged shards at the end", "bold cyan"),
         table(["window", "in view", "precision", "recall", "F1"], rows, 80),
         Text(f"\nThe merged counts differ from a single pass: {', '.join(unlike)}.", "red")

@@ -1,4 +1,4 @@
-"""What the page draws beyond the summary: series over time, the heat map, and score curves."""
+"""What the page draws beyond the summary: the heat map and the score curves."""
 
 from __future__ import annotations
 
@@ -10,29 +10,28 @@ import numpy as np
 from streamtally.monitor.labels import implies_one
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.snapshot import Snapshot
-from streamtally.monitor.trend import Trend
 from streamtally.tallies import Confusion, Scores
+from streamtally.tallies.bins import edges
 from streamtally.views.parts import overall_of
 from streamtally.views.summary import Summary, worst_first
 from streamtally.views.text import iso
-from streamtally.windows import Tumbling
 
 MAX_HEAT_CLASSES = 30
 _RATES = ("precision", "recall", "f1")
 _CURVE_POINTS = 500
 
 
-def charts(ledger: Ledger, summary: Summary, readings: list[Summary]) -> dict[str, Any]:
-    """`readings` are a running monitor's past headline figures, for want of anything finer."""
+def charts(ledger: Ledger, summary: Summary) -> dict[str, Any]:
     overall = overall_of(ledger)
+    scores = overall.scores if overall.scores and overall.scores.total else None
     return {
-        "trend": _trend(ledger, summary, readings),
         "heat": _heat(overall.confusion, summary["overall"]["classes"]),
-        "scores": _scores(overall.scores) if overall.scores and overall.scores.total else None,
+        "scores": scores and _scores(scores, ledger.threshold),
     }
 
 
 def reading(snapshot: Snapshot) -> Summary:
+    """The headline figures, which a running monitor keeps for want of anything finer."""
     confusion = overall_of(snapshot.ledger).confusion
     time = iso(datetime.fromtimestamp(snapshot.taken_at, UTC))
     binary = confusion.pos_label is not None or implies_one(confusion.labels)
@@ -40,39 +39,12 @@ def reading(snapshot: Snapshot) -> Summary:
     return {"start": time, **{name: getattr(confusion, name)(**how) for name in _RATES}}
 
 
-def _trend(ledger: Ledger, summary: Summary, readings: list[Summary]) -> dict[str, Any]:
-    if ledger.trend and ledger.trend.events and not isinstance(ledger.counting.window, Tumbling):
-        return _stretches(ledger.trend, summary["pos_label"])
-    points = [period for period in summary["history"] if "f1" in period] or readings
-    series = {name: [point[name] for point in points] for name in _RATES}
-    kind = "periods" if summary["history"] else "readings"
-    return {"kind": kind, "x": [point["start"] for point in points], **series}
-
-
-def _stretches(trend: Trend, pos_label: int | str | None) -> dict[str, Any]:
-    how: Any = {"average": "macro"} if pos_label is None else {"pos_label": str(pos_label)}
-    stretches = trend.stretches[:]
-    if len(stretches) > 1 and 0 < trend.events % trend.size < trend.size / 2:
-        stretches[-2:] = [stretches[-2] + stretches[-1]]  # A stub would only add noise.
-    ends = [trend.size * (at + 1) for at in range(len(stretches) - 1)] + [trend.events]
-    so_far, running = [], stretches[0].clone()
-    for stretch in stretches:
-        so_far.append(running.merge(stretch).f1(**how))
-    return {
-        "kind": "stretches",
-        "size": trend.size,
-        "x": [trend.first_event + end for end in ends],
-        "so_far": so_far,
-        **{name: [getattr(each, name)(**how) for each in stretches] for name in _RATES},
-    }
-
-
 def _heat(confusion: Confusion, classes: list[Summary]) -> dict[str, Any]:
     """The whole matrix, or the worst classes with those that they are most often taken for."""
     chosen = classes
     if len(classes) > MAX_HEAT_CLASSES:
         place = {row["label"]: at for at, row in enumerate(classes)}
-        labels, codes, _ = confusion._margins()
+        _, codes, _ = confusion._margins()
         cells, picked = confusion._cells(codes), {}
         for row in sorted(classes, key=lambda row: worst_first(row, "f1"))[:MAX_HEAT_CLASSES]:
             own = place[row["label"]]
@@ -82,21 +54,26 @@ def _heat(confusion: Confusion, classes: list[Summary]) -> dict[str, Any]:
         chosen = [classes[at] for at in list(picked)[:MAX_HEAT_CLASSES]]
     labels = [row["label"] for row in chosen]
     return {
-        "labels": labels,
+        "labels": list(map(str, labels)),
         "matrix": confusion.matrix(labels).tolist(),
         "support": [row["support"] for row in chosen],
     }
 
 
-def _scores(scores: Scores) -> dict[str, Any]:
+def _scores(scores: Scores, threshold: float | None) -> dict[str, Any]:
     bins = scores._histogram()
     scale = scores.total / (bins.positive.sum() + bins.negative.sum())
     tp, fp = (np.append(0.0, side) for side in bins.flagged())
     if scores.scale == "probability":
-        thresholds = np.arange(1001) / 1000
+        stops = np.arange(1001) / 1000
     else:
         finite = bins.edges[np.isfinite(bins.edges)][::-1]
-        thresholds = finite[_spread(np.arange(len(finite)), 1000)] if len(finite) else np.zeros(1)
+        stops = finite[_spread(np.arange(len(finite)), 1000)] if len(finite) else np.zeros(1)
+    # The threshold in force is rounded as `Scores.at` rounds it.
+    every = edges(scores.scale)
+    first = np.searchsorted(every, float(f"{0.0 if threshold is None else threshold:.12g}"))
+    thresholds = np.unique([*stops, *every[first : first + 1], *bins.edges[_hull(fp, tp)[1:] - 1]])
+    thresholds = thresholds[np.isfinite(thresholds)]
     flagged = np.searchsorted(-bins.edges, -thresholds, side="right")
     curve = _spread(tp / (tp[-1] or 1) + fp / (fp[-1] or 1), _CURVE_POINTS)
     calibration = scores.calibration_curve() if scores.scale == "probability" else None
@@ -110,6 +87,17 @@ def _scores(scores: Scores) -> dict[str, Any]:
         "curve": {"tp": (tp[curve] * scale).tolist(), "fp": (fp[curve] * scale).tolist()},
         "calibration": calibration and [side.tolist() for side in calibration],
     }
+
+
+def _hull(fp: Any, tp: Any) -> Any:
+    """The places of the ROC curve's outer corners. For any beta, one has the highest F-beta."""
+    kept = np.arange(len(fp))
+    while True:
+        across, up = np.diff(fp[kept]), np.diff(tp[kept])
+        corner = up[:-1] * across[1:] > across[:-1] * up[1:]
+        if corner.all():
+            return kept
+        kept = kept[np.r_[True, corner, True]]
 
 
 def _spread(rising: Any, most: int) -> Any:

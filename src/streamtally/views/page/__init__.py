@@ -15,10 +15,11 @@ from streamtally._errors import Error
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.views import alerts, cautions
 from streamtally.views.charts import charts
+from streamtally.views.page.over_time import over_time
 from streamtally.views.summary import Summary, describe, worst_first
 
 MAX_ROWS = 200  # of classes, groups and alerts
-_SCRIPTS = ("tables.js", "charts.js", "threshold.js", "main.js")
+_SCRIPTS = ("tables.js", "charts.js", "trend.js", "threshold.js", "main.js")
 
 
 def data(
@@ -26,32 +27,37 @@ def data(
 ) -> bytes:
     """What the page shows, as JSON that is safe inside it. With `readings` the page is live."""
     summary = describe(snapshot, beta, MAX_ROWS, running=readings is not None)
-    overall = summary["overall"]
+    overall, firings = summary["overall"], summary["alerts"]
+    # What still fires comes first, the whole before its groups, and then the newest.
+    firings.sort(key=lambda a: (a["resolved_event"] is not None, bool(a["key"]), -a["event"]))
+    firing = [alert["key"] for alert in firings if alert["resolved_event"] is None]
+    trend = over_time(snapshot.ledger, summary, readings or [])
     content: dict[str, Any] = {
         "summary": summary,
-        "charts": charts(snapshot.ledger, summary, readings or []),
+        "charts": charts(snapshot.ledger, summary) | {"trend": trend},
         "cautions": list(cautions.about(snapshot, summary)),
-        "alerts": [alert | {"text": alerts.in_words(alert)} for alert in summary["alerts"][::-1]],
+        "alerts": [alert | {"text": alerts.in_words(alert)} for alert in firings[:MAX_ROWS]],
         "counts": {
-            name: len(rows)
-            for name, rows in (("classes", overall["classes"]), ("groups", summary["groups"]))
+            "classes": len(overall["classes"]),
+            "groups": len(summary["groups"]),
+            "alerts": len(firings),
+            "firing": len(firing),
         },
+        "lag_unit": "bytes" if snapshot.shares is None else "messages",
         "live": readings is not None,
         "note": note,
     }
-    del (
-        content["alerts"][MAX_ROWS:],
-        summary["groups"][MAX_ROWS:],
-        summary["history"][:],
-        summary["alerts"][:],
-    )
+    del summary["history"], summary["alerts"], summary["groups"][MAX_ROWS:]
+    for part in (overall, *summary["groups"]):
+        del part["labels"], part["matrix"]
     overall["classes"] = sorted(overall["classes"], key=lambda c: worst_first(c, "f1"))[:MAX_ROWS]
     # Labels go as text, since JavaScript would round a large integer.
     for row in overall["classes"]:
         row["label"] = str(row["label"])
     for group in summary["groups"]:
+        del group["classes"]
+        group["firing"] = group["key"] in firing
         group["key"] = [[name, v if v is None else str(v)] for name, v in group["key"].items()]
-    content["charts"]["heat"]["labels"] = list(map(str, content["charts"]["heat"]["labels"]))
     summary["pos_label"] = None if summary["pos_label"] is None else str(summary["pos_label"])
     text = msgspec.json.encode(content).decode().replace("<", "\\u003c")  # NaN becomes null
     return text.encode()

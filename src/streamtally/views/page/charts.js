@@ -1,14 +1,16 @@
-// The charts over time and by class, and what all charts share.
+// What all charts share, and the confusion matrix.
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 // Plotly reads a few HTML tags in its text, and %{...} in templates.
 const inert = (text) => visible(text).replace(/[&<>%$]/g, (c) => `&#${c.charCodeAt(0)};`);
-const SHARE = { range: [-0.02, 1.02] };
+const SHARE = { range: [-0.03, 1.03], dtick: 0.25 };
 
 function plot(id, traces, x, y, more = {}) {
   const axis = ({ title, ...rest }) => ({
-    title: { text: title, standoff: 6 },
+    title: { text: title, standoff: 6, font: { size: 12 } },
     gridcolor: colour("line"),
+    ticks: "",
+    ticklabelstandoff: 4,
     zeroline: false,
     automargin: true,
     fixedrange: true,
@@ -23,6 +25,7 @@ function plot(id, traces, x, y, more = {}) {
     paper_bgcolor: colour("card"),
     plot_bgcolor: colour("card"),
     showlegend: false,
+    uirevision: true, // A line that the reader hid stays hidden when new data comes.
     ...more,
   };
   Plotly.react(id, traces, layout, { displayModeBar: false, responsive: true });
@@ -41,56 +44,36 @@ const upright = (x, tint) => ({
   line: { color: colour(tint), width: 1.5, dash: "dot" },
 });
 
-function drawTrend({ charts: { trend }, alerts }) {
-  $("over-time").hidden = !trend.x.length;
-  if (!trend.x.length) return;
-  const byEvent = trend.kind === "stretches";
-  const traces = Object.entries(NAMES).map(([key, name]) =>
-    line(trend.x, trend[key], name, key, key === "f1" ? { width: 3 } : {}),
-  );
-  if (byEvent) traces.push(line(trend.x, trend.so_far, "F1 of all so far", "muted", { dash: "dash" }));
-  const marks = alerts
-    .filter((alert) => alert.key === null)
-    .map((alert) => (byEvent ? alert.event : alert.time))
-    .filter((x) => x !== null && x >= trend.x[0]);
-  const notes = {
-    stretches: `Each point is a stretch of ${amount(trend.size ?? 0)} events.`,
-    periods: "Each point is one period, by its start.",
-    readings: "The headline figures, as they read at each moment.",
-  };
-  setText("trend-note", notes[trend.kind] + (marks.length ? " A dotted line marks an alert." : ""));
-  plot("trend", traces, { title: byEvent ? "events" : "UTC" }, SHARE, {
-    showlegend: true,
-    legend: { orientation: "h", y: 1, yanchor: "bottom" },
-    hovermode: "x unified",
-    shapes: marks.map((x) => upright(x, "bad")),
-  });
-}
-
 function drawHeat({ charts: { heat }, counts }) {
   $("by-class").hidden = !counts.classes;
-  if (!counts.classes) return;
+  if (!counts.classes || !changed("heat", heat, counts.classes)) return;
   const { labels, matrix, support } = heat;
   const part = labels.length < counts.classes
     ? ` ${labels.length} of ${amount(counts.classes)} classes: the worst, and what they are taken for.`
     : "";
-  setText("heat-note", `Colour is the share of each true class.${part}`);
+  setText("heat-note", `Blue is right and red is wrong. Deeper is a larger share of the true class.${part}`);
+  $("heat").style.height = `${Math.min(140 + 30 * labels.length, 500)}px`;
   const places = labels.map((_, place) => place);
-  const short = (label) => inert([...label].length > 14 ? `${[...label].slice(0, 13).join("")}…` : label);
-  const axis = { tickvals: places, ticktext: labels.map(short), showgrid: false, tickfont: { size: labels.length > 15 ? 9 : 12 } };
+  const short = (label) => ([...label].length > 13 ? `${[...label].slice(0, 12).join("")}…` : label);
+  const ticktext = labels.map((label) => inert(short(visible(label))));
+  const axis = { tickvals: places, ticktext, showgrid: false, tickfont: { size: labels.length > 15 ? 10 : 12 } };
+  const cells = (make) => matrix.map((row, i) => row.map((w, j) => make(w, support[i] ? w / support[i] : 0, i, j)));
   const trace = {
     type: "heatmap",
-    z: matrix.map((row, i) => row.map((w) => (support[i] ? w / support[i] : 0))),
-    zmin: 0,
+    // The root lifts errors, which are small shares, out of the background.
+    z: cells((_, share, i, j) => Math.sqrt(share) * (i === j ? 1 : -1)),
+    zmin: -1,
     zmax: 1,
-    xgap: 1,
-    ygap: 1,
-    colorscale: [[0, colour("heat-low")], [1, colour("heat-high")]],
-    colorbar: { thickness: 8, outlinewidth: 0, tickformat: ".0%" },
-    text: matrix.map((row) => row.map(amount)),
+    xgap: labels.length > 10 ? 1 : 2,
+    ygap: labels.length > 10 ? 1 : 2,
+    colorscale: [[0, colour("heat-wrong")], [0.5, colour("heat-none")], [1, colour("heat-right")]],
+    showscale: false,
+    text: cells(amount),
     texttemplate: labels.length <= 10 ? "%{text}" : "",
-    hovertext: matrix.map((row, i) => row.map((w, j) => `true ${inert(labels[i])}<br>predicted ${inert(labels[j])}<br>${amount(w)}`)),
+    hovertext: cells((w, share, i, j) =>
+      `true ${inert(labels[i])}<br>predicted ${inert(labels[j])}<br>${amount(w)}, ${percent(share)} of the true class`),
     hoverinfo: "text",
   };
-  plot("heat", [trace], { ...axis, title: "predicted" }, { ...axis, title: "true", autorange: "reversed" });
+  const across = { ...axis, title: "predicted", autotickangles: [0, -90] };
+  plot("heat", [trace], across, { ...axis, title: "true", autorange: "reversed" }, { height: $("heat").clientHeight });
 }

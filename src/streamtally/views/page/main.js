@@ -22,5 +22,8 @@ async function refresh() {
 }
 
 draw();
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  drawn.clear();
+  draw();
+});
 if (data.live) setTimeout(refresh, 1000);

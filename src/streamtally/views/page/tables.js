@@ -6,13 +6,23 @@ const NAMES = { precision: "precision", recall: "recall", f1: "F1" };
 
 const rate = (value) => (Number.isFinite(value) ? value.toFixed(4) : "n/a");
 const percent = (value) => (Number.isFinite(value) ? `${(100 * value).toFixed(1)}%` : "n/a");
-const range = (ends) => (ends ? `${ends[0].toFixed(3)} to ${ends[1].toFixed(3)}` : "n/a");
+const range = (ends) => (ends ? `${ends[0].toFixed(3)}–${ends[1].toFixed(3)}` : "n/a");
 const amount = (value) =>
   value > 0 && value < 0.1
     ? value.toPrecision(2)
     : value.toLocaleString("en", { maximumFractionDigits: 1 });
+const counted = (number, noun) => `${amount(number)} ${noun}${number === 1 ? "" : "s"}`;
+const moment = (iso) => `${iso.slice(0, 10)} ${iso.slice(11, 19)} UTC`;
+const ESCAPES = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 const visible = (text) =>
-  text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (c) => ESCAPES[c] ?? `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
+// Parts that are rebuilt would lose the reader's selection and hover, so only news is drawn.
+const drawn = new Map();
+function changed(part, ...inputs) {
+  const now = JSON.stringify(inputs);
+  return drawn.get(part) !== now && Boolean(drawn.set(part, now));
+}
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -22,30 +32,39 @@ function element(tag, className, ...children) {
 }
 
 function setText(id, text) {
-  $(id).textContent = text ?? "";
+  if ($(id).textContent !== (text ?? "")) $(id).textContent = text ?? "";
   $(id).hidden = !text;
 }
 
-function fillTable(id, headings, rows) {
-  const line = (tag, cells) => {
-    const made = element("tr", "", ...cells.map((cell) => element(tag, "", visible(cell))));
-    made.firstChild.title = visible(cells[0]);
-    return made;
-  };
-  $(id).replaceChildren(
-    element("thead", "", line("th", headings)),
-    element("tbody", "", ...rows.map((row) => line("td", row))),
-  );
+function fill(id, children) {
+  if (changed(id, children.map((child) => child.outerHTML))) $(id).replaceChildren(...children);
 }
 
-function fillList(id, pairs) {
-  const pair = ([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value));
-  $(id).replaceChildren(...pairs.map(pair));
+function fillTable(id, names, headings, rows) {
+  const head = [...names.map((name) => nameCell("th", name)), ...headings.map((text) => element("th", "", text))];
+  fill(id, [element("thead", "", element("tr", "", ...head)), element("tbody", "", ...rows)]);
 }
+
+function nameCell(tag, name) {
+  const cell = element(tag, name === null ? "name missing" : "name", visible(name ?? "(missing)"));
+  cell.title = cell.textContent;
+  return cell;
+}
+
+function figureCells(row) {
+  const cells = Object.keys(NAMES).map((key) => element("td", "", rate(row[key])));
+  cells[2].className = "bar";
+  cells[2].style.setProperty("--share", row.f1 ?? 0);
+  return cells;
+}
+
+const skippedRows = (summary) => Object.values(summary.skipped).reduce((sum, rows) => sum + rows, 0);
 
 function drawStatus({ summary, note }) {
-  const parts = [`${amount(summary.events)} events`];
-  if (summary.window) parts.push(`${amount(summary.overall.total)} in view (${summary.window})`);
+  const parts = [counted(summary.events, "event")];
+  if (summary.window) parts.push(`${amount(summary.overall.total)} in view`, summary.window);
+  else if (summary.overall.total !== summary.events) parts.push(`total weight ${amount(summary.overall.total)}`);
+  if (skippedRows(summary)) parts.push(`${counted(skippedRows(summary), "row")} skipped`);
   if (summary.time) {
     parts.push(summary.caught_up ? "caught up" : "catching up", `${summary.time.slice(11, 19)} UTC`);
   }
@@ -54,15 +73,18 @@ function drawStatus({ summary, note }) {
   setText("problem", summary.problem);
 }
 
-function drawAlerts({ summary, alerts }) {
+function drawAlerts({ summary, alerts, counts }) {
   const firing = summary.rules.some((rule) => rule.state === "firing");
   document.title = firing ? "Firing · streamtally" : "streamtally";
   $("alerts").hidden = !summary.rules.length;
   $("alerts").classList.toggle("firing", firing);
-  const badge = ({ rule, state }) => element("span", `rule ${state}`, `${rule}: ${state.replace("_", " ")}`);
-  $("rules").replaceChildren(...summary.rules.map(badge));
-  const item = (alert) => element("li", alert.resolved_event === null ? "" : "resolved", alert.text);
-  $("firings").replaceChildren(...alerts.map(item));
+  const badge = ({ rule, state }) => element("span", `rule ${state}`, `${rule} · ${state.replace("_", " ")}`);
+  fill("rules", summary.rules.map(badge));
+  const shown = alerts.length < counts.alerts ? `; ${alerts.length} shown` : "";
+  setText("alerts-note", counts.alerts > 1 ? `${amount(counts.firing)} open, ${amount(counts.alerts - counts.firing)} resolved${shown}` : "");
+  const item = ({ resolved_event: resolved, text, time }) =>
+    element("li", resolved === null ? "" : "resolved", text, element("small", "", time ? moment(time) : ""));
+  fill("firings", alerts.map(item));
 }
 
 function card(className, title, figure, ...notes) {
@@ -70,44 +92,54 @@ function card(className, title, figure, ...notes) {
   return element("div", `card ${className}`, title, element("b", "", figure), ...notes.map(small));
 }
 
-function drawHeadline({ summary, counts }) {
+function drawHeadline({ summary, counts, live, charts: { trend } }) {
   const { overall, pos_label: positive } = summary;
+  const average = positive === null ? "macro " : "";
   const cards = Object.entries(NAMES).map(([key, name]) =>
-    card(key, name, rate(overall[key]), `95% interval ${range(overall.intervals[key])}`),
+    card(key, average + name, rate(overall[key]), `95%: ${range(overall.intervals[key])}`),
   );
-  if (summary.beta !== null) cards.push(card("", `F${summary.beta}`, rate(overall.fbeta)));
-  const of = positive === null ? `macro average of ${amount(counts.classes)} classes` : `with the true label ${visible(positive)}`;
-  cards.push(card("", "support", amount(overall.support), of, `accuracy ${rate(overall.accuracy)}`));
-  $("headline").replaceChildren(...(counts.classes ? cards : []));
+  if (summary.window && trend.first_event === 0) {
+    cards.push(card("all-time", `all-time ${average}F1`, rate(trend.points.at(-1).so_far), "without the window"));
+  }
+  if (summary.beta !== null) cards.push(card("", `${average}F${summary.beta}`, rate(overall.fbeta)));
+  const of = positive === null ? `in ${amount(counts.classes)} class${counts.classes === 1 ? "" : "es"}` : `labelled ${visible(positive)}`;
+  cards.push(card("", "accuracy", rate(overall.accuracy), `of ${amount(overall.total)}`), card("", "support", amount(overall.support), of));
+  fill("headline", counts.classes ? cards : []);
   $("empty").hidden = counts.classes > 0;
+  const none = live ? "Waiting for the first event." : "The input holds no events.";
+  setText("empty-note", summary.events ? "Events were counted, but none is in view." : none);
 }
 
-const worstOf = (shown, all) => (shown < all ? `The worst ${shown} of ${amount(all)}.` : "Worst first.");
-const figures = (row) => [...Object.keys(NAMES).map((key) => rate(row[key])), amount(row.support)];
+const worstOf = (shown, all, by) => (shown < all ? `The worst ${shown} of ${amount(all)}, by ${by}.` : `Worst ${by} first.`);
 
-function drawTables({ summary, counts }) {
-  const { groups, overall } = summary;
-  const headings = [...Object.values(NAMES), "support"];
-  setText("classes-note", worstOf(overall.classes.length, counts.classes));
-  fillTable("classes", ["label", ...headings], overall.classes.map((row) => [row.label, ...figures(row)]));
+function drawTables({ summary: { groups, overall, beta, ungrouped }, counts }) {
+  const rates = Object.values(NAMES);
+  const line = (className, names, row, more) =>
+    element("tr", className, ...names.map((name) => nameCell("td", name)), ...figureCells(row), ...more.map((text) => element("td", "", text)));
+  setText("classes-note", worstOf(overall.classes.length, counts.classes, "F1"));
+  fillTable("classes", ["label"], [...rates, "support"], overall.classes.map((row) => line("", [row.label], row, [amount(row.support)])));
+
   $("by-group").hidden = !groups.length;
   if (!groups.length) return;
-  const partial = summary.ungrouped ? ` Groups are partial: ${amount(summary.ungrouped)} came after the limit on groups.` : "";
-  setText("groups-note", worstOf(groups.length, counts.groups) + partial);
-  const name = (group) => group.key.map(([, value]) => value ?? "(missing)").join(", ");
-  fillTable(
-    "groups",
-    [groups[0].key.map(([column]) => column).join(", "), ...headings, "F1 95% interval", "total"],
-    groups.map((group) => [name(group), ...figures(group), range(group.intervals.f1), amount(group.total)]),
-  );
+  const notes = [worstOf(groups.length, counts.groups, `F${beta ?? 1}`)];
+  if (groups.some((group) => group.firing)) notes.push("Red groups have an open alert.");
+  if (ungrouped) notes.push(`Groups are partial: ${amount(ungrouped)} came after the limit on groups.`);
+  setText("groups-note", notes.join(" "));
+  const more = [
+    ["95% interval", (group) => range(group.intervals.f1)],
+    ...(beta === null ? [] : [[`F${beta}`, (group) => rate(group.fbeta)]]),
+    ["support", (group) => amount(group.support)],
+    ...(overall.average === "macro" ? [] : [["total", (group) => amount(group.total)]]),
+  ];
+  const row = (group) => line(group.firing ? "firing" : "", group.key.map(([, value]) => value), group, more.map(([, read]) => read(group)));
+  fillTable("groups", groups[0].key.map(([column]) => column), [...rates, ...more.map(([heading]) => heading)], groups.map(row));
 }
 
-function drawInput({ summary, cautions }) {
-  const skipped = Object.values(summary.skipped).reduce((sum, rows) => sum + rows, 0);
-  const pairs = [["events", summary.events], ["skipped rows", skipped]];
-  if (summary.window) pairs.push(["too old", summary.too_old]);
+function drawInput({ summary, cautions, lag_unit: unit }) {
+  const pairs = [["events", summary.events], ["skipped rows", skippedRows(summary)]];
+  if (summary.window) pairs.push(["too late for the window", summary.too_old]);
   if (summary.gaps) pairs.push(["offsets lost", summary.gaps]);
-  if (Number.isFinite(summary.lag)) pairs.push(["lag", summary.lag]);
-  fillList("input", pairs.map(([name, value]) => [name, amount(value)]));
-  $("cautions").replaceChildren(...cautions.map((text) => element("li", "", visible(text))));
+  if (Number.isFinite(summary.lag)) pairs.push([`lag in ${unit}`, summary.lag]);
+  fill("input", pairs.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", amount(value)))));
+  fill("cautions", cautions.map((text) => element("li", "", visible(text))));
 }

@@ -8,10 +8,10 @@ function place() {
   return at < 0 ? scores.thresholds.length - 1 : at;
 }
 
-function ratesAt(at) {
+function ratesAt(at, beta) {
   const tp = scores.tp[at];
   const fp = scores.fp[at];
-  const square = $("beta").valueAsNumber >= 0 ? $("beta").valueAsNumber ** 2 : NaN;
+  const square = beta >= 0 ? beta ** 2 : NaN;
   return {
     precision: tp / (tp + fp),
     recall: tp / scores.positives,
@@ -23,11 +23,14 @@ function ratesAt(at) {
 
 function drawThreshold() {
   const at = place();
-  const all = scores.thresholds.map((_, each) => ratesAt(each));
+  const beta = $("beta").valueAsNumber;
+  const all = scores.thresholds.map((_, each) => ratesAt(each, beta));
   const now = all[at];
   $("threshold").value = scores.probability ? scores.thresholds[at] : at;
   $("threshold-value").textContent = scores.thresholds[at];
   for (const name of ["precision", "recall", "fbeta"]) $(`at-${name}`).textContent = rate(now[name]);
+  $("fbeta-name").textContent = beta >= 0 ? `F${beta}` : "F-beta";
+  $("threshold").ariaValueText = scores.thresholds[at];
   $("at-flagged").textContent = percent(now.flagged);
 
   const series = (name, label, tint) => line(scores.thresholds, all.map((each) => each[name]), label, tint);
@@ -53,16 +56,16 @@ function drawThreshold() {
   );
 }
 
-const diagonal = () => ({ ...line([0, 1], [0, 1], "", "line", { dash: "dash" }), mode: "lines", hoverinfo: "skip", hovertemplate: null });
+const diagonal = () => ({ ...line([0, 1], [0, 1], "", "muted", { dash: "dot", width: 1 }), mode: "lines", hoverinfo: "skip", hovertemplate: null });
 
 function drawScores({ charts, summary }) {
   scores = charts.scores;
   $("scores").hidden = !scores;
-  if (!scores) return;
+  if (!scores || !changed("scores", scores)) return;
   if (chosen === null) $("beta").value = summary.beta ?? 1;
   chosen ??= summary.threshold ?? (scores.probability ? 0.5 : 0);
   const { roc_auc: auc, roc_auc_bounds: bounds, average_precision: average } = summary.overall;
-  const within = bounds ? ` (between ${rate(bounds[0])} and ${rate(bounds[1])})` : "";
+  const within = bounds && bounds[1] - bounds[0] > 0.001 ? ` (between ${rate(bounds[0])} and ${rate(bounds[1])})` : "";
   setText("scores-note", `ROC AUC ${rate(auc)}${within} · average precision ${rate(average)}`);
   const last = scores.thresholds.length - 1;
   Object.assign($("threshold"), scores.probability ? { min: 0, max: 1, step: 0.001 } : { min: 0, max: last, step: 1 });
@@ -81,7 +84,8 @@ $("threshold").addEventListener("input", ({ target }) => {
 });
 $("beta").addEventListener("input", drawThreshold);
 $("best").addEventListener("click", () => {
-  const values = scores.thresholds.map((_, at) => ratesAt(at).fbeta || 0);
-  chosen = scores.thresholds[values.lastIndexOf(Math.max(...values))];
+  const values = scores.thresholds.map((_, at) => ratesAt(at, $("beta").valueAsNumber).fbeta || 0);
+  const best = Math.max(...values);
+  if (best > 0) chosen = scores.thresholds[values.lastIndexOf(best)];
   drawThreshold();
 });
