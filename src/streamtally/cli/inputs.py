@@ -57,7 +57,7 @@ def count(
         if choice != Choice():
             raise InputError("--group and --topic choose among checkpoints. Leave them out.")
         return Snapshot(_count_files(paths, given, fields, strict, rules))
-    if len(paths) > 1 or fields not in (None, Fields()):
+    if len(paths) > 1 or (fields is not None and replace(fields, carries="both") != Fields()):
         raise InputError(
             "A store of checkpoints is read alone, with no column options. To add it to other "
             "counts, save it with --save first."
@@ -77,7 +77,11 @@ def _count_files(
     ahead = _first_saved(paths, given)
     window = given.get("window")
     in_any_order = fields is not None and not ahead and not (window and window._ordered)
-    runs = workers.shares(paths) if in_any_order and not (rules.rules or rules.trend) else [paths]
+    runs = (
+        workers.shares(paths)
+        if in_any_order and not (rules.rules or rules.trend or rules.estimator)
+        else [paths]
+    )
     with progress_bar() as show_progress:
         if len(runs) > 1:
             count_run = partial(_count_in_turn, given=given, fields=fields, strict=strict)
@@ -104,8 +108,10 @@ def _count_in_turn(
             show_progress(title, None if source.size is None else 0)
             if source.is_tally:
                 saved = ahead[1] if ahead and ahead[0] == index else _load(source, given)
-                rules.apply(saved)
-                ledger = saved if ledger is None else _merge(ledger, saved, source)
+                if ledger is None:
+                    ledger = rules.apply(saved)
+                else:
+                    ledger = _merge(ledger, rules.narrow(saved), source)
             elif fields is None:
                 raise InputError(
                     f"{source.name} is not a saved tally. Make one of a log with "
@@ -120,7 +126,7 @@ def _count_in_turn(
         if strict:
             refuse_skips(ledger.skips)
     assert ledger is not None
-    if fields is not None and not any_log and fields != Fields():
+    if fields is not None and not any_log and replace(fields, carries="both") != Fields():
         raise InputError("Saved tallies have no columns to choose. Leave out the column options.")
     return ledger
 
@@ -203,7 +209,7 @@ def _add(
             "--time, or use --last N to go by rows."
         )
     fields = settings.fields_for(counting, fields)
-    events, skipped = ledger.events, ledger.skips.total
+    rows, events, skipped = ledger.rows, ledger.events, ledger.skips.total
     example = None
     lookalikes: set[str] = set()
     for batch in _batches(source, fields, progress):
@@ -220,7 +226,7 @@ def _add(
             refuse_skips(ledger.skips)
     for label in sorted(lookalikes):
         warn(f"{show(label)} differs from the positive label only in case, and counts as negative.")
-    if ledger.events == events and (lost := ledger.skips.total - skipped):
+    if ledger.rows == rows and (lost := ledger.skips.total - skipped):
         example = example or list(ledger.skips.examples.values())[-1]
         raise InputError(f"No row of {source.name} can be counted ({lost:,} skipped). {example}")
 

@@ -1,56 +1,130 @@
 """A sequential test that a proportion lies below a floor: a mixture of CUSUMs.
 
-Each CUSUM bets on one size of fall. While the proportion is at or above the floor, the mean of
-their likelihood ratios reaches `1 / rate` within `n` trials with probability at most `n * rate`.
-Taking trials in lumps can only lower a CUSUM, so this holds however seldom the test is run.
+Each CUSUM bets on one size of fall, and keeps `V = max(1, V * likelihood ratio)`. At the floor, `V`
+gains on average at most `d` a trial, where `d` is the fall that it bets on; above it, less. So by
+the maximal inequality, the mean of `(V - 1) / d` over the CUSUMs reaches `1 / rate` within `n`
+trials with probability at most `n * rate`. Taking trials in lumps can only lower a CUSUM, so this
+holds however seldom the test is run.
 """
 
 from __future__ import annotations
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamtally._core import Floats
+from streamtally._core import Floats, Ints
 
-ODDS = np.array(
-    [1.1, 1.3, 1.8, 3.0, 6.0, 20.0]
-)  # by which each CUSUM multiplies the odds of a miss
-RECOVERY = 100.0  # the evidence that the proportion is above the floor again, which ends an alarm
+# By which each CUSUM multiplies the odds of a miss. Saved alerts depend on these.
+ODDS = np.array([1.1, 1.3, 1.8, 3.0, 6.0, 20.0])
+_BETS = np.stack([ODDS, 1 / ODDS], axis=1)  # on a fall, and on a recovery
 
-# What is kept for each CUSUM: its log likelihood ratio, and the trials since that was last 0.
-EVIDENCE, HITS, MISSES = range(3)
+# A series keeps each CUSUM's log V, with its hits and misses since that was last 0, and the
+# trials since the series last turned.
+_EVIDENCE, _HITS, _MISSES = (slice(i * len(ODDS), (i + 1) * len(ODDS)) for i in range(3))
+_AGE = 3 * len(ODDS)
+_DECISIVE = 1000.0  # evidence beyond any limit; capping a step there keeps running sums precise
+
+
+class Trials(NamedTuple):
+    """Rows of one trial or of a lump, sorted by series and in order of arrival within one.
+
+    A hit or miss is `size` times as heavy as a usual trial, and is counted so many times over.
+    """
+
+    series: Ints
+    hits: Floats
+    misses: Floats
+    hit_size: Floats
+    miss_size: Floats
 
 
 def new_state(series: int) -> Floats:
-    return np.zeros((series, 3, len(ODDS)))
+    return np.zeros((series, _AGE + 1))
 
 
-def step(
-    state: Floats,
-    alarmed: NDArray[np.bool_],
-    hits: Floats,
-    misses: Floats,
-    floor: float,
-    rate: float,
-) -> tuple[Floats, NDArray[np.bool_], Floats]:
-    """The new state of each series, whether it has turned, and its recent proportion.
+def run(
+    state: Floats, alarmed: NDArray[np.bool_], trials: Trials, floor: float, rate: float
+) -> list[tuple[int, float]]:
+    """Each row at which a series turns, with its recent proportion. Updates `state` and `alarmed`.
 
     A series that is `alarmed` is tested for a rise above the floor, the others for a fall below.
     """
-    odds = np.where(alarmed[:, None], 1 / ODDS, ODDS)
-    hits, misses = hits[:, None], misses[:, None]
-    state = state.copy()
-    state[:, EVIDENCE] += misses * np.log(odds) - (hits + misses) * np.log(
-        floor + (1 - floor) * odds
-    )
-    state[:, HITS] += hits
-    state[:, MISSES] += misses
-    state *= state[:, None, EVIDENCE] > 0
-    mixture = np.logaddexp.reduce(state[:, EVIDENCE], axis=1) - math.log(len(ODDS))
-    turned = mixture >= np.where(alarmed, math.log(RECOVERY), -math.log(rate))
-    best = state[np.arange(len(state)), :, state[:, EVIDENCE].argmax(axis=1)]
-    recent = best[:, HITS] / np.maximum(best[:, HITS] + best[:, MISSES], 1e-300)
-    state[turned] = 0
-    return state, turned, recent
+    turns: list[tuple[int, float]] = []
+    rows = np.arange(len(trials.series))
+    while len(rows):
+        at, recent, rest = _until_turn(state, alarmed, trials, floor, rate)
+        turns += zip(rows[at].tolist(), recent.tolist(), strict=True)
+        rows, trials = rows[rest], Trials._make(column[rest] for column in trials)
+    return turns
+
+
+def _until_turn(
+    state: Floats, alarmed: NDArray[np.bool_], trials: Trials, floor: float, rate: float
+) -> tuple[Ints, Floats, Ints]:
+    """Takes each series up to its first turn. Gives those rows, their values, and the rows left."""
+    rows = np.arange(len(trials.series))
+    starts = np.ones(len(rows), np.bool_)
+    starts[1:] = trials.series[1:] != trials.series[:-1]
+    first, own = starts.nonzero()[0], starts.cumsum() - 1
+    series, side = trials.series[first], alarmed[trials.series].astype(np.intp)
+    old = state[series]
+
+    of_hit = 1 / (floor + (1 - floor) * _BETS)
+    steps = _gain(trials.hits, trials.hit_size, of_hit, side)
+    steps += _gain(trials.misses, trials.miss_size, of_hit * _BETS, side)
+    evidence = _cusums(steps.clip(-_DECISIVE, _DECISIVE), old[:, _EVIDENCE].T, first)
+    distance = floor * (1 - floor) * abs(_BETS - 1) * of_hit
+    with np.errstate(over="ignore"):
+        mixture = (np.expm1(evidence) / distance.take(side, axis=1)).sum(axis=0) / len(ODDS)
+
+    hits, misses = sums = np.zeros((2, len(rows) + 1))
+    np.cumsum([trials.hits, trials.misses], axis=1, out=sums[:, 1:])
+    age = (hits + misses)[1:] + (old[:, _AGE] - hits[first] - misses[first])[own]
+    # The longer an alarm lasts, the more lucky runs it meets, so the more it takes to end it.
+    over = mixture >= np.where(side, 5 * (age + 100), 1 / rate)
+    over_or_last = over.copy()
+    over_or_last[first - 1] = True
+    stop = np.minimum.reduceat(np.where(over_or_last, rows, len(rows)), first)
+
+    zeros = (evidence <= 0) & (rows <= stop[own])
+    since = np.maximum.reduceat(zeros * (rows + 1), first, axis=1).T
+    new = np.empty_like(old)
+    new[:, _EVIDENCE], new[:, _AGE] = evidence[:, stop].T, age[stop]
+    for part, total in ((_HITS, hits), (_MISSES, misses)):
+        before = np.where(since, total[since], total[first, None] - old[:, part])
+        new[:, part] = total[stop + 1, None] - before
+    turned = over[stop].nonzero()[0]
+    best = new[turned, _EVIDENCE].argmax(axis=1)
+    good, bad = new[:, _HITS][turned, best], new[:, _MISSES][turned, best]
+    new[turned] = 0
+    state[series] = new
+    alarmed[series[turned]] ^= True
+    return stop[turned], good / (good + bad), (rows > stop[own]).nonzero()[0]
+
+
+def _gain(amount: Floats, size: Floats, ratio: Floats, side: NDArray[np.intp]) -> Floats:
+    """A heavy trial raises the stake, not the exponent: one outlier cannot pass for many events."""
+    gain: Floats
+    if (size == 1).all():
+        gain = np.log(ratio).take(side, axis=1) * amount
+    else:
+        stake = np.maximum((ratio - 1).take(side, axis=1) * size, -1 + 1e-15)
+        gain = np.log1p(stake) * (amount / size)
+    return gain
+
+
+def _cusums(steps: Floats, start: Floats, first: NDArray[np.intp]) -> Floats:
+    """`x = max(0, x + step)` along each row, afresh from `start` at each column of `first`."""
+    opening: Floats = np.maximum(start + steps[:, first], 0)
+    if len(first) == steps.shape[1]:
+        return opening
+    # A CUSUM is a running sum less its lowest point so far. A drop of more than a series can have
+    # gained makes the next one forget it.
+    most = np.add.reduceat(np.maximum(steps, 0), first, axis=1) + start
+    steps[:, first[1:]] = -most[:, :-1] - 1
+    total = steps.cumsum(axis=1)
+    lowest = total.copy()
+    lowest[:, first] -= opening
+    return total - np.minimum.accumulate(lowest, axis=1)

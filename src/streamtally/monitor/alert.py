@@ -45,7 +45,7 @@ class Watched(msgspec.Struct):
 
 
 def state_of(detector: Detector, quiet: bool) -> str:
-    return "no_data" if quiet or not detector.events else "firing" if detector.firing else "ok"
+    return "no_data" if quiet or not detector.tested else "firing" if detector.firing else "ok"
 
 
 class Alert:
@@ -90,19 +90,21 @@ class Alert:
                 "a windowed tally; of Scores, pass scores.at(threshold)."
             )
         by, detector = tally.by if isinstance(tally, Grouped) else [], self._detector
-        now = increments.counts_of([tally])
         with self._lock:
+            now = increments.counts_of([tally])
             pos_label = inner.pos_label if detector.pos_label is None else detector.pos_label
             if pos_label is not None:
                 check_type(pos_label, tally._book.labels, "pos_label")
             same = (by, pos_label) == (detector.by, detector.pos_label)
-            if detector.events and (not same or increments.events_in(now) < detector.events):
+            if detector.events and (not same or increments.has_shrunk(self._seen, now)):
                 raise InputError(
-                    "This tally is not the one last checked, grown: it has fewer events, or other "
-                    "settings. Pass the running total each time, or start a new Alert."
+                    "This tally is not the one last checked, grown: a count has fallen, or a "
+                    "setting differs. Pass the running total each time, or start a new Alert."
                 )
             detector.by, detector.pos_label, before = by, pos_label, detector.events
-            increments.add_growth([detector], self._seen, now, time.time())
+            events = increments.events_in(now)
+            increments.add_growth([detector], self._seen, now, events, time.time())
+            self._seen = now
             if detector.events > before:
                 self._heard = time.monotonic()
             return self.state
@@ -113,7 +115,10 @@ class Alert:
 
     @property
     def state(self) -> str:
-        """Either "ok", "firing" (for the whole or any group), or "no_data" once events stop."""
+        """Either "ok", "firing" (for the whole or any group), or "no_data".
+
+        There is no data until an event bears on the metric, and again once events stop.
+        """
         with self._lock:
             return state_of(self._detector, time.monotonic() - self._heard > self._quiet)
 

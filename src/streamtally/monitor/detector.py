@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -19,7 +19,7 @@ from streamtally.monitor.trials import Cells
 from streamtally.tallies.state import Key
 
 DEFAULT_RATE = 1e-5
-MAX_GROUPS = 10_000
+MAX_GROUPS = 10_000  # and below 2**16, in which series are sorted
 MAX_FIRINGS = 1000  # that are remembered, beside those still going on
 _MAX_SUMS = 10**7
 _RULE = re.compile(r"\s*([a-z]\w*)\s*<\s*(\d+\.?\d*|\.\d+)\s*(%?)\s*", re.ASCII)
@@ -89,6 +89,11 @@ class Detector:
     def firing(self) -> list[Firing]:
         return list(self._open.values())
 
+    @property
+    def tested(self) -> bool:
+        """Whether any event has borne on the metric: under a mistyped label, none ever does."""
+        return bool(self._sums[0, 0] > 0 or self.fired)
+
     def label_codes(self, labels: Iterable[Label]) -> Ints:
         codes = [self._labels.setdefault(str(label), len(self._labels)) for label in labels]
         return np.array(codes, np.int64)
@@ -112,69 +117,92 @@ class Detector:
 
     def _make_room(self, macro: bool) -> None:
         series, columns = len(self._series) + 1, 2 + 2 * len(self._labels) * macro
-        if macro and self._sums.shape[1] == 2:  # The evidence so far was for another metric.
-            self._state[:] = self._sums[:] = 0
         more = (series - len(self._sums), columns - self._sums.shape[1])
         if series * columns > _MAX_SUMS:
             raise InputError(
                 f"An alert on a macro average cannot follow {len(self._labels):,} classes in "
                 f"{series - 1:,} groups. Name a positive label, or watch accuracy."
             )
+        if macro and self._sums.shape[1] == 2:  # The evidence so far was for another metric.
+            self._state[:] = self._sums[:] = 0
         if any(more):
             self._sums = np.pad(self._sums, [(0, more[0]), (0, more[1])])
             self._state = np.concatenate([self._state, sequential.new_state(more[0])])
 
-    def add(self, cells: Cells, events: int, time: float | None) -> list[Firing]:
-        """Takes the counts of the next `events` events, and gives what fired or resolved."""
+    def add(self, cells: Cells, events: int, time: float | None) -> None:
+        """Tests once, on counts that take the stream up to event number `events`."""
+        for _, series, value in self._test(cells, lump=True):
+            self._turn(series, events, value, time)
+        self.events = events
+
+    def add_each(self, cells: Cells, time_of: Callable[[int], float | None]) -> None:
+        """Tests after each of the next events, of which `cells` has one a row."""
+        for row, series, value in sorted(self._test(cells, lump=False)):
+            self._turn(series, self.events + row + 1, value, time_of(row))
+        self.events += len(cells.w)
+
+    def _test(self, cells: Cells, lump: bool) -> list[tuple[int, int, float]]:
+        """The row, the series and the metric of each turn."""
         positive = self._positive
         self._make_room(positive is None)
-        self.events += events
-        touched = np.zeros(1, np.int64)
+        touched, origin = np.zeros(1, np.int64), np.arange(len(cells.w))
         if self._series:
-            cells = cells.with_whole()
-            touched, series = np.unique(cells.series, return_inverse=True)
-            cells = cells._replace(series=series)
-        sums, floor = self._sums[touched], self.floor
+            cells, origin = cells.with_whole()
+            starts = np.diff(cells.series, prepend=-1) > 0
+            touched, cells = cells.series[starts], cells._replace(series=starts.cumsum() - 1)
+        sums, state = self._sums[touched], self._state[touched]
         if positive is None:
-            hits, misses = trials.macro(self.metric, cells, len(touched), sums)
+            worth = trials.macro(self.metric, cells, sums[:, 2:])
         else:
-            hits, misses = trials.binary(self.metric, cells, positive, len(touched), sums)
+            worth = trials.binary(self.metric, cells, positive)
+        tried, rows = trials.weigh(cells, worth, sums[:, :2], lump)
         jaccard = self.metric == "f1" and positive is not None
-        alarmed = np.zeros(len(self._state), np.bool_)
-        alarmed[list(self._open)] = True
+        floor = self.floor / (2 - self.floor) if jaccard else self.floor
         # An event is tried in the whole and in one group, so each side gets half of the rate.
         rate = self.rate / 2 if self.by else self.rate
-        floor = floor / (2 - floor) if jaccard else floor
-        self._sums[touched] = sums
-        self._state[touched], turned, recent = sequential.step(
-            self._state[touched], alarmed[touched], hits, misses, floor, rate
-        )
-        recent = 2 * recent / (1 + recent) if jaccard else recent
-        return [self._turn(int(touched[i]), float(recent[i]), time) for i in np.flatnonzero(turned)]
+        if positive is None and self.metric == "specificity":  # A trial for each other class.
+            rate /= max(len(self._labels) - 1, 1)
+        alarmed = np.zeros(len(self._state), np.bool_)
+        alarmed[list(self._open)] = True
+        turns = sequential.run(state, alarmed[touched], tried, floor, rate)
+        self._sums[touched], self._state[touched] = sums, state
+        return [
+            (
+                int(origin[rows[i]]),
+                int(touched[tried.series[i]]),
+                2 * value / (1 + value) if jaccard else value,
+            )
+            for i, value in turns
+        ]
 
-    def _turn(self, series: int, value: float, time: float | None) -> Firing:
+    def _turn(self, series: int, event: int, value: float, time: float | None) -> None:
         if (firing := self._open.pop(series, None)) is not None:
-            firing.resolved_event = self.events
-            return firing
+            firing.resolved_event = event
+            return
         key = list(self._series)[series - 1] if series else None
-        firing = self._open[series] = Firing(key, self.events, value, time)
+        self._open[series] = Firing(key, event, value, time)
+        self.firings.append(self._open[series])
         self.fired += 1
-        self.firings.append(firing)
-        if len(self.firings) > MAX_FIRINGS + len(self._open):
+        while len(self.firings) > MAX_FIRINGS + len(self._open):
             self.firings.remove(next(f for f in self.firings if f.resolved_event is not None))
-        return firing
 
     def follow_with(self, later: Detector) -> None:
         """Goes on from `later`, which watched the events after these: its state, both's firings."""
-        earlier, fired, events = self.firings, self.fired, self.events
+        firings, fired, events = self.firings, self.fired, self.events
+        going = {firing.key: firing for firing in self.firing}
         vars(self).update(vars(later.copy()))
         for firing in self.firings:
             firing.event += events
             if firing.resolved_event is not None:
                 firing.resolved_event += events
-        self.firings[:0] = earlier
-        self.fired, self.events = self.fired + fired, self.events + events
+            if (same := going.pop(firing.key, None)) is None:
+                firings.append(firing)
+            else:  # Both saw one fall.
+                same.resolved_event, fired = firing.resolved_event, fired - 1
+        self.firings, self.fired, self.events = firings, self.fired + fired, self.events + events
         self._reopen()
+        # What `later` holds for these is evidence of a fall, and must not pass for a recovery.
+        self._state[[series for series, f in self._open.items() if f.key in going]] = 0
 
     def _reopen(self) -> None:
         going = [firing for firing in self.firings if firing.resolved_event is None]
@@ -205,6 +233,8 @@ class Detector:
             self._sums = np.frombuffer(saved.sums, "<f8").reshape(self._sums.shape).astype(float)
             if any(f.key is not None and len(f.key) != len(self.by) for f in self.firings):
                 raise ValueError("a key does not fit")
+            if not (np.isfinite(self._state).all() and np.isfinite(self._sums).all()):
+                raise ValueError("its evidence is not a number")
         except ValueError as error:
             raise FormatError(f"A saved alert is damaged ({error}). Restore a copy.") from None
         self._reopen()
@@ -212,17 +242,3 @@ class Detector:
 
     def copy(self) -> Self:
         return self.restore(self.save())
-
-
-def merged_alerts(
-    first: list[Detector], events: int, later: list[Detector], later_events: int
-) -> list[Detector]:
-    """The alerts of two ledgers, as if the second's events had come after the first's."""
-    merged = {detector.rule: detector for detector in first}
-    for other in later:
-        own = merged.setdefault(other.rule, Detector(other.rule, other.rate))
-        own.events = events
-        own.follow_with(other)
-    for detector in merged.values():
-        detector.events = events + later_events
-    return list(merged.values())

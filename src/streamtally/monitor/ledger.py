@@ -10,17 +10,18 @@ from typing import Any, Self
 import msgspec
 
 from streamtally._errors import InputError, MergeError, show
-from streamtally.monitor import increments, labels
-from streamtally.monitor.counting import Counting, Label
-from streamtally.monitor.detector import Detector, merged_alerts
+from streamtally.monitor import coverage, increments, labels, stages
+from streamtally.monitor.counting import DEFAULT_THRESHOLD, Counting, Label
+from streamtally.monitor.coverage import ARRIVED, LABELLED, Coverage, JoinCounts
+from streamtally.monitor.detector import Detector
+from streamtally.monitor.estimator import Estimator
 from streamtally.monitor.notes import Notes, interpret
 from streamtally.monitor.screen import screen_scores, screen_times, screen_weights
 from streamtally.monitor.trend import Trend
 from streamtally.sources.batch import Batch, Skips
 from streamtally.tallies import Confusion, Grouped, Scores, Tally, bundle
-from streamtally.windows import Last
+from streamtally.windows import Last, Sliding
 
-DEFAULT_THRESHOLD = 0.5
 _OF_SCORES = frozenset({"scores", "group_scores"})
 _OF_GROUPS = frozenset({"groups", "group_scores"})
 
@@ -43,6 +44,8 @@ class Ledger:
         self.had_scores = False
         self.alerts: list[Detector] = []
         self.trend: Trend | None = None  # kept only for a page, and not saved
+        self.coverage: Coverage | None = None  # kept where predictions may have no label
+        self.estimator: Estimator | None = None  # not saved
         self._all_time: Tally | None = None
         self._default_threshold = False
         self._text = isinstance(counting.pos_label, str)
@@ -90,6 +93,9 @@ class Ledger:
 
         Under a time window, a batch without times happens now.
         """
+        if self.coverage is not None and self.coverage.join is None:
+            self.note(ARRIVED, batch := self.screen(batch, live=False))
+            self.note(LABELLED, batch := stages.with_labels(batch))
         counting, now = self.counting, time.time()
         skips = Skips().merge(batch.skipped)
         batch = screen_weights(screen_times(batch, counting, now, skips), skips)
@@ -116,6 +122,35 @@ class Ledger:
             self._default_threshold = threshold is not None and counting.threshold is None
         self._first_labels = seen
         self.skips.merge(skips)
+
+    def screen(self, batch: Batch, live: bool) -> Batch:
+        """The rows that can be counted once they have a label. The others are skipped now."""
+        counting, skips = self.counting, self.skips.merge(batch.skipped)
+        if live and counting.window is None:  # A time far ahead would expire all that is pending.
+            counting = replace(counting, window=Sliding("1d"))
+        batch = screen_times(replace(batch, skipped=Skips()), counting, time.time(), skips)
+        return screen_scores(screen_weights(batch, skips), counting, skips)
+
+    def cover(self, join: JoinCounts | None) -> Coverage:
+        """Starts to keep the coverage: of a join, or of rows that may have no label."""
+        counting = self.counting
+        self.coverage = Coverage(counting.window, counting.scale, counting.by, join)
+        return self.coverage
+
+    def note(self, stage: str, batch: Batch) -> None:
+        """Counts screened predictions in the coverage. They move the clock, labelled or not."""
+        assert self.coverage is not None
+        if len(batch):
+            estimating = self.estimator is not None or self.coverage.join is None
+            stages.note(self.coverage, self.counting, stage, batch, estimating)
+            self._set_clock(self.coverage.tallies["coverage"]._store.clock)
+
+    @property
+    def rows(self) -> int:
+        """Grows with every row that is accepted, also one that has no label yet."""
+        if self.coverage is None:
+            return self.events
+        return self.events + self.coverage.arrived
 
     def _threshold_for(self, batch: Batch) -> float | None:
         if self.counting.threshold is not None:
@@ -231,6 +266,10 @@ class Ledger:
         left, right = ({name: side.tallies[name] for name in names} for side in (self, other))
         if self._text != other._text:
             left, right = _as_text(left), _as_text(right)
+        alerts = increments.merged_alerts(
+            self.alerts, self.events, other.alerts, other.events, other.predictions
+        )
+        covered = _merged_coverage(self, other)
         try:
             self.tallies = {name: left[name] + right[name] for name in names}
         except MergeError as error:
@@ -242,7 +281,7 @@ class Ledger:
             ) from None
         if self.counting.threshold is None:
             self.counting = replace(self.counting, threshold=other.counting.threshold)
-        self.alerts = merged_alerts(self.alerts, self.events, other.alerts, other.events)
+        self.alerts, self.coverage = alerts, covered
         if other.events:  # Its events came in no known order, so the stretches start afresh.
             self.trend = self.trend and Trend(self.events + other.events)
         self.events += other.events
@@ -256,14 +295,18 @@ class Ledger:
     def advance(self, t: Any = None) -> None:
         """Moves the clock of a time window forward to `t`, by default now."""
         t = time.time() if t is None else t
-        for tally in self.tallies.values():
-            tally.advance(t)
+        self._first.advance(t)
+        self.advance_with(self)
 
     def advance_with(self, other: Ledger) -> None:
         """Moves the clock of a time window forward to that of `other`."""
+        self._set_clock(other._first._store.clock)
+
+    def _set_clock(self, clock: int) -> None:
         if self.counting.timed:
-            for tally in self.tallies.values():
-                tally._store.advance(other._first._store.clock)
+            more = () if self.coverage is None else self.coverage.tallies.values()
+            for tally in (*self.tallies.values(), *more):
+                tally._store.advance(clock)
 
     def choose_threshold(self, threshold: float) -> None:
         """For a ledger that has counted no prediction, or has counted them at this threshold."""
@@ -276,6 +319,7 @@ class Ledger:
         twin.skips = Skips().merge(self.skips)
         twin.alerts = [detector.copy() for detector in self.alerts]
         twin.trend, twin._all_time = copy.copy(self.trend), copy.copy(self._all_time)
+        twin.coverage = copy.copy(self.coverage)
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -296,6 +340,9 @@ class Ledger:
             alerts=[detector.save() for detector in self.alerts],
         )
         extra = {} if self._all_time is None else {"all_time": self._all_time}
+        if self.coverage is not None:
+            notes.join, notes.arrived = self.coverage.join, self.coverage.arrived
+            extra |= self.coverage.tallies
         return bundle.pack(self.tallies | extra, msgspec.to_builtins(notes, builtin_types=[bytes]))
 
     @classmethod
@@ -303,9 +350,12 @@ class Ledger:
         """A saved ledger, or a ledger round one saved Confusion, Scores or Grouped."""
         tallies, raw = bundle.unpack(data)
         all_time = tallies.pop("all_time", None)
+        covering = {name: tallies.pop(name) for name in coverage.NAMES if name in tallies}
         counting, tallies, notes = interpret(tallies, raw)
         ledger = cls(counting)
         ledger._all_time = all_time
+        if covering:
+            ledger.cover(notes.join).restore(covering, notes.arrived)
         ledger.alerts = list(map(Detector.restore, notes.alerts))
         ledger.tallies = tallies
         ledger.events = notes.events
@@ -315,6 +365,19 @@ class Ledger:
         ledger._default_threshold = notes.default_threshold
         ledger._first_labels = set(notes.first_labels)
         return ledger
+
+
+def _merged_coverage(one: Ledger, other: Ledger) -> Coverage | None:
+    if one.coverage is not None and other.coverage is not None:
+        return one.coverage + other.coverage
+    if any(side.coverage is None and side.events for side in (one, other)) and (
+        one.coverage or other.coverage
+    ):
+        raise MergeError(
+            "Cannot merge: only one side was counted with --truth-from or --reference. "
+            "Count every part with the same options."
+        )
+    return one.coverage or copy.copy(other.coverage)
 
 
 def _as_text(tallies: dict[str, Tally]) -> dict[str, Tally]:

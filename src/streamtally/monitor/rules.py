@@ -1,15 +1,17 @@
-"""What a command was asked to follow beside the counts: alerts, and the trend for a page."""
+"""What a command was asked to follow beside the counts: alerts, a trend, an estimate."""
 
 from __future__ import annotations
 
 import time
 from dataclasses import dataclass
 
+from streamtally._errors import InputError
 from streamtally.monitor import increments
 from streamtally.monitor.alert import Watched
 from streamtally.monitor.checkpoints import Checkpoint, Details, Store, Stream
 from streamtally.monitor.counting import Counting
 from streamtally.monitor.detector import DEFAULT_RATE, Detector
+from streamtally.monitor.estimator import Estimator
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.trend import Trend
 
@@ -21,6 +23,7 @@ class Rules:
     rules: tuple[str, ...] = ()
     rate: float = DEFAULT_RATE
     trend: bool = False  # whether a page will draw the stream over time
+    estimator: Estimator | None = None
 
     def __post_init__(self) -> None:
         self.detectors(Counting(), [])
@@ -38,16 +41,32 @@ class Rules:
     def apply(self, ledger: Ledger) -> Ledger:
         """Has the ledger watch these rules, if any. A new one first tests all that is in view."""
         ledger.trend = Trend(ledger.events) if self.trend else None
+        self.cover(ledger)
         if not self.rules:
             return ledger
         known, ledger.alerts = ledger.alerts, self.detectors(ledger.counting, ledger.alerts)
         new = [detector for detector in ledger.alerts if detector not in known]
         if new and ledger.events:
-            increments.add_growth(new, {}, increments.counts_of([ledger.predictions()]), None)
-            for detector in new:
-                detector.events = ledger.events
-                for firing in detector.firings:
-                    firing.event = ledger.events
+            counts = increments.counts_of([ledger.predictions()])
+            increments.add_growth(new, {}, counts, ledger.events, None)
+        return ledger
+
+    def cover(self, ledger: Ledger) -> Ledger:
+        """Has the ledger keep what an estimate needs, if one is wanted."""
+        ledger.estimator = self.estimator
+        if self.estimator is not None and ledger.coverage is None:
+            if ledger.events:
+                raise InputError(
+                    "The saved counts hold nothing to estimate from. Count the log again with --reference."
+                )
+            ledger.cover(None)
+        return ledger
+
+    def narrow(self, ledger: Ledger) -> Ledger:
+        """Drops the alerts of other rules from a ledger that is to be merged into a watched one."""
+        if self.rules:
+            wanted = self.detectors(ledger.counting, ledger.alerts)
+            ledger.alerts = [detector for detector in wanted if detector in ledger.alerts]
         return ledger
 
 
@@ -68,7 +87,9 @@ class TopicAlerts:
     def check(self, partitions: list[Ledger]) -> None:
         totals = [ledger.all_time() for ledger in partitions]
         now = increments.counts_of([tally for tally in totals if tally is not None])
-        increments.add_growth(self.detectors, self._seen, now, time.time())
+        # After a rebalance, the counts may stand behind what has been tested.
+        events = max(sum(ledger.events for ledger in partitions), self.detectors[0].events)
+        increments.add_growth(self.detectors, self._seen, now, events, time.time())
 
     def checkpoint(self) -> None:
         if (events := self.detectors[0].events) > self._saved:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamtally._core import Floats, Ints
+from streamtally.metrics.sequential import Trials
 
 METRICS = ("precision", "recall", "f1", "accuracy", "specificity")
+
+# The half-life, in trials, of what is known of the usual weight and of each class's share. Without
+# one, a single huge weight would deafen an alert for good, and a shift in the shares would bias it.
+_MEMORY = 1000
+_FORGOTTEN, _SETTLED = 1e-6, 20  # the recent events of a class
 
 
 class Cells(NamedTuple):
@@ -21,25 +26,29 @@ class Cells(NamedTuple):
     w: Floats
     w2: Floats
 
-    def part(self, rows: slice) -> Cells:
-        return Cells(*(column[rows] for column in self))  # type: ignore[arg-type]
+    def part(self, rows: slice | Ints) -> Cells:
+        return Cells._make(column[rows] for column in self)
 
-    def with_whole(self) -> Cells:
-        """Each cell in series 0, and again in its group's, if it has one."""
-        grouped = self.series > 0
-        if not grouped.any():
-            return self
-        whole = self._replace(series=np.zeros_like(self.series))
-        return Cells(*(np.append(a, b[grouped]) for a, b in zip(whole, self, strict=True)))
+    def with_whole(self) -> tuple[Cells, Ints]:
+        """Each cell in series 0 and again in its group's, sorted by series; and where each was."""
+        grouped = self.series.nonzero()[0]
+        order = self.series[grouped].astype(np.uint16).argsort(kind="stable")  # a radix sort
+        rows = np.append(np.arange(len(self.series)), grouped[order])
+        cells = self.part(rows)
+        cells.series[: len(self.series)] = 0
+        return cells, rows
 
 
-def binary(
-    metric: str, cells: Cells, positive: int, size: int, sums: Floats
-) -> tuple[Floats, Floats]:
-    """Hits and misses in effective events. `sums` has each series' weight and squared weight.
+class Worth(NamedTuple):
+    """What a unit of each cell's weight adds to the hits and misses, in trials of this `size`."""
 
-    F1's are those of the Jaccard index, which is a plain proportion.
-    """
+    hit: Floats
+    miss: Floats
+    size: Floats | float = 1.0
+
+
+def binary(metric: str, cells: Cells, positive: int) -> Worth:
+    """F1's hits and misses are those of the Jaccard index, which is a plain proportion."""
     true, said = cells.truth == positive, cells.guess == positive
     if metric == "accuracy":
         hit = cells.truth == cells.guess
@@ -49,49 +58,70 @@ def binary(
     else:
         hit = true & said
         trial = said if metric == "precision" else true if metric == "recall" else true | said
-    hits, misses, squares = (
-        np.bincount(cells.series, w, size)
-        for w in (cells.w * hit, cells.w * (trial & ~hit), cells.w2 * trial)
-    )
-    scale = _events_per_weight(sums, hits + misses, squares)
-    return hits * scale, misses * scale
+    return Worth(hit.astype(np.float64), (trial & ~hit).astype(np.float64))
 
 
-def macro(metric: str, cells: Cells, size: int, sums: Floats) -> tuple[Floats, Floats]:
-    """The same for a macro average, which is a proportion once every class weighs the same.
+def macro(metric: str, cells: Cells, sums: Floats) -> Worth:
+    """A macro average is a proportion once every class weighs the same.
 
-    After its first two, `sums` has two columns for each class: its trials, and its weight at all.
+    `sums`, which is updated, has a row for each series and two columns for each class: the weight
+    of its recent trials, and the recent events in which it has had any part.
     """
-    classes = sums.shape[1] // 2 - 1
-    right = cells.truth == cells.guess
+    tried, seen = sums[:, ::2], sums[:, 1::2]
+    series, wrong = cells.series, cells.truth != cells.guess
 
     def by_class(labels: Ints, w: Floats) -> Floats:
-        flat = np.bincount(cells.series * classes + labels, w, size * classes)
-        return flat.reshape(size, classes).astype(np.float64)
+        flat = np.bincount(series * seen.shape[1] + labels, w, seen.size)
+        return flat.reshape(seen.shape).astype(np.float64)
 
-    tp, fn = by_class(cells.truth, cells.w * right), by_class(cells.truth, cells.w * ~right)
-    fp = by_class(cells.guess, cells.w * ~right)
-    total = (tp + fn).sum(axis=1)
-    hits = np.maximum(total[:, None] - tp - fn - fp, 0) if metric == "specificity" else tp
-    misses = fn if metric == "recall" else (fp + fn) / 2 if metric == "f1" else fp
-    tried, seen = sums[:, 2::2], sums[:, 3::2]
-    tried += hits + misses
-    seen += tp + fp + fn
+    true, said = by_class(cells.truth, cells.w), by_class(cells.guess, cells.w)
+    total = true.sum(axis=1)
+    events = _ratio(total**2, np.bincount(series, cells.w2, len(sums)))
+    sums *= 0.5 ** (events / _MEMORY / np.maximum((seen > 0).sum(axis=1), 1))[:, None]
+    seen += (true + said) * _ratio(events, total)[:, None]
+    if metric == "specificity":
+        tried += np.maximum(total[:, None] - true, 0)
+    else:
+        tried += true if metric == "recall" else said if metric == "precision" else true + said
+    tried *= seen >= _FORGOTTEN
+    seen *= seen >= _FORGOTTEN
 
-    # A class that is in view but has had no trial counts as 0, as it does in the average.
-    defined, shown = (tried > 0) & (seen > 0), np.maximum((seen > 0).sum(axis=1), 1)
-    usual = (tried * defined).sum(axis=1) / shown
-    weights = np.divide(usual[:, None], tried, out=np.zeros_like(tried), where=defined)
-    share = defined.sum(axis=1) / shown
-    good, all_trials = (hits * weights).sum(axis=1), ((hits + misses) * weights).sum(axis=1)
-    scale = _events_per_weight(sums, total, np.bincount(cells.series, cells.w2, size))
-    scale /= np.maximum(weights.sum(axis=1) / shown, 1)  # Unequal weights are worth fewer events.
-    return good * share * scale, (all_trials - good * share) * scale
+    weights = _ratio(_ratio(tried.sum(axis=1), seen.astype(bool).sum(axis=1))[:, None], tried)
+    of_truth, of_guess = weights[series, cells.truth], weights[series, cells.guess]
+    if metric == "specificity":
+        size, trial = of_guess, np.maximum(weights.sum(axis=1)[series] - of_truth, 0)
+    else:
+        both = (of_truth + of_guess) / 2
+        size = trial = of_truth if metric == "recall" else both if metric == "f1" else of_guess
+    # A class with no trial counts as 0, as in the average, once it has had the time to get one.
+    share = _ratio((tried > 0).sum(axis=1), ((tried > 0) | (seen >= _SETTLED)).sum(axis=1))[series]
+    hit = np.maximum(trial - size * wrong, 0) * share
+    return Worth(hit, trial - hit, np.where(size > 0, size, 1))
 
 
-def _events_per_weight(sums: Floats, w: NDArray[Any], w2: NDArray[Any]) -> Floats:
-    """The ratio of the effective sample size to the weight, over all that has been seen."""
+def weigh(cells: Cells, worth: Worth, sums: Floats, lump: bool) -> tuple[Trials, Ints]:
+    """The trials of each cell that has any, and its row; or, as a `lump`, those of each series.
+
+    `sums`, which is updated, has each series' recent weight and squared weight. Their ratio is the
+    weight of a usual trial, so that the unit of the weights does not matter.
+    """
+    series, squares = cells.series, cells.w2 * worth.size
+    parts = [cells.w * worth.hit, cells.w * worth.miss, squares * worth.hit, squares * worth.miss]
+    totals = [np.bincount(series, part, len(sums)).astype(np.float64) for part in parts]
+    w, w2 = totals[0] + totals[1], totals[2] + totals[3]
+    sums *= 0.5 ** (_ratio(w, w2) * w / _MEMORY)[:, None]
     sums[:, 0] += w
     sums[:, 1] += w2
-    ratio: Floats = np.divide(sums[:, 0], sums[:, 1], out=np.zeros(len(sums)), where=sums[:, 1] > 0)
-    return ratio
+    if lump:
+        series, parts = np.arange(len(sums)), totals
+    rows = (parts[2] + parts[3]).nonzero()[0]
+    series, scale = series[rows], _ratio(sums[:, 0], sums[:, 1])[series[rows]]
+    hits, misses, hits2, misses2 = (part[rows] for part in parts)
+    sizes = (_ratio(a * scale, b, 1) for a, b in ((hits2, hits), (misses2, misses)))
+    return Trials(series, hits * scale, misses * scale, *sizes), rows
+
+
+def _ratio(top: Floats, bottom: Floats | Ints, otherwise: float = 0) -> Floats:
+    out = np.full(bottom.shape, otherwise, np.float64)
+    np.divide(top, bottom, out=out, where=(bottom > 0) & (top > 0))
+    return out
