@@ -7,6 +7,8 @@ from streamtally._errors import Error, FormatError, InputError, MergeError
 
 if TYPE_CHECKING:
     from streamtally.monitor.alert import Alert
+    from streamtally.monitor.estimator import Estimator
+    from streamtally.monitor.join.library import Join
     from streamtally.tallies import ClassScores, Confusion, Grouped, MultiLabel, Scores
     from streamtally.tallies.bundle import from_bytes, load
     from streamtally.windows import Decay, Last, Sliding, Tumbling
@@ -18,9 +20,11 @@ __all__ = [
     "Confusion",
     "Decay",
     "Error",
+    "Estimator",
     "FormatError",
     "Grouped",
     "InputError",
+    "Join",
     "Last",
     "MergeError",
     "MultiLabel",
@@ -34,6 +38,8 @@ __all__ = [
 # Names load on first use, so that `streamtally --help` does not wait for NumPy.
 _HOMES = {
     "Alert": "monitor.alert",
+    "Estimator": "monitor.estimator",
+    "Join": "monitor.join.library",
     **dict.fromkeys(("ClassScores", "Confusion", "Grouped", "MultiLabel", "Scores"), "tallies"),
     **dict.fromkeys(("Decay", "Last", "Sliding", "Tumbling"), "windows"),
     **dict.fromkeys(("from_bytes", "load"), "tallies.bundle"),

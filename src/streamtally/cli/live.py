@@ -19,8 +19,9 @@ from streamtally.cli.options import Format
 from streamtally.cli.output import print_report
 from streamtally.monitor.feeds import Feed, follow
 from streamtally.monitor.snapshot import Snapshot
-from streamtally.views import cautions, charts, exports, terminal
+from streamtally.views import cautions, charts, exports, labelling, terminal
 from streamtally.views.summary import Summary, describe
+from streamtally.views.tables import MAX_ROWS
 from streamtally.views.text import printable
 
 _READINGS = 900  # past headline figures that the page can draw
@@ -83,7 +84,7 @@ def run(feed: Feed, showing: Showing, save: Path | None, strict: bool) -> None:
                 readings.append(charts.reading(latest))
             summary = None
             if show is not None:
-                show(summary := describe(latest, showing.beta, terminal.MAX_ROWS, running=True))
+                show(summary := describe(latest, showing.beta, MAX_ROWS, running=True))
             elif showing.lines:
                 exports.write_json(
                     summary := describe(latest, showing.beta, running=True), sys.stdout
@@ -95,10 +96,12 @@ def run(feed: Feed, showing: Showing, save: Path | None, strict: bool) -> None:
         final = feed.snapshot(live=False) if feed.finished else timed(feed.snapshot(live=True))
     for warning in feed.warnings():
         warn(warning)
-    if not final.ledger.events and final.ledger.skips and feed.finished:
+    if not final.ledger.rows and final.ledger.skips and feed.finished:
         skips = final.ledger.skips
         example = next(iter(skips.examples.values()), "")
         raise InputError(f"No row can be counted ({skips.total:,} skipped). {example}")
+    if feed.finished and (unshared := labelling.no_shared_id(final.ledger)):
+        raise InputError(unshared)
     if save is not None:
         inputs.save(feed.snapshot(live=False).ledger, save)
     output = showing.output or (Format.json if showing.lines else Format.table)

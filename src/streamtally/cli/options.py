@@ -101,6 +101,25 @@ NoDataAfter = Annotated[
     _option("Alerts", "--no-data-after", "TIME", "How long a stream may be silent. Default: 1m."),
 ]
 
+TruthFrom = Annotated[
+    str | None, _option("Late labels", "--truth-from", "SOURCE", "Where the true labels come from.")
+]
+IdColumn = Annotated[str | None, _option("Late labels", "--id", "COL", "The id that both share.")]
+Wait = Annotated[
+    str | None, _option("Late labels", "--wait", "TIME", "How long a label may take, such as 48h.")
+]
+UnlabelledAs = Annotated[
+    str | None,
+    _option("Late labels", "--unlabelled-as", "LABEL", "The truth of those that get no label."),
+]
+TruthTime = Annotated[
+    str | None, _option("Late labels", "--truth-time", "COL", "A label's time. Default: as --time.")
+]
+Reference = Annotated[
+    str | None,
+    _option("Late labels", "--reference", "PATH", "Saved labelled scores, to estimate from."),
+]
+
 LastRows = Annotated[int | None, _option("Window (at most one)", "--last", "N", "The last N rows.")]
 SlidingSpan = Annotated[str | None, _window("--sliding", "The latest span, such as 15m or 1h.")]
 TumblingSize = Annotated[str | None, _window("--tumbling", "Fixed periods, such as 1d.")]

@@ -9,6 +9,7 @@ from streamtally.cli.options import Format
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.views import alerts, cautions, exports, terminal
 from streamtally.views.summary import Summary, describe
+from streamtally.views.tables import MAX_ROWS
 
 _MAX_ALERTS = 20
 
@@ -20,7 +21,7 @@ def print_report(
     *,
     running: bool = False,
 ) -> Summary:
-    most = {Format.table: terminal.MAX_ROWS, Format.html: 0}.get(output)
+    most = {Format.table: MAX_ROWS, Format.html: 0}.get(output)
     summary = describe(snapshot, beta, most, running=running)
     try:
         if output is Format.json:

@@ -35,6 +35,12 @@ def report(
     sliding: options.SlidingSpan = None,
     tumbling: options.TumblingSize = None,
     half_life: options.HalfLife = None,
+    truth_from: options.TruthFrom = None,
+    id: options.IdColumn = None,
+    wait: options.Wait = None,
+    unlabelled_as: options.UnlabelledAs = None,
+    truth_time: options.TruthTime = None,
+    reference: options.Reference = None,
     alert: options.Alerts = None,
     false_alarm_rate: options.FalseAlarmRate = None,
     group: options.Group = None,
@@ -44,19 +50,26 @@ def report(
     strict: options.Strict = False,
 ) -> None:
     """Print precision, recall and F1 of logs and saved tallies, read as one stream."""
-    from streamtally.cli import inputs, settings
+    from streamtally.cli import inputs, joining, settings
     from streamtally.cli.output import print_report
+    from streamtally.monitor.counting import Counting
     from streamtally.sources.fields import Fields
 
     window = settings.window(last, sliding, tumbling, half_life)
     given = settings.given(window, pos_label, threshold, scale, by)
     order: Any = None if date_order is None else date_order.value
-    fields = Fields(true, pred, score, weight, time, keep_na=keep_na, date_order=order)
+    join = joining.options(truth_from, id, wait, unlabelled_as, truth_time)
+    estimator = joining.estimator(reference, given) if reference else None
+    fields = Fields(true, pred, score, weight, time, id, keep_na=keep_na, date_order=order)
+    fields = joining.prepare(fields, join, reference)
     if save is not None:
         inputs.check_output(save)
 
-    rules = settings.rules(alert, false_alarm_rate, output is options.Format.html)
-    snapshot = inputs.count(paths, given, fields, strict, inputs.Choice(group, topic), rules)
+    rules = settings.rules(alert, false_alarm_rate, output is options.Format.html, estimator)
+    if join is not None:
+        snapshot = joining.count(paths, join, Counting(**given), fields, strict, rules)
+    else:
+        snapshot = inputs.count(paths, given, fields, strict, inputs.Choice(group, topic), rules)
     if save is not None:
         inputs.save(snapshot.ledger, save)
     fired = bool(alert) and any(detector.fired for detector in snapshot.ledger.alerts)

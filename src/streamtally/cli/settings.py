@@ -9,6 +9,7 @@ from typing import Any
 from streamtally._errors import InputError, show
 from streamtally.monitor.counting import Counting
 from streamtally.monitor.detector import DEFAULT_RATE
+from streamtally.monitor.estimator import Estimator
 from streamtally.monitor.rules import Rules
 from streamtally.sources import values
 from streamtally.sources.fields import Fields
@@ -45,6 +46,14 @@ def _seconds_or_text(duration: str) -> float | str:
         return duration
 
 
+def label(text: str | None, flag: str) -> int | str | None:
+    """Read as a cell is, so that `true` and `1.0` both name the label 1."""
+    value = None if text is None else values.label(text, keep_na=True)
+    if isinstance(value, values.Fault):
+        raise InputError(f"{flag} {show(text)} is not a label.")
+    return value
+
+
 def given(
     window: Window | None,
     pos_label: str | None,
@@ -53,13 +62,9 @@ def given(
     by: list[str] | None,
 ) -> dict[str, Any]:
     """The fields of Counting that the user set. A saved tally may supply the others."""
-    # The label is read as a cell is, so that `true` and `1.0` both name the label 1.
-    label = None if pos_label is None else values.label(pos_label, keep_na=True)
-    if isinstance(label, values.Fault):
-        raise InputError(f"--pos-label {show(pos_label)} is not a label.")
     settings = {
         "window": window,
-        "pos_label": label,
+        "pos_label": label(pos_label, "--pos-label"),
         "threshold": threshold,
         "scale": scale and str(scale),
         "by": tuple(dict.fromkeys(by)) if by else None,
@@ -79,8 +84,10 @@ def fields_for(counting: Counting, fields: Fields) -> Fields:
     return replace(fields, pred="", by=counting.by)
 
 
-def rules(alerts: list[str] | None, rate: float | None, page: bool) -> Rules:
-    return Rules(tuple(alerts or ()), DEFAULT_RATE if rate is None else rate, page)
+def rules(
+    alerts: list[str] | None, rate: float | None, page: bool, estimator: Estimator | None
+) -> Rules:
+    return Rules(tuple(alerts or ()), DEFAULT_RATE if rate is None else rate, page, estimator)
 
 
 def seconds(duration: str, flag: str) -> float:

@@ -29,7 +29,7 @@ from streamtally.tallies import Confusion
 from streamtally.tallies.bundle import from_bytes
 from streamtally.tallies.coded import Coded
 from streamtally.views import alerts, page, server
-from streamtally.views.terminal import amount, rate, table
+from streamtally.views.tables import amount, rate, table
 from streamtally.windows import Decay, Sliding
 
 _SHARDS = 4

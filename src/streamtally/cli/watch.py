@@ -33,6 +33,12 @@ def watch(
     sliding: options.SlidingSpan = None,
     tumbling: options.TumblingSize = None,
     half_life: options.HalfLife = None,
+    truth_from: options.TruthFrom = None,
+    id: options.IdColumn = None,
+    wait: options.Wait = None,
+    unlabelled_as: options.UnlabelledAs = None,
+    truth_time: options.TruthTime = None,
+    reference: options.Reference = None,
     alert: options.Alerts = None,
     false_alarm_rate: options.FalseAlarmRate = None,
     no_data_after: options.NoDataAfter = None,
@@ -50,21 +56,27 @@ def watch(
     """Follow a Kafka topic, a growing file or standard input, and show its metrics live."""
     from contextlib import ExitStack
 
-    from streamtally.cli import inputs, live, opening, settings
+    from streamtally.cli import inputs, joining, live, opening, settings
     from streamtally.monitor.counting import Counting
     from streamtally.sources.fields import Fields
 
     window = settings.window(last, sliding, tumbling, half_life)
-    counting = Counting(**settings.given(window, pos_label, threshold, scale, by))
+    given = settings.given(window, pos_label, threshold, scale, by)
     order: Any = None if date_order is None else date_order.value
-    fields = Fields(true, pred, score, weight, time, keep_na=keep_na, date_order=order)
+    join = joining.options(truth_from, id, wait, unlabelled_as, truth_time)
+    estimator = joining.estimator(reference, given) if reference else None
+    fields = Fields(true, pred, score, weight, time, id, keep_na=keep_na, date_order=order)
+    fields = joining.prepare(fields, join, reference)
+    counting = Counting(**given)
     if save is not None:
         inputs.check_output(save)
-    rules = settings.rules(alert, false_alarm_rate, serve is not None or output == "html")
+    rules = settings.rules(
+        alert, false_alarm_rate, serve is not None or output == "html", estimator
+    )
     quiet = settings.seconds(no_data_after or "1m", "--no-data-after")
     place = opening.Place(state, group, setting or [], properties, until_end)
     with ExitStack() as stack:
         feed = opening.feed(
-            stack, source, counting, settings.fields_for(counting, fields), place, rules
+            stack, source, counting, settings.fields_for(counting, fields), place, rules, join
         )
         live.run(feed, live.Showing(output, beta, interval, serve, until_end, quiet), save, strict)

@@ -42,7 +42,8 @@ def fbeta(beta: Any) -> Rate:
         raise InputError(
             f"beta={show(beta)} is out of range. Give 0 or more: 2 favours recall, 0.5 precision."
         )
-    square = float(beta) ** 2 if beta < math.inf and int(beta) < 10**150 else math.inf
+    size: Any = beta
+    square = float(size) ** 2 if size < math.inf and int(size) < 10**150 else math.inf
     return RECALL if square == math.inf else Rate(square / (1 + square), 1 / (1 + square))
 
 

@@ -13,6 +13,7 @@ from streamtally.monitor import databases
 
 VERSION = 1
 DEFAULT_GROUP = "streamtally"
+OFFSETS = "/join-offsets"  # ends the group of checkpoints that hold only where a join has got to
 
 _TABLE = """
 CREATE TABLE IF NOT EXISTS streamtally_checkpoints (

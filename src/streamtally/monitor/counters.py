@@ -53,6 +53,7 @@ def options_of(counting: Counting, fields: Fields) -> dict[str, Any]:
         **{f"--{name}": getattr(fields, name) for name in ("true", "pred", "score")},
         **{f"--{name}": getattr(fields, name) for name in ("weight", "time", "id")},
         "--by": list(counting.by) or None,
+        "--reference": fields.carries == "any" or None,
         "--keep-na": fields.keep_na or None,
         "--date-order": fields.date_order,
         "--pos-label": counting.pos_label,
@@ -77,6 +78,11 @@ class MessageReader:
             self.columns = columns
             fixed: Any = {name: columns.get(name, "") for name in ("true", "pred", "score")}
             self._decoder = JsonDecoder(replace(self._fields, **fixed), "The topic")
+
+    def take_complaint(self) -> list[str]:
+        """The complaint, once."""
+        said, self.complaint = self.complaint, self.complaint and ""
+        return [said] if said else []
 
     def read(self, run: Run) -> Batch:
         values = run.values()

@@ -10,6 +10,7 @@ from streamtally.tallies import Confusion, Grouped, Scores, Tally
 from streamtally.windows import Window
 
 Label = int | str
+DEFAULT_THRESHOLD = 0.5
 
 
 @dataclass(frozen=True, slots=True)

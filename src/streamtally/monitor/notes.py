@@ -9,6 +9,7 @@ import msgspec
 
 from streamtally._errors import FormatError
 from streamtally.monitor.counting import Counting
+from streamtally.monitor.coverage import JoinCounts
 from streamtally.monitor.detector import Saved
 from streamtally.sources.batch import Example
 from streamtally.tallies import Confusion, Grouped, Scores, Tally
@@ -43,6 +44,8 @@ class Notes(SkipNotes, kw_only=True):
     had_scores: bool = False
     first_labels: list[int | str] = []
     alerts: list[Saved] = []
+    join: JoinCounts | None = None
+    arrived: _Count = 0
 
 
 def interpret(

@@ -207,6 +207,10 @@ class Partitions:
                 return
         held.offset, held.at_end = max(held.offset, end), True
 
+    def reached(self, topic: str, ends: dict[int, int]) -> bool:
+        held = {index: own.offset for (name, index), own in self.each.items() if name == topic}
+        return all(end == 0 or held.get(index, -1) >= end for index, end in ends.items())
+
     def check_ends(self, topic: str) -> dict[int, int]:
         """Where each partition ends now. Raises if one has lost messages that were counted."""
         stream = self.follow(topic)

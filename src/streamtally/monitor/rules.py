@@ -57,7 +57,8 @@ class Rules:
         if self.estimator is not None and ledger.coverage is None:
             if ledger.events:
                 raise InputError(
-                    "The saved counts hold nothing to estimate from. Count the log again with --reference."
+                    "The saved counts hold nothing to estimate from. "
+                    "Count the log again with --reference."
                 )
             ledger.cover(None)
         return ledger

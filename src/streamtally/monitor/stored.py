@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from streamtally._errors import InputError, show
 from streamtally.monitor import rules
-from streamtally.monitor.checkpoints import Store
+from streamtally.monitor.checkpoints import OFFSETS, Store
 from streamtally.monitor.ledger import Ledger
 
 
 def read(where: str, group: str | None, topic: str | None) -> tuple[Ledger, int]:
     """The merge of one stream's checkpoints, and its gaps. Consumers may be running meanwhile."""
     with Store(where, create=False) as store:
-        streams = store.streams()
+        streams = [stream for stream in store.streams() if not stream.group.endswith(OFFSETS)]
         chosen = [s for s in streams if group in (None, s.group) and topic in (None, s.topic)]
         if len({(stream.group, stream.topic) for stream in chosen}) != 1:
             listed = "; ".join(f"--group {show(s.group)} --topic {show(s.topic)}" for s in streams)

@@ -42,11 +42,14 @@ class TopicFeed:
     ) -> None:
         self._topic, self._incremental = topic, kafka_settings.is_incremental(config)
         self._cluster = Cluster(config)
-        self._counter = JsonCounter(Ledger(counting), fields, options_of(counting, fields))
+        self._counter = JsonCounter(
+            rules.cover(Ledger(counting)), fields, options_of(counting, fields)
+        )
         self._consumer = self._cluster.consumer()
         self._partitions = Partitions(
             self._consumer, self._cluster, store, config["group.id"], self._counter
         )
+        self._rules = rules
         self._problem: str | None = None
         self._joined = self._closing = False
         try:
@@ -72,10 +75,7 @@ class TopicFeed:
 
     @property
     def finished(self) -> bool:
-        if self._ends is None:
-            return False
-        offsets = {index: held.offset for (_, index), held in self._partitions.each.items()}
-        if any(end and offsets.get(index, -1) < end for index, end in self._ends.items()):
+        if self._ends is None or not self._partitions.reached(self._topic, self._ends):
             return False
         if self._partitions.unsaved:
             self.checkpoint()
@@ -124,7 +124,7 @@ class TopicFeed:
         partitions = self._partitions
         owned = {key: held for key, held in sorted(partitions.each.items()) if held.owned}
         caught_up = self._joined and all(held.at_end for held in owned.values())
-        whole: Ledger = partitions.merged()
+        whole: Ledger = self._rules.cover(partitions.merged())
         if self._alerts is not None:
             whole.alerts = [detector.copy() for detector in self._alerts.detectors]
         if live and (caught_up or self._problem):
@@ -150,10 +150,7 @@ class TopicFeed:
 
     def warnings(self) -> list[str]:
         said, self._partitions.warnings = self._partitions.warnings, []
-        if complaint := self._counter.reader.complaint:
-            self._counter.reader.complaint = ""
-            said.append(complaint)
-        return said
+        return said + self._counter.reader.take_complaint()
 
     def close(self) -> None:
         """Leaves the group. What was not checkpointed before this will be read again."""

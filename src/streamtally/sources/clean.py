@@ -47,6 +47,9 @@ class Cleaner:
         self._style = None if learn else TimeStyle(fields.date_order)
         label = partial(values.label, keep_na=fields.keep_na, decimal_comma=separator == ";")
         self._label = _Remembered(label).__getitem__
+        self._truth = self._label
+        if fields.carries == "any":
+            self._truth = _Remembered(lambda value: _or_none(label(value))).__getitem__
         self._group = _Remembered(values.group).__getitem__
 
     def clean(
@@ -90,7 +93,7 @@ class Cleaner:
         groups = partial(columns.coded, meaning=self._group)
         batch = Batch(
             rows,
-            read("true", found.true, labels),
+            read("true", found.true, partial(labels, meaning=self._truth)),
             read("pred", found.pred, labels),
             read("score", found.score, columns.numbers),
             read("weight", found.weight, self._weights),
@@ -158,6 +161,10 @@ class _Remembered(dict[Any, Any]):
         if isinstance(value, (bytes, str)) and len(value) <= 200 and len(self) < 50_000:
             self[value] = result
         return result
+
+
+def _or_none(label: Any) -> Any:
+    return None if label is Fault.MISSING else label
 
 
 def _decimal_marks(column: Raw) -> set[str]:

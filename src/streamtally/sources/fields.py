@@ -44,7 +44,8 @@ class Fields:
     """The columns that a user asked for. Dots reach into JSON objects and Parquet structs.
 
     None for `true`, `pred` or `score` stands for the default names, and "" for `pred` or `score`
-    leaves that column unread. `carries` marks one side of a join, whose other columns are not read.
+    leaves that column unread. `carries` marks one side of a join, whose other columns are not read;
+    with "any", the true label may be missing from a row (it is then None) or from the source.
     """
 
     true: str | None = None
@@ -56,13 +57,11 @@ class Fields:
     by: tuple[str, ...] = ()
     keep_na: bool = False
     date_order: Literal["dmy", "mdy"] | None = None
-    carries: Literal["both", "truth", "predictions"] = "both"
+    carries: Literal["both", "truth", "predictions", "any"] = "both"
 
     def __post_init__(self) -> None:
         if self.date_order not in (None, "dmy", "mdy"):
             raise InputError(f"--date-order is dmy or mdy, not {show(self.date_order)}.")
-        if self.carries not in ("both", "truth", "predictions"):
-            raise InputError(f"carries is both, truth or predictions, not {show(self.carries)}.")
 
     def wanted(self) -> list[str]:
         """Every name that `find` may look for."""
@@ -94,7 +93,7 @@ class Fields:
             return next((name for name in found if name is not None), None)
 
         true, pred, score = usual("true"), usual("pred"), usual("score")
-        if true is None and self.carries != "predictions":
+        if true is None and self.carries not in ("predictions", "any"):
             raise self._missing("true", None, available, source)
         if pred is None and score is None and self.carries != "truth":
             raise self._missing("pred", None, available, source)

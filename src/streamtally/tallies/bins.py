@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -14,6 +15,7 @@ from streamtally._errors import InputError, show
 from streamtally.metrics.curves import Histogram
 from streamtally.tallies.columns import plain_scalar, to_floats
 from streamtally.tallies.state import LOW, half
+from streamtally.windows.times import as_float
 
 NAMES = {"probability": "probability-3", "real": "real-3"}
 WIDTHS = {"probability": 5, "real": 2}  # a probability's cell also sums these three:
@@ -39,6 +41,18 @@ def finder(scale: str, size: int) -> native.Bins:
     with np.errstate(over="ignore", under="ignore"):
         rounded = edges(scale).astype(f"f{size}").astype(np.float64)
     return native.Bins(rounded, scale == "probability")
+
+
+def first_at(scale: str, threshold: Any) -> int:
+    """The first bin whose scores all reach a threshold, which is rounded to 12 digits."""
+    if not isinstance(threshold, numbers.Real) or threshold != threshold:
+        raise InputError(
+            f"threshold={show(threshold)} is not a number. (best_threshold() and "
+            "threshold_for() give NaN when there is no such threshold.)"
+        )
+    # A float32 means the decimal that it prints as, not its longer float64 expansion.
+    value = as_float(str(threshold) if isinstance(threshold, np.floating) else threshold)
+    return int(np.searchsorted(edges(scale), float(f"{value:.12g}")))
 
 
 def place(

@@ -24,7 +24,7 @@ from streamtally.tallies.state import HIGH, LOW, half
 from streamtally.tallies.tally import records_of
 from streamtally.windows import Window
 from streamtally.windows.base import whole_number
-from streamtally.windows.times import Time, as_float
+from streamtally.windows.times import Time
 
 
 class Scores(native.ScoreCounter, Revertible):
@@ -129,14 +129,7 @@ class Scores(native.ScoreCounter, Revertible):
         It is exact if the threshold is an edge, as every multiple of 0.001 is for probabilities.
         Any other threshold goes to the next edge up.
         """
-        if not isinstance(threshold, numbers.Real) or threshold != threshold:
-            raise InputError(
-                f"threshold={show(threshold)} is not a number. (best_threshold() and "
-                "threshold_for() give NaN when there is no such threshold.)"
-            )
-        # A float32 means the decimal that it prints as, not its longer float64 expansion.
-        value = as_float(str(threshold) if isinstance(threshold, np.floating) else threshold)
-        first = np.searchsorted(bins.edges(self._scale), float(f"{value:.12g}"))
+        first = bins.first_at(self._scale, threshold)
         with self._guard:
             view, positive = self._view(), self._positive
         cells = view.main.records

@@ -11,6 +11,7 @@ from streamtally._errors import show
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.sources.values import likeness
+from streamtally.views import labelling
 from streamtally.views.summary import Summary
 
 
@@ -20,6 +21,7 @@ def about(snapshot: Snapshot, summary: Summary) -> Iterator[str]:
         yield f"Gaps: {snapshot.gaps:,} offsets were removed before they were read."
     yield from about_counts(snapshot.ledger)
     yield from about_labels(summary)
+    yield from labelling.cautions(snapshot.ledger, summary)
 
 
 def first_time(snapshot: Snapshot, summary: Summary | None, told: set[str]) -> Iterator[str]:
@@ -27,6 +29,7 @@ def first_time(snapshot: Snapshot, summary: Summary | None, told: set[str]) -> I
     settled = summary is not None and summary["overall"]["total"] >= 100
     for caution in (
         *about_counts(snapshot.ledger),
+        *labelling.cautions(snapshot.ledger, summary or {}),
         *(about_labels(summary or {}) if settled else ()),
     ):
         kind = re.sub(r"[\d,]+ rows?", "", caution).partition(". ")[0][:32]

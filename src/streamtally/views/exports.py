@@ -15,7 +15,7 @@ _FIGURES = (
     *("average", "total", "support", "accuracy", *_RATES),
     *(f"{name}_{end}" for name in _RATES for end in ("low", "high")),
 )
-_OPTIONAL = ("fbeta", "roc_auc", "average_precision")
+_OPTIONAL = ("fbeta", "roc_auc", "average_precision", "coverage")
 
 
 def write_json(summary: Summary, out: TextIO) -> None:

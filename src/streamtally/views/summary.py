@@ -12,6 +12,7 @@ from streamtally.monitor.labels import implies_one
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.views.alerts import summarise_alerts
+from streamtally.views.labelling import add_labelling
 from streamtally.views.parts import Part, Parts, parts_of
 from streamtally.views.text import iso
 
@@ -28,6 +29,7 @@ def describe(
     """The summary of the ledger, with what is known of its source; more if that is `running`."""
     summary = summarise(snapshot.ledger, beta, most) | {"gaps": snapshot.gaps}
     summary |= summarise_alerts(snapshot.ledger.alerts, snapshot.quiet)
+    add_labelling(summary, snapshot.ledger, snapshot.ledger.estimator)
     if running:
         summary["time"] = iso(datetime.fromtimestamp(snapshot.taken_at, UTC))
         summary |= {name: getattr(snapshot, name) for name in ("lag", "caught_up", "problem")}

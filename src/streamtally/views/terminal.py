@@ -4,21 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from rich import box
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from streamtally.views import terminal_labelling as labelling
 from streamtally.views.alerts import in_words
 from streamtally.views.summary import Summary, worst_first
+from streamtally.views.tables import MAX_ROWS, amount, counted, fits, rate, table
 from streamtally.views.text import printable
 
-MAX_ROWS = 20
 MAX_MATRIX_CLASSES = 12
 _NAME_WIDTH = 40
-_MIN_NAME_WIDTH = 8
-_GAP = 2
 _HEADINGS = {"precision": "precision", "recall": "recall", "f1": "F1"}
 _MAX_ALERTS = 8
 _STATES = {
@@ -48,48 +46,14 @@ class Report:
             yield from _matrix(overall, width)
         else:
             yield Text("No events are in view: no data.")
+        if summary["join"]:
+            yield from labelling.coverage(summary["join"], width)
+        if summary["estimate"]:
+            yield from labelling.estimate(summary, width)
         if summary["groups"]:
             yield from _groups(summary, width)
         if summary["history"]:
             yield from _history(summary, width)
-
-
-def rate(value: float | None, digits: int = 4) -> str:
-    """A figure between 0 and 1, or "n/a" where it is undefined."""
-    return "n/a" if value is None else f"{value:.{digits}f}"
-
-
-def amount(value: float) -> str:
-    """A count or a sum of weights, never shown as 0 unless it is."""
-    if value >= 1e15 or 0 < value < 0.1:
-        return f"{value:.3g}"
-    return f"{value:,.0f}" if value == int(value) else f"{value:,.1f}"
-
-
-def counted(number: int, noun: str) -> str:
-    """A number with its noun: "1 row", "2,000 rows"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def table(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> Table:
-    """Names, then columns of figures. On a narrow screen names fold and no figure is cut."""
-    widths = [max(map(cell_len, column)) for column in zip(headings, *rows, strict=True)]
-    room = width - sum(widths[1:]) - _GAP * (len(widths) - 1)
-    widths[0] = min(widths[0], max(room, _MIN_NAME_WIDTH))
-    drawn = Table(
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-        pad_edge=False,
-        padding=(0, _GAP - 1, 0, 0),
-        width=sum(widths) + _GAP * (len(widths) - 1),
-    )
-    for index, (heading, size) in enumerate(zip(headings, widths, strict=True)):
-        drawn.add_column(
-            Text(heading), justify="right" if index else "left", width=size, overflow="fold"
-        )
-    for row in rows:
-        drawn.add_row(*map(Text, row))
-    return drawn
 
 
 def _heading(summary: Summary) -> Iterator[Text]:
@@ -172,7 +136,7 @@ def _matrix(overall: Summary, width: int) -> Iterator[RenderableType]:
         return
     names = [_name(label) for label in overall["labels"]]
     rows = [[name, *map(amount, row)] for name, row in zip(names, overall["matrix"], strict=True)]
-    if _fits(["", *names], rows, width):
+    if fits(["", *names], rows, width):
         yield _title("Confusion matrix", "rows are the truth, columns the prediction")
         yield table(["", *names], rows, width)
 
@@ -224,19 +188,18 @@ def _breakdown(
         columns[_fbeta(summary)] = [rate(part["fbeta"]) for part in parts]
     if "roc_auc" in summary["overall"]:
         columns["ROC AUC"] = [rate(part.get("roc_auc")) for part in parts]
+    if "coverage" in summary["overall"]:
+        columns["coverage"] = [
+            labelling.share(part["coverage"]) + " open" * part.get("open", False) for part in parts
+        ]
 
     def rows() -> list[tuple[str, ...]]:
         return list(zip(*columns.values(), strict=True))
 
-    for spare in ("total", "ROC AUC"):
-        if not _fits(list(columns), rows(), width):
+    for spare in ("total", "ROC AUC", *["F1 95% interval"] * ("coverage" in columns)):
+        if not fits(list(columns), rows(), width):
             columns.pop(spare, None)
     return table(list(columns), rows(), width)
-
-
-def _fits(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> bool:
-    widths = [max(map(cell_len, column)) for column in zip(headings, *rows, strict=True)]
-    return sum(widths) + _GAP * (len(widths) - 1) <= width
 
 
 def _title(name: str, note: str) -> Text:

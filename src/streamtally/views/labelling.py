@@ -1,0 +1,115 @@
+"""Adds to a summary how far labels have come, and the estimate for those that have not."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from streamtally._errors import show
+from streamtally.metrics.rates import Counts
+from streamtally.monitor import coverage as covering
+from streamtally.monitor.coverage import Coverage, whole
+from streamtally.monitor.estimator import Estimate, Estimator
+from streamtally.monitor.ledger import Ledger
+from streamtally.tallies import Confusion, Grouped
+from streamtally.views.text import iso
+
+Summary = dict[str, Any]
+_LEVEL = 0.95
+
+
+def add_labelling(summary: Summary, ledger: Ledger, estimator: Estimator | None) -> None:
+    summary["join"] = summary["estimate"] = None
+    coverage = ledger.coverage
+    if coverage is not None and coverage.join is not None:
+        _add_coverage(summary, coverage)
+    if coverage is not None and estimator is not None:
+        summary["estimate"] = _estimate(ledger, coverage, estimator)
+
+
+def _add_coverage(summary: Summary, coverage: Coverage) -> None:
+    join = summary["join"] = covering.summarise(coverage)
+    for period in join["history"]:
+        period["start"] = iso(period["start"])
+    stages = coverage.tallies["coverage"]
+    summary["overall"]["coverage"] = covering.shares(whole(stages))["coverage"]
+    by_class = {row["label"]: row["coverage"] for row in join["classes"]}
+    for row in summary["overall"]["classes"]:
+        row["coverage"] = by_class.get(str(row["label"]))
+    by_start = {period["start"]: period for period in join["history"]}
+    for period in summary["history"]:
+        own = by_start.get(period["start"], {})
+        period.update(coverage=own.get("coverage"), open=own.get("open", True))
+    by_key = dict(stages.items()) if isinstance(stages, Grouped) else {}
+    for group in summary["groups"]:
+        own_stages = by_key.get(tuple(group["key"].values()))
+        group["coverage"] = own_stages and covering.shares(own_stages)["coverage"]
+
+
+def _estimate(ledger: Ledger, coverage: Coverage, estimator: Estimator) -> Summary:
+    """Of all predictions in view. A join's labels stand as they are; a plain log's are not read."""
+    stages, joined = coverage.tallies["coverage_scores"], coverage.join is not None
+
+    def of(scores: Any, labelled: Confusion | None, level: float | None = None) -> Summary:
+        cells = covering.unlabelled(whole(scores), or_labelled=not joined)[1]
+        known = _counts(labelled, estimator._pos_label) if joined and labelled else None
+        return _plain(estimator._of(cells, level, known))
+
+    confusion: Any = ledger.tallies["confusion"]
+    grouped = ledger.tallies.get("groups")
+    periods = dict(confusion.history()) if joined else {}
+    groups = dict(grouped.items()) if joined and isinstance(grouped, Grouped) else {}
+    return {
+        **of(stages, confusion, _LEVEL),
+        "unlabelled": of(stages, None, _LEVEL) if joined else None,
+        "groups": [
+            {"key": dict(zip(ledger.counting.by, key, strict=True)), **of(own, groups.get(key))}
+            for key, own in (stages.items() if isinstance(stages, Grouped) else [])
+        ],
+        "history": [
+            {"start": iso(start), **of(own, periods.get(start))} for start, own in stages.history()
+        ],
+    }
+
+
+def _counts(confusion: Confusion, positive: int | str) -> Counts:
+    label = next((label for label in confusion.labels if str(label) == str(positive)), None)
+    return Counts(0, 0, 0, confusion.total) if label is None else confusion.counts(label)
+
+
+def _plain(estimate: Estimate) -> Summary:
+    rates = {name: getattr(estimate, name) for name in ("precision", "recall", "f1")}
+    return {
+        "total": sum(estimate.counts),
+        **estimate.counts._asdict(),
+        **{name: None if math.isnan(value) else value for name, value in rates.items()},
+        "bands": {n: None if math.isnan(b[0]) else list(b) for n, b in estimate.bands.items()},
+    }
+
+
+def no_shared_id(ledger: Ledger, least: int = 1) -> str | None:
+    """What to say if both sides have had `least` rows, and none has met its other half."""
+    join = ledger.coverage and ledger.coverage.join
+    if not join or join.labelled or join.late or min(join.predictions, join.labels) < least:
+        return None
+    return (
+        f"The two sources share no id: a prediction has {show(join.prediction_id)}, and a label "
+        f"has {show(join.label_id)}. Check that --id names the same thing in both."
+    )
+
+
+def cautions(ledger: Ledger, summary: Summary) -> Iterator[str]:
+    if unshared := no_shared_id(ledger, 100):
+        yield unshared
+    shares = [
+        row for row in (summary.get("join") or {}).get("classes", ()) if row["predictions"] >= 100
+    ]
+    if shares:
+        low, high = (pick(shares, key=lambda row: row["coverage"]) for pick in (min, max))
+        if high["coverage"] - low["coverage"] > 0.2:
+            yield (
+                f"Labels have come unevenly, so these figures are biased: {high['coverage']:.0%} "
+                f"of the predictions {show(high['label'])} have one, and {low['coverage']:.0%} of "
+                f"{show(low['label'])}. Trust closed periods, or see --reference."
+            )

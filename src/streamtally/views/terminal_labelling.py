@@ -1,0 +1,83 @@
+"""The terminal's tables of coverage and of the estimate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from streamtally.views.summary import Summary
+from streamtally.views.tables import MAX_ROWS, amount, rate, table
+from streamtally.views.text import printable
+
+_COUNTS = {
+    "pending": "pending",
+    "expired": "expired",
+    "late": "labels too late",
+    "unmatched": "labels with no prediction",
+    "duplicates": "repeated labels",
+    "conflicts": "conflicting labels",
+    "repeated_predictions": "repeated predictions",
+}
+_RATES = {"precision": "precision", "recall": "recall", "f1": "F1"}
+
+
+def share(value: float | None) -> str:
+    """Never 100% unless it is."""
+    return "n/a" if value is None else f"{min(value, 0.999) if value < 1 else 1:.1%}"
+
+
+def coverage(join: Summary, width: int) -> Iterator[RenderableType]:
+    yield Text.assemble(
+        ("\nLabels", "bold cyan"),
+        f" ({share(join['coverage'])} of {join['predictions']:,} predictions have one)",
+    )
+    shown = [name for name in _COUNTS if join[name] or name in ("pending", "expired")]
+    yield Text("; ".join(f"{_COUNTS[name]} {join[name]:,}" for name in shown))
+    classes = sorted(join["classes"], key=lambda row: row["coverage"] or 0)[:MAX_ROWS]
+    rows = [
+        [
+            printable(row["label"]),
+            amount(row["predictions"]),
+            amount(row["labelled"]),
+            share(row["coverage"]),
+        ]
+        for row in classes
+    ]
+    if rows:
+        yield table(["predicted", "in view", "labelled", "coverage"], rows, width)
+
+
+def estimate(summary: Summary, width: int) -> Iterator[RenderableType]:
+    found = summary["estimate"]
+    rest = found["unlabelled"]
+    guessed = amount((rest or found)["total"])
+    note = f" (from scores, not observed, for {guessed} of {amount(found['total'])} predictions)"
+    yield Text.assemble(("\nEstimate", "bold cyan"), (note, "dim"))
+    parts = {"estimated (95% band)": found}
+
+    def cell(part: Summary, name: str) -> str:
+        band = part["bands"][name]
+        return rate(part[name]) + (f" ({band[0]:.3f} to {band[1]:.3f})" if band else "")
+
+    rows = [
+        [title, rate(summary["overall"][name]), *(cell(part, name) for part in parts.values())]
+        for name, title in _RATES.items()
+    ]
+    yield table(["metric", "realised", *parts], rows, width)
+    groups = sorted(found["groups"], key=lambda row: (row["f1"] is None, row["f1"]))[:MAX_ROWS]
+    named = {
+        "group": [(", ".join(map(printable, row["key"].values())), row) for row in groups],
+        "start (UTC)": [(row["start"], row) for row in found["history"][-MAX_ROWS:]],
+    }
+    for heading, parts_by_name in named.items():
+        rows = [
+            [name, amount(row["total"]), *(rate(row[n]) for n in _RATES)]
+            for name, row in parts_by_name
+        ]
+        if rows:
+            yield Text("")
+            yield table(
+                [heading, "predictions", *(f"est. {t}" for t in _RATES.values())], rows, width
+            )
