@@ -12,7 +12,7 @@ CORE := $(wildcard $(addprefix src/streamtally/_core/*.,pyx pxi pxd h))
 .PHONY: help install engines demo test test-kills broker bench lint check-dist clean
 
 help:
-	@echo "make demo        score an online model on a real stream"
+	@echo "make demo        monitor an online model through a simulated fault"
 	@echo "make test        run the tests (ARGS goes to pytest)"
 	@echo "make test-kills  kill Kafka consumers 20 times for each store and kind of rebalance"
 	@echo "make engines     install Dask and Spark (500 MB), so that their tests and benchmarks run"
