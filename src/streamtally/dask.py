@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import dask
+from dask import delayed
 
 from streamtally._errors import InputError
 from streamtally.tallies.frames import Names, Plan, T, total
@@ -32,7 +32,6 @@ def aggregate(
     plan = Plan(tally, y_true, y_pred, y_score, w, t)
     if not hasattr(frame, "to_delayed") or not hasattr(frame, "columns"):
         raise InputError(f"frame is a {type(frame).__name__}. Give a Dask dataframe.")
-    delayed: Any = dask.delayed  # type: ignore[attr-defined]
     partitions = frame[plan.columns(list(frame.columns))].to_delayed()
     shared = delayed(plan, traverse=False)
     level = [delayed(_count)(shared, part, index) for index, part in enumerate(partitions)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
 import warnings
@@ -24,6 +23,7 @@ from streamtally.tallies.frames import Names, Plan, T, total
 __all__ = ["Sink", "aggregate"]
 
 _SCHEMA = "part int, tally binary"
+_FAN_IN = 32
 _OURS = re.compile(r"^\s*streamtally\.(InputError|MergeError): (.*)$", re.MULTILINE)
 
 
@@ -50,10 +50,9 @@ def aggregate(
     names = plan.columns(frame.columns, partial(_has_field, frame))
     chosen = frame.select(*(_column(frame, n).alias(f"c{i}") for i, n in enumerate(names)))
     parts = chosen.mapInArrow(partial(_count, plan, names), _SCHEMA)
-    # The middle of the tree, so that the driver gets few tallies from any number of partitions.
-    mergers = math.isqrt(_parallelism(frame))
-    if mergers > 2:
-        parts = parts.repartition(mergers, "part").mapInArrow(_merge, _SCHEMA)
+    # The middle of the tree, so that the driver gets few tallies from many partitions. Each merge
+    # is of neighbours, in order, which settles ties under `Last` as a single pass would.
+    parts = parts.groupBy(functions.floor(parts.part / _FAN_IN)).applyInArrow(_merge, _SCHEMA)
     try:
         rows = sorted(parts.collect())
     except PySparkException as error:
@@ -66,45 +65,35 @@ def aggregate(
 
 def _column(frame: DataFrame, name: str) -> Any:
     quoted = "`" + name.replace("`", "``") + "`"
-    return functions.col(quoted if name in frame.columns else name)
+    column = functions.col(quoted if name in frame.columns else name)
+    if name in frame.columns and frame.schema[name].dataType.simpleString() == "vector":
+        from pyspark.ml.functions import vector_to_array
+
+        return vector_to_array(column)
+    return column
 
 
 def _has_field(frame: DataFrame, name: str) -> bool:
     try:
-        return "." in name and len(frame.select(functions.col(name)).columns) == 1
+        return "." in str(name) and len(frame.select(functions.col(name)).columns) == 1
     except AnalysisException:
         return False
 
 
-def _parallelism(frame: DataFrame) -> int:
-    try:
-        return frame.sparkSession.sparkContext.defaultParallelism
-    except (PySparkException, AttributeError, NotImplementedError):  # Spark Connect does not tell.
-        return 256
-
-
-def _row(tally: Any) -> pa.RecordBatch:
-    columns = [pa.array([_partition()], pa.int32()), pa.array([tally.to_bytes()], pa.binary())]
+def _row(part: int, tally: Any) -> pa.RecordBatch:
+    columns = [pa.array([part], pa.int32()), pa.array([tally.to_bytes()], pa.binary())]
     return pa.record_batch(columns, ["part", "tally"])
 
 
-def _partition() -> int:
-    task = TaskContext.get()
-    return 0 if task is None else task.partitionId()
-
-
 def _count(plan: Plan[T], names: list[str], batches: Any) -> Iterator[pa.RecordBatch]:
-    yield _row(plan.count((batch.rename_columns(names) for batch in batches), _partition()))
+    part = TaskContext.get().partitionId()
+    yield _row(part, plan.count((batch.rename_columns(names) for batch in batches), part))
 
 
-def _merge(batches: Any) -> Iterator[pa.RecordBatch]:
-    result = None
-    for batch in batches:
-        for data in batch["tally"].to_pylist():
-            tally = bundle.from_bytes(data)
-            result = tally if result is None else result.merge(tally)
-    if result is not None:
-        yield _row(result)
+def _merge(parts: pa.Table) -> pa.Table:
+    parts = parts.sort_by("part")
+    tally = total(bundle.from_bytes(data.as_py()) for data in parts["tally"])
+    return pa.Table.from_batches([_row(parts["part"][0].as_py(), tally)])
 
 
 class Sink(Generic[T]):
@@ -132,8 +121,10 @@ class Sink(Generic[T]):
             for role, names in columns.items()
         }
         self._path = Path(path)
-        if not self._path.parent.is_dir():
-            raise InputError(f"There is no folder for {path}. Give a path on the driver's disk.")
+        if self._path.is_dir() or not self._path.parent.is_dir():
+            raise InputError(
+                f"Cannot save to {path}. Name a file, in a folder that is on the driver's disk."
+            )
         self._load()
 
     def _load(self) -> tuple[T, dict[str, Any]]:
@@ -178,6 +169,8 @@ class Sink(Generic[T]):
 
 def _query_id(frame: DataFrame) -> str | None:
     try:
-        return frame.sparkSession.sparkContext.getLocalProperty("sql.streaming.queryId")
-    except (PySparkException, AttributeError, NotImplementedError):
+        context = frame.sparkSession.sparkContext
+    except (PySparkException, AttributeError, NotImplementedError):  # Spark Connect does not tell.
         return None
+    query: str | None = context.getLocalProperty("sql.streaming.queryId")
+    return query

@@ -36,8 +36,9 @@ def all_reduce(tally: T, group: Any = None) -> T:
 
 def _gather(data: bytes, group: Any) -> list[bytes]:
     """Every rank's bytes. They travel as tensors, since the object collectives unpickle."""
-    on_gpu = distributed.get_backend(group) == "nccl"
-    device = torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
+    # The configuration reads like "cpu:gloo,cuda:nccl". A bare "cuda" is the current device.
+    devices = [pair.split(":")[0] for pair in distributed.get_backend_config(group).split(",")]
+    device = torch.device("cpu" if "cpu" in devices else devices[0])
 
     def gathered(own: Any) -> list[Any]:
         own = own.to(device)

@@ -7,9 +7,10 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import pairwise
+from multiprocessing import connection
+from typing import Any
 
 import numpy as np
 
@@ -71,21 +72,57 @@ def counted(
     """The ledger of each run, in order, each counted in a worker process."""
     # A forked child would inherit Arrow's threads in whatever state they were.
     context = multiprocessing.get_context("spawn")
-    others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(min(cores(), len(runs)), context, _follow_the_parent)
+    # Each worker has a pipe of its own, which ends when it dies. A ProcessPoolExecutor waits for
+    # ever if one is ended while it sends a result.
+    workers: dict[Any, Any] = {}
+    waiting = list(enumerate(runs))[::-1]
+    done: dict[int, Ledger | Exception] = {}
     try:
-        yield from pool.map(count, runs)
-    except BrokenExecutor:
-        raise Error("A worker process died. Check that the machine has memory to spare.") from None
+        for _ in range(min(cores(), len(runs))):
+            pipe, theirs = context.Pipe()
+            worker = context.Process(target=_work, args=(count, theirs), daemon=True)
+            worker.start()
+            workers[pipe] = worker
+            theirs.close()
+        for index in range(len(runs)):
+            try:
+                if index == 0:
+                    for pipe in workers:
+                        pipe.send(waiting.pop())
+                while index not in done:
+                    ready: list[Any] = connection.wait(workers)
+                    for pipe in ready:
+                        done.update([pipe.recv()])
+                        if waiting:
+                            pipe.send(waiting.pop())
+            except (EOFError, OSError):
+                raise Error(
+                    "A worker process died. Check that the machine has memory to spare."
+                ) from None
+            if isinstance(result := done.pop(index), Exception):
+                raise result
+            yield result
     finally:
-        workers = set(multiprocessing.active_children()) - others
-        pool.shutdown(wait=False, cancel_futures=True)
-        for worker in workers:  # After an error, the others' files are of no use.
-            worker.terminate()
+        for pipe, worker in workers.items():
+            worker.kill()
+            worker.join()
+            pipe.close()
+
+
+def _work(count: Callable[[Sequence[str]], Ledger], pipe: Any) -> None:
+    _follow_the_parent()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            index, run = pipe.recv()
+            try:
+                result: Ledger | Exception = count(run)
+            except Exception as error:
+                result = error
+            pipe.send((index, result))
 
 
 def _follow_the_parent() -> None:
-    """Leaves Ctrl-C to the parent. If that is killed, a worker would wait for tasks for ever."""
+    """Leaves Ctrl-C to the parent, and stops counting if that is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def end_with_it() -> None:

@@ -38,7 +38,11 @@ class Plan(Generic[T]):
         self._by = tally.by if isinstance(tally, Grouped) else []
         second = y_score if inner._second == "y_score" else y_pred
         roles = {"y_true": y_true, inner._second: second, "w": w, "t": t}
-        self._roles = {role: names for role, names in roles.items() if names is not None}
+        self._roles = {r: names for r, names in roles.items() if names is not None or r[0] == "y"}
+        for role, names in self._roles.items():
+            several = isinstance(names, list | tuple)
+            if not (names and role[0] == "y" if several else isinstance(names, str | int)):
+                raise InputError(f"{role} must name a column of the frame, not be {show(names)}.")
         self._now = time.time()  # one time for all tasks, whenever they run
 
     def columns(
@@ -64,7 +68,7 @@ class Plan(Generic[T]):
         for batch in batches:
             try:
                 if len(batch) and isinstance(tally.window, Last):
-                    tally.merge(self._add(tally.clone(), self._in_time_order(batch)))
+                    tally.merge(self._latest(batch))
                 elif len(batch):
                     self._add(tally, batch)
             except InputError as error:
@@ -73,10 +77,15 @@ class Plan(Generic[T]):
             done += len(batch)
         return tally
 
-    def _in_time_order(self, batch: Any) -> Any:
+    def _latest(self, batch: Any) -> T:
         """A frame has no order of arrival, so its last rows are those with the latest times."""
         column = to_numpy(as_column(batch[self._roles["t"]], "t"))
-        return batch.take(np.argsort(times.nanos_column(column, 0), kind="stable"))
+        order = np.argsort(times.nanos_column(column, 0), kind="stable")
+        try:
+            return self._add(self.pattern.clone(), batch.take(order))
+        except InputError:
+            self._add(self.pattern.clone(), batch)  # raises with the row's number before sorting
+            raise
 
     def _add(self, tally: T, batch: Any) -> T:
         arguments: dict[str, Any] = {"t": self._now}
