@@ -22,6 +22,7 @@ DEFAULT_RATE = 1e-5
 MAX_GROUPS = 10_000  # and below 2**16, in which series are sorted
 MAX_FIRINGS = 1000  # that are remembered, beside those still going on
 _MAX_SUMS = 10**7
+_CHUNK = 4096  # rows that are tested in one go, which keeps the arrays in the cache
 _RULE = re.compile(r"\s*([a-z]\w*)\s*<\s*(\d+\.?\d*|\.\d+)\s*(%?)\s*", re.ASCII)
 
 
@@ -137,8 +138,14 @@ class Detector:
 
     def add_each(self, cells: Cells, time_of: Callable[[int], float | None]) -> None:
         """Tests after each of the next events, of which `cells` has one a row."""
-        for row, series, value in sorted(self._test(cells, lump=False)):
-            self._turn(series, self.events + row + 1, value, time_of(row))
+        rows = np.arange(len(cells.w))
+        if (positive := self._positive) is not None:  # Where positives are rare, few rows matter.
+            rows = trials.outcomes(self.metric, cells, positive)[1].nonzero()[0]
+        for start in range(0, len(rows), _CHUNK):
+            chunk = rows[start : start + _CHUNK]
+            for at, series, value in sorted(self._test(cells.part(chunk), lump=False)):
+                row = int(chunk[at])
+                self._turn(series, self.events + row + 1, value, time_of(row))
         self.events += len(cells.w)
 
     def _test(self, cells: Cells, lump: bool) -> list[tuple[int, int, float]]:

@@ -18,8 +18,6 @@ from streamtally.tallies.coded import Coded
 from streamtally.tallies.group_keys import distinct_keys
 from streamtally.tallies.state import HIGH, LOW, Key, half
 
-_CHUNK = 4096  # rows that are tested in one go, which keeps the arrays in the cache
-
 
 class Sums(NamedTuple):
     n: int
@@ -47,15 +45,13 @@ def add_rows(detectors: Sequence[Detector], batch: Batch, y_true: Coded, y_pred:
             for column in (y_true, y_pred)
         )
         cells = Cells(detector.series_of(keys)[groups], truth, guess, w, w * w)
-        for start in range(0, len(batch), _CHUNK):
-            part = cells.part(slice(start, start + _CHUNK))
-            detector.add_each(part, partial(_seconds, batch, start))
+        detector.add_each(cells, partial(_seconds, batch))
     for detector in () if used else detectors:
         detector.events += len(batch)
 
 
-def _seconds(batch: Batch, start: int, row: int) -> float | None:
-    return None if batch.time is None else int(batch.time[start + row].astype(np.int64)) / 1e9
+def _seconds(batch: Batch, row: int) -> float | None:
+    return None if batch.time is None else int(batch.time[row].astype(np.int64)) / 1e9
 
 
 def counts_of(tallies: Sequence[Tally]) -> Counts:

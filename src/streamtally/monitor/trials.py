@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamtally._core import Floats, Ints
 from streamtally.metrics.sequential import Trials
+
+Flags: TypeAlias = NDArray[np.bool_]
 
 METRICS = ("precision", "recall", "f1", "accuracy", "specificity")
 
@@ -47,8 +50,8 @@ class Worth(NamedTuple):
     size: Floats | float = 1.0
 
 
-def binary(metric: str, cells: Cells, positive: int) -> Worth:
-    """F1's hits and misses are those of the Jaccard index, which is a plain proportion."""
+def outcomes(metric: str, cells: Cells, positive: int) -> tuple[Flags, Flags]:
+    """Which cells are hits, and which are trials. F1's are the Jaccard index's, a proportion."""
     true, said = cells.truth == positive, cells.guess == positive
     if metric == "accuracy":
         hit = cells.truth == cells.guess
@@ -58,6 +61,11 @@ def binary(metric: str, cells: Cells, positive: int) -> Worth:
     else:
         hit = true & said
         trial = said if metric == "precision" else true if metric == "recall" else true | said
+    return hit, trial
+
+
+def binary(metric: str, cells: Cells, positive: int) -> Worth:
+    hit, trial = outcomes(metric, cells, positive)
     return Worth(hit.astype(np.float64), (trial & ~hit).astype(np.float64))
 
 
