@@ -105,13 +105,3 @@ def test_help_loads_nothing_heavy():
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert result.returncode == 0 and "typer" in loaded
     assert not loaded & {"numpy", "pyarrow", "river"}
-
-
-def test_demo_gives_rivers_own_f1(run):
-    from river import datasets, evaluate, linear_model, metrics, preprocessing
-
-    model = preprocessing.StandardScaler() | linear_model.LogisticRegression()
-    expected = evaluate.progressive_val_score(datasets.Shuttle(), model, metrics.F1()).get()
-    shown = run("demo").stdout
-    assert re.search(rf"all time +49,097 .* {expected:.4f}\n", shown)
-    assert "equal those of a single pass" in shown

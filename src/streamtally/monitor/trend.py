@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from streamtally._core import Floats
+from streamtally.monitor.labels import typed
 from streamtally.sources.batch import Batch
+from streamtally.tallies import Confusion
 from streamtally.tallies.coded import Coded
 
 _MOST = 120
 
-# Of each class: three weights, the squared weight of those events, and its number of true events.
-TP, FP, FN, SQUARES, EVENTS = range(5)
+TP, FP, FN, SQUARES = range(4)  # of each class: three weights, and the squared weight of all three
 
 
 class Stretch(NamedTuple):
@@ -32,52 +32,54 @@ def joined(stretches: Sequence[Stretch]) -> Stretch:
     return Stretch(sums, stretches[-1].time)
 
 
-@dataclass
 class Trend:
     """Stretches of `size` events each. Only the last can be shorter."""
 
-    first_event: int = 0
-    size: int = 100
-    events: int = 0
-    stretches: list[Stretch] = field(default_factory=list)
-    rows: dict[str, int] = field(default_factory=dict)  # by label, as text
+    def __init__(self, first_event: int = 0) -> None:
+        self.first_event, self.size, self.events = first_event, 100, 0
+        self._stretches: list[Stretch] = []
+        self._rows: dict[str, int] = {}
+        # The newest events wait in a tally, which counts many times faster than NumPy would.
+        self._waiting, self._settled = Confusion(max_classes=2**20), 0
+        self._time: np.datetime64 | None = None
 
     def add(self, batch: Batch, y_true: Coded, y_pred: Coded) -> None:
         while self.events + len(batch) > _MOST * self.size:
-            old = self.stretches
-            self.stretches = [joined(old[at : at + 2]) for at in range(0, len(old), 2)]
+            old, _ = self.read()
+            self._stretches = [joined(old[at : at + 2]) for at in range(0, len(old), 2)]
             self.size *= 2
-        truth, guess, start = self._rows_of(y_true), self._rows_of(y_pred), 0
+        y_true, y_pred, start = typed(y_true, True), typed(y_pred, True), 0
         while start < len(batch):
-            begun = self.events % self.size
-            part = slice(start, min(start + self.size - begun, len(batch)))
+            part = slice(start, min(start + self.size - self.events % self.size, len(batch)))
             w = None if batch.weight is None else batch.weight[part]
-            time = None if batch.time is None else batch.time[part.stop - 1]
-            new = Stretch(_sums(truth[part], guess[part], w, len(self.rows)), time)
-            self.stretches.append(joined([self.stretches.pop(), new]) if begun else new)
+            self._waiting.update_many(y_true[part], y_pred[part], w)
+            self._time = None if batch.time is None else batch.time[part.stop - 1]
             self.events, start = self.events + part.stop - start, part.stop
+            if self.events % self.size == 0:
+                self._settle()
 
-    def _rows_of(self, column: Coded) -> np.ndarray:
-        rows = [self.rows.setdefault(str(label), len(self.rows)) for label in column.values]
-        return np.array(rows).take(column.codes)
+    def read(self) -> tuple[list[Stretch], dict[str, int]]:
+        """The stretches, oldest first, and the row of each label, as text."""
+        self._settle()
+        return self._stretches[:], dict(self._rows)
+
+    def _settle(self) -> None:
+        if self._settled == self.events:
+            return
+        labels, codes, _ = self._waiting._margins()
+        cells = self._waiting._cells(codes)
+        rows = np.array([self._rows.setdefault(str(x), len(self._rows)) for x in labels], int)
+        sums, right = np.zeros((len(self._rows), 4)), cells.truth == cells.guess
+        sides = (TP, cells.truth, right), (FN, cells.truth, ~right), (FP, cells.guess, ~right)
+        for column, side, chosen in sides:
+            sums[rows, column] = np.bincount(side[chosen], cells.w[chosen], len(rows))
+            sums[rows, SQUARES] += np.bincount(side[chosen], cells.w2[chosen], len(rows))
+        begun = [self._stretches.pop()] if self._settled % self.size else []
+        self._stretches.append(joined([*begun, Stretch(sums, self._time)]))
+        self._waiting, self._settled = self._waiting.clone(), self.events
 
     def __copy__(self) -> Trend:
-        return replace(self, stretches=self.stretches[:], rows=dict(self.rows))
-
-
-def _sums(truth: np.ndarray, guess: np.ndarray, w: Floats | None, classes: int) -> Floats:
-    wrong = np.flatnonzero(truth != guess)
-    # A right event counts once, and a wrong one in both of its classes.
-    cells = truth * 3
-    cells[wrong] += FN
-    cells = np.concatenate([cells, guess[wrong] * 3 + FP])
-
-    def summed(weights: Floats | None) -> np.ndarray:
-        return np.bincount(cells, weights, 3 * classes).reshape(classes, 3)
-
-    events = weights = squares = summed(None)
-    if w is not None:
-        w = np.concatenate([w, w[wrong]])
-        weights, squares = summed(w), summed(w * w)
-    table = np.column_stack([weights, squares.sum(axis=1), events[:, TP] + events[:, FN]])
-    return table.astype(np.float64)
+        twin = Trend(self.first_event)
+        twin._stretches, twin._rows = self.read()
+        twin.size, twin.events, twin._settled = self.size, self.events, self.events
+        return twin

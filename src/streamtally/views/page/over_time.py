@@ -12,7 +12,7 @@ import numpy as np
 from streamtally._core import Floats
 from streamtally.metrics import intervals, rates
 from streamtally.monitor.ledger import Ledger
-from streamtally.monitor.trend import EVENTS, FN, FP, SQUARES, TP, Trend, joined
+from streamtally.monitor.trend import FN, FP, SQUARES, TP, Trend, joined
 from streamtally.views.summary import Summary
 from streamtally.views.text import iso
 from streamtally.windows import Sliding, Tumbling
@@ -55,17 +55,19 @@ def _periods(history: list[Summary], seconds: float) -> dict[str, Any]:
 
 
 def _stretches(trend: Trend, summary: Summary) -> dict[str, Any]:
-    whole, count = joined(trend.stretches).sums, len(trend.stretches)
-    seen = {label for label, row in trend.rows.items() if whole[row, :SQUARES].any()}
+    stretches, rows = trend.read()
+    whole, count, seen = joined(stretches).sums, len(stretches), set(rows)
     positive = summary["pos_label"]
     # A window that has emptied no longer tells which average applies.
     if positive is None and not summary["overall"]["labels"]:
         positive = 1 if seen <= {"0", "1"} or seen <= {"-1", "1"} else None
+    wanted: float
     if positive is None:
         row, wanted, fewest_points = None, _EACH_CLASS * len(seen), 3
     else:
-        row, fewest_points = trend.rows.get(str(positive), len(whole)), 12
-        wanted = int(_POSITIVES * trend.events / max(whole[row : row + 1, EVENTS].sum(), 1))
+        row, fewest_points = rows.get(str(positive), len(whole)), 12
+        positives, total = (float(x[:, [TP, FN]].sum()) for x in (whole[row : row + 1], whole))
+        wanted = _POSITIVES * total / positives if positives else math.inf
     each = 1
     while each * trend.size < wanted and count >= 2 * each * fewest_points:
         each *= 2
@@ -73,9 +75,9 @@ def _stretches(trend: Trend, summary: Summary) -> dict[str, Any]:
     if len(starts) > 1 and 0 < trend.events % size < size / 2:
         starts.pop()  # A stub would only add noise, so it joins the stretch before.
 
-    points, so_far = [], trend.stretches[:0]
+    points, so_far = [], stretches[:0]
     for start, stop in itertools.pairwise([*starts, count]):
-        sums, time = stretch = joined(trend.stretches[start:stop])
+        sums, time = stretch = joined(stretches[start:stop])
         so_far = [joined([*so_far, stretch])]
         points.append(
             {

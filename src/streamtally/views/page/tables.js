@@ -41,7 +41,7 @@ function fill(id, children) {
 }
 
 function fillTable(id, names, headings, rows) {
-  const head = [...names.map((name) => nameCell("th", name)), ...headings.map((text) => element("th", "", text))];
+  const head = [...names.map((name) => nameCell("th", name)), ...headings.map((text) => element("th", text === "F1" ? "bar" : "", text))];
   fill(id, [element("thead", "", element("tr", "", ...head)), element("tbody", "", ...rows)]);
 }
 
@@ -83,7 +83,7 @@ function drawAlerts({ summary, alerts, counts }) {
   const shown = alerts.length < counts.alerts ? `; ${alerts.length} shown` : "";
   setText("alerts-note", counts.alerts > 1 ? `${amount(counts.firing)} open, ${amount(counts.alerts - counts.firing)} resolved${shown}` : "");
   const item = ({ resolved_event: resolved, text, time }) =>
-    element("li", resolved === null ? "" : "resolved", text, element("small", "", time ? moment(time) : ""));
+    element("li", resolved === null ? "" : "resolved", time ? element("small", "", moment(time)) : "", text);
   fill("firings", alerts.map(item));
 }
 

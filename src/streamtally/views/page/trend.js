@@ -43,8 +43,9 @@ function details({ interval, support, time }) {
 function fitted(traces) {
   const values = traces.flatMap((trace) => trace.y).filter(Number.isFinite);
   if (!values.length) return SHARE;
-  const high = Math.min(1, Math.max(0.3, Math.ceil(10 * Math.max(...values)) / 10));
-  const low = Math.max(0, Math.min(high - 0.3, Math.floor(10 * Math.min(...values)) / 10));
+  const middle = (Math.min(...values) + Math.max(...values)) / 2;
+  const high = Math.min(1, Math.ceil(10 * Math.max(...values, middle + 0.1)) / 10);
+  const low = Math.max(0, Math.floor(10 * Math.min(...values, middle - 0.1, high - 0.2)) / 10);
   return { range: [low - 0.015, high + 0.015], dtick: high - low > 0.65 ? 0.2 : 0.1, tickformat: ".1f" };
 }
 
@@ -80,10 +81,10 @@ function drawTrend({ charts: { trend }, alerts }) {
     const shade = { type: "rect", x1: resolved ?? x.at(-1), fillcolor: colour("shade"), line: { width: 0 }, layer: "below" };
     shapes.push({ ...mark, ...shade, legendgroup: "alert" });
   }
-  const across = byEvent ? { title: "events", range: [first, x.at(-1)], hoverformat: ",d" } : { title: "UTC", type: "date" };
+  const across = byEvent ? { title: "events", range: [first, x.at(-1) + (x.at(-1) - first) / 200], hoverformat: ",d" } : { title: "UTC", type: "date" };
   plot("trend", [band(points), ...traces], { ...across, showgrid: false }, fitted(traces), {
     showlegend: true,
-    legend: { orientation: "h", traceorder: "normal", x: 1, xanchor: "right", y: 1.02, yanchor: "bottom" },
+    legend: { orientation: "h", traceorder: "normal", x: 0, y: 1.02, yanchor: "bottom" },
     hovermode: "x unified",
     shapes,
   });

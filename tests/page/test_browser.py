@@ -1,0 +1,160 @@
+"""Both forms of the page, in Chromium."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from streamtally import Confusion, Scores
+
+ODD = [
+    "<img src=x onerror=alert(1)>",
+    "</script><b>x</b>",
+    "<!--<script>",
+    "a \"b\" 'c'",
+    "%{x}",
+    "&amp;",
+    "$x^2$",
+    "@scripts",
+    "two\nlines",
+    "\x1b[31mred",
+    "a\u202eb",
+]
+SHOWN = [*ODD[:-3], r"two\nlines", r"\u001b[31mred", r"a\u202eb"]
+
+
+def texts(page, selector):
+    return page.locator(selector).all_text_contents()
+
+
+def assert_reads(page, cm, beta):
+    shown = list(map(float, texts(page, "#at-precision, #at-recall, #at-fbeta")))
+    assert shown == pytest.approx([cm.precision(), cm.recall(), cm.fbeta(beta)], abs=5.001e-5)
+
+
+def threshold_of(page):
+    return float(page.text_content("#threshold-value"))
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_slider_and_beta_read_what_scores_at_gives(report, write, log):
+    page = report(write(frame=log), "--weight", "w", "--by", "site")
+    scores, cm = Scores(), Confusion()
+    scores.update_many(log.y_true, log.score, log.w)
+    cm.update_many(log.y_true, log.y_pred, log.w)
+    assert texts(page, ".card b")[:3] == [
+        f"{x:.4f}" for x in (cm.precision(), cm.recall(), cm.f1())
+    ]
+    assert page.locator(".js-plotly-plot:visible").count() == 6
+    assert_reads(page, scores.at(0.5), 1)
+    for threshold, beta in [(0, 1), (0.3, 2), (0.457, 0.5), (0.7, 0)]:
+        page.fill("#threshold", str(threshold))
+        page.fill("#beta", str(beta))
+        assert_reads(page, scores.at(threshold), beta)
+    page.press("#threshold", "ArrowRight")
+    assert threshold_of(page) == 0.701
+    assert_reads(page, scores.at(0.701), 0)
+    page.fill("#beta", "2")
+    page.click("#best")
+    assert threshold_of(page) == scores.best_threshold(2)
+    page.fill("#beta", "-1")
+    assert page.text_content("#at-fbeta") == "n/a"
+
+
+def test_real_scores_start_at_the_given_threshold(report, write, log):
+    log["score"] = 9 * log.score - 4
+    page = report(write(frame=log), "--scale", "real", "--threshold", "-0.25")
+    scores = Scores(scale="real")
+    scores.update_many(log.y_true, log.score)
+    assert threshold_of(page) == -0.25
+    assert_reads(page, scores.at(-0.25), 1)
+    page.locator("#threshold").click(position={"x": 300, "y": 8})
+    assert threshold_of(page) > 0
+    assert_reads(page, scores.at(threshold_of(page)), 1)
+    assert page.is_hidden("#calibrated")
+
+
+def test_the_live_page_follows_the_stream(visit, watch, log):
+    monitor = watch("-", "--serve", "0", "--alert", "recall<0.6")
+    page = visit(f"http://{monitor.address}/")
+    expect(page.locator("#empty")).to_contain_text("Waiting for the first event")
+    scores = Scores()
+
+    def send(rows):
+        monitor.process.stdin.write(rows.to_json(orient="records", lines=True).encode())
+        scores.update_many(rows.y_true, rows.score)
+        expect(page.locator("#status")).to_contain_text(f"{scores.total:,.0f} events")
+
+    send(log)
+    assert page.is_hidden("#empty") and page.is_visible("#trend")
+    assert texts(page, ".rule") == ["recall<0.6 · ok"]
+    page.fill("#threshold", "0.6")
+    page.fill("#beta", "2")
+    assert_reads(page, scores.at(0.6), 2)
+
+    send(log.assign(y_pred=0, score=log.score / 2))
+    assert_reads(page, scores.at(0.6), 2)
+    recall = log.y_pred[log.y_true == 1].mean() / 2
+    assert page.text_content(".card.recall b") == f"{recall:.4f}"
+    assert texts(page, ".rule") == ["recall<0.6 · firing"]
+    assert page.title().startswith("Firing")
+
+    assert visit.faults == []
+    monitor.stop()
+    expect(page.locator("#problem")).to_contain_text("does not answer")
+    assert page.text_content(".card.recall b") == f"{recall:.4f}"
+    page.close()
+    visit.faults[:] = [fault for fault in visit.faults if "net::ERR_" not in fault]
+
+
+def test_odd_labels_and_groups_stay_text(report, tmp_path):
+    rows = [{"y_true": a, "y_pred": b, "<i>": a} for a in ODD for b in ODD] * 10
+    (tmp_path / "odd.jsonl").write_text("\n".join([*map(json.dumps, rows), "<b>skipped"]))
+    page = report("odd.jsonl", "--by", "<i>", "--alert", "accuracy<0.9", status=1, width=375)
+    for table in ("#classes", "#groups"):
+        assert sorted(texts(page, f"{table} td.name")) == sorted(SHOWN)
+    ticks = texts(page, "#heat .ytick text")
+    assert sorted(ticks) == sorted(s if len(s) <= 13 else f"{s[:12]}…" for s in SHOWN)
+    assert "</script><b>x</b>" in page.text_content("#firings")
+    assert "<b>skipped" in page.text_content("#cautions")
+    assert page.locator("main :is(img, i, script, b:not(.card > b))").count() == 0
+    assert fits(page)
+
+    page.set_viewport_size({"width": 1200, "height": 800})
+    page.wait_for_function("() => document.querySelector('#heat svg').clientWidth > 450")
+    row = sorted(ODD).index("%{x}")
+    page.evaluate("at => Plotly.Fx.hover('heat', { xval: at, yval: at })", row)
+    expect(page.locator("#heat .hovertext")).to_contain_text("true %{x}predicted %{x}")
+
+
+def test_a_thousand_classes_on_a_narrow_dark_screen(report, write):
+    y_true = np.arange(30_000) % 1000
+    y_pred = np.where(y_true == 777, 5, y_true)
+    page = report(write(y_true=y_true, y_pred=y_pred), width=375, color_scheme="dark")
+    assert (
+        texts(page, "#classes td.name")[:2] == texts(page, "#heat .ytick text")[:2] == ["777", "5"]
+    )
+    assert "of 1,000" in page.text_content("#classes-note")
+    assert fits(page)
+
+    def grounds():
+        styles = (page.get_attribute(f"{id} svg", "style") for id in ("#trend", "#heat"))
+        return [int(re.search(r"rgb\((\d+)", style)[1]) for style in styles]
+
+    assert max(grounds()) < 50
+    page.emulate_media(color_scheme="light")
+    page.wait_for_function(
+        "() => document.querySelector('#heat svg').style.background.includes('255')"
+    )
+    assert min(grounds()) > 200
+
+
+def test_a_report_of_nothing_says_so(report, write):
+    page = report(write(y_true=[], y_pred=[]))
+    assert page.is_visible("#empty")
+    assert page.locator(".card, .chart:visible").count() == 0
