@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from kafka.actors import Stream
+from kafka.actors import PROTOCOLS, Stream, as_options
+from services.process import wait_for
 
 from .streams import RULE
 
@@ -31,3 +32,18 @@ def test_evidence_adds_up_over_partitions_and_restarts(kafka, run, report, windo
     mended = after(25, 0, "--alert", RULE)
     assert (mended["rules"][0]["state"], mended["rules"][0]["fired"]) == ("ok", 2)
     assert all(104 < alert["resolved_event"] <= 154 for alert in mended["alerts"])
+
+
+def test_two_consumers_each_test_the_whole_topic(kafka, watch, tmp_path):
+    stream = Stream(kafka, partitions=2)
+    options = ["--state", tmp_path / "state.db", "--group", stream.group, "--alert", RULE]
+    options += as_options(PROTOCOLS["eager"])
+    both = [watch(kafka.url(stream.topic), *options) for _ in range(2)]
+    wait_for(lambda: stream.shared_by(2), "both consumers to hold a partition")
+    # Neither partition has evidence enough by itself.
+    rows = [json.dumps({"y_true": 1, "y_pred": n % 2}).encode() for n in range(50)]
+    for partition in range(2):
+        kafka.produce(stream.topic, rows, partition)
+    firing = {"rule": RULE, "state": "firing", "fired": 1, "false_alarm_rate": 1e-5}
+    for process in both:
+        assert process.until(events=100, rules=[firing])["alerts"][0]["event"] > 50
