@@ -12,8 +12,9 @@ from streamtally.cli import inputs, settings
 from streamtally.cli.console import progress_bar, warn
 from streamtally.monitor.counting import Counting
 from streamtally.monitor.estimator import Estimator
-from streamtally.monitor.join.joiner import Joiner, Joining, Span
+from streamtally.monitor.join.joiner import Joining, Span
 from streamtally.monitor.join.state import JoinState
+from streamtally.monitor.join.whole import WholeJoiner
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.rules import Rules
 from streamtally.monitor.snapshot import Snapshot
@@ -87,6 +88,8 @@ def count(
     """Joins whole files, in any row order, by way of a temporary file."""
     if fields.time is None and (joining.wait is not None or counting.timed):
         raise InputError("--wait and time windows need the time of each row. Name it with --time.")
+    if fields.time is None and joining.truth_time:
+        raise InputError("--truth-time needs the predictions' times too. Name them with --time.")
     if any("://" in path for path in (*paths, joining.source)):
         raise InputError("report joins files. For topics, use streamtally watch.")
     if joining.source == "-" and "-" in paths:
@@ -96,7 +99,7 @@ def count(
     state = JoinState(None, "report", "join", {})
     try:
         with progress_bar() as show_progress:
-            joiner = Joiner(ledger, joining, state, live=False)
+            joiner = WholeJoiner(ledger, joining, state)
 
             def read(
                 sources: Sequence[str], side: Fields, take: Callable[[Batch], Span | None]
@@ -114,13 +117,12 @@ def count(
                     raise InputError(f"No row of {sources[0]} can be used. {example}")
                 return max((span.latest for span in times if span is not None), default=None)
 
-            # Labels go first, so that the earliest for an id wins whatever the order of the rows.
             labels_end = read([joining.source], truth, joiner.add_labels)
             predictions_end = read(paths, predictions, joiner.add_predictions)
+            show_progress("joining", None)
+            joiner.finish()
             if unshared := no_shared_id(ledger):
                 raise InputError(unshared)
-            show_progress("counting", None)
-            joiner.finish()
     finally:
         state.close()
     if (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
@@ -20,6 +21,7 @@ from streamtally.windows import Sliding, Window
 ARRIVED, LABELLED, ASSUMED = "arrived", "labelled", "assumed"
 NAMES = ("coverage", "coverage_scores")
 _CLASS = "="  # before a predicted class, which keeps it apart from the stages
+_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -46,6 +48,12 @@ class JoinCounts(msgspec.Struct):
         sums = {name: getattr(self, name) + getattr(other, name) for name in _SUMMED}
         marks = [side.watermark for side in (self, other) if side.watermark is not None]
         return msgspec.structs.replace(self, watermark=min(marks, default=None), **sums)
+
+    def cutoff(self, watermark: int) -> int:
+        """Takes the sources to be complete up to here, and gives the time before which rows go."""
+        assert self.wait is not None
+        self.watermark = watermark if self.watermark is None else max(watermark, self.watermark)
+        return max(self.watermark - self.wait, -(2**63))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -125,8 +133,8 @@ class Coverage:
         return self
 
 
-def shares(stages: Confusion) -> dict[str, Any]:
-    """`{predictions, labelled, coverage, classes}` of what is in view, in weight."""
+def shares(stages: Confusion, text: bool = True) -> dict[str, Any]:
+    """`{predictions, labelled, assumed, coverage, classes}` of what is in view, in weight."""
     view = stages._view()
     by_class: dict[str, dict[str, float]] = {}
     for key, (w, _) in zip(view.main.records["key"], view.main.records["sums"], strict=True):
@@ -134,21 +142,30 @@ def shares(stages: Confusion) -> dict[str, Any]:
         by_class.setdefault(name.removeprefix(_CLASS), {})[stage] = float(w)
 
     def share(rows: list[dict[str, float]]) -> dict[str, Any]:
-        arrived, labelled = (sum(row.get(s, 0.0) for row in rows) for s in (ARRIVED, LABELLED))
+        arrived, labelled, assumed = (
+            sum(row.get(stage, 0.0) for row in rows) for stage in (ARRIVED, LABELLED, ASSUMED)
+        )
         coverage = min(labelled / arrived, 1.0) if arrived else None
-        return {"predictions": arrived, "labelled": labelled, "coverage": coverage}
+        return {
+            "predictions": arrived,
+            "labelled": labelled,
+            "assumed": assumed,
+            "coverage": coverage,
+        }
 
-    classes = [{"label": name, **share([row])} for name, row in sorted(by_class.items())]
+    typed = str if text or not all(map(_INTEGER.fullmatch, by_class)) else int
+    classes = [
+        {"label": typed(name), **share([by_class[name]])} for name in sorted(by_class, key=typed)
+    ]
     return {**share(list(by_class.values())), "classes": classes}
 
 
-def unlabelled(stages: Scores, *, or_labelled: bool = False) -> tuple[Any, Unlabelled]:
-    """The bins and cells of the predictions in view that have no label; or of them all."""
+def unlabelled(stages: Scores) -> tuple[Any, Unlabelled]:
+    """The bins and cells of the predictions in view that have no label."""
     view = stages._view()
     records, marks = view.main.records, list(map(str, view.labels))
     code = half(records["key"], HIGH)
-    later = 0 if or_labelled else -1
-    sign = np.array([1 if mark.startswith(ARRIVED) else later for mark in marks], int)[code]
+    sign = np.array([1 if mark.startswith(ARRIVED) else -1 for mark in marks], int)[code]
     flagged = np.array([mark.endswith("+") for mark in marks], bool)[code]
     keys, place = np.unique(half(records["key"], LOW) * 2 + flagged, return_inverse=True)
     left = np.zeros(len(keys), records.dtype)
@@ -166,17 +183,20 @@ def whole(tally: Any) -> Any:
     return tally.overall() if isinstance(tally, Grouped) else tally
 
 
-def summarise(coverage: Coverage) -> dict[str, Any]:
-    """The join's counts over all time, with the coverage in view by class and by period."""
+def summarise(coverage: Coverage, text: bool) -> dict[str, Any]:
+    """The join's counts over all time, with the coverage in view by class and by period.
+
+    Classes are integers where they can be, unless the labels are `text`.
+    """
     assert coverage.join is not None
     stages, join = coverage.tallies["coverage"], coverage.join
     history = []
     for start, period in stages.history():
-        row = shares(whole(period))
+        row = shares(whole(period), text)
         window = stages.window
         end = start.timestamp() + (window.step if isinstance(window, Sliding) else window.size)
         closed = join.wait is None or (
             join.watermark is not None and end * 1e9 + join.wait <= join.watermark
         )
         history.append({"start": start, **row, "open": not closed})
-    return {**join.to_dict(), "classes": shares(whole(stages))["classes"], "history": history}
+    return {**join.to_dict(), "classes": shares(whole(stages), text)["classes"], "history": history}

@@ -12,13 +12,15 @@ import msgspec
 from streamtally._errors import InputError, MergeError, show
 from streamtally.monitor import coverage, increments, labels, stages
 from streamtally.monitor.counting import DEFAULT_THRESHOLD, Counting, Label
-from streamtally.monitor.coverage import ARRIVED, LABELLED, Coverage, JoinCounts
+from streamtally.monitor.coverage import ARRIVED, Coverage, JoinCounts
 from streamtally.monitor.detector import Detector
 from streamtally.monitor.estimator import Estimator
 from streamtally.monitor.notes import Notes, interpret
 from streamtally.monitor.screen import screen_scores, screen_times, screen_weights
 from streamtally.monitor.trend import Trend
 from streamtally.sources.batch import Batch, Skips
+from streamtally.sources.ids import IdCheck
+from streamtally.sources.limits import ID_ROWS
 from streamtally.tallies import Confusion, Grouped, Scores, Tally, bundle
 from streamtally.windows import Last, Sliding
 
@@ -47,6 +49,7 @@ class Ledger:
         self.coverage: Coverage | None = None  # kept where predictions may have no label
         self.estimator: Estimator | None = None  # not saved
         self._all_time: Tally | None = None
+        self._ids = IdCheck()
         self._default_threshold = False
         self._text = isinstance(counting.pos_label, str)
         # Three labels are enough to tell that 1 is not the positive one.
@@ -95,7 +98,7 @@ class Ledger:
         """
         if self.coverage is not None and self.coverage.join is None:
             self.note(ARRIVED, batch := self.screen(batch, live=False))
-            self.note(LABELLED, batch := stages.with_labels(batch))
+            batch = stages.with_labels(batch)
         counting, now = self.counting, time.time()
         skips = Skips().merge(batch.skipped)
         batch = screen_weights(screen_times(batch, counting, now, skips), skips)
@@ -103,6 +106,8 @@ class Ledger:
             self.skips.merge(skips)
             return
 
+        if self.events < ID_ROWS:
+            self._ids.check(batch)
         threshold = self._threshold_for(batch)
         scored = batch.score is not None and not _OF_SCORES.isdisjoint(self.tallies)
         seen = self._first_labels
@@ -316,7 +321,7 @@ class Ledger:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         twin.tallies = {name: copy.copy(tally) for name, tally in self.tallies.items()}
-        twin.skips = Skips().merge(self.skips)
+        twin.skips, twin._ids = Skips().merge(self.skips), IdCheck()
         twin.alerts = [detector.copy() for detector in self.alerts]
         twin.trend, twin._all_time = copy.copy(self.trend), copy.copy(self._all_time)
         twin.coverage = copy.copy(self.coverage)
@@ -331,6 +336,7 @@ class Ledger:
             events=self.events,
             skipped=self.skips.counts,
             examples=self.skips.examples,
+            unread=self.skips.unread,
             threshold=self.counting.threshold,
             default_threshold=self._default_threshold,
             scale=self.counting.scale,
@@ -359,7 +365,7 @@ class Ledger:
         ledger.alerts = list(map(Detector.restore, notes.alerts))
         ledger.tallies = tallies
         ledger.events = notes.events
-        ledger.skips = Skips(dict(notes.skipped), dict(notes.examples))
+        ledger.skips = Skips(dict(notes.skipped), dict(notes.examples), dict(notes.unread))
         ledger.had_scores = notes.had_scores
         ledger._text = notes.text
         ledger._default_threshold = notes.default_threshold

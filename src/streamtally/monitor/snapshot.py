@@ -32,3 +32,4 @@ class Snapshot:
     problem: str | None = None  # an outage that is being waited out
     quiet: bool = False  # no event has come for so long that alerts read "no data"
     taken_at: float = field(default_factory=time.time)
+    lag_unit: str = "bytes"  # or "messages"; where there are shares, always that

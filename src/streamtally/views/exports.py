@@ -27,6 +27,7 @@ def write_csv(summary: Summary, out: TextIO) -> None:
     """Writes one table: a row for the whole, then for each class, group and period."""
     keys = [f"key.{name}" for group in summary["groups"][:1] for name in group["key"]]
     optional = [name for name in _OPTIONAL if name in summary["overall"]]
+    optional += ["open"] if summary["join"] else []
     columns = ["scope", "label", *keys, "start", *_FIGURES, *optional]
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(map(_cell, columns))
@@ -45,6 +46,14 @@ def _rows(summary: Summary) -> Iterator[Summary]:
     yield from ({"scope": "class", **row} for row in summary["overall"]["classes"])
     yield from (flat("group", group) for group in summary["groups"])
     yield from (flat("period", period) for period in summary["history"])
+    counted = {period["start"] for period in summary["history"]}
+    for period in summary["join"]["history"] if summary["join"] else ():
+        if period["start"] not in counted:
+            yield flat("period", {**period, "total": 0.0, "intervals": {}})
+    if found := summary["estimate"]:
+        parts = {"estimate": [found], "group_estimate": found["groups"]}
+        for scope, each in (parts | {"period_estimate": found["history"]}).items():
+            yield from (flat(scope, {**part, "intervals": part["bands"]}) for part in each)
 
 
 def _cell(value: object) -> object:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 from prometheus_client import generate_latest
 from prometheus_client.metrics_core import Metric
 
 from streamtally._core import Label
+from streamtally.monitor import coverage
 from streamtally.monitor.alert import state_of
 from streamtally.monitor.detector import Detector
 from streamtally.monitor.labels import implies_one
@@ -18,7 +22,7 @@ from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.sources.batch import REASONS
 from streamtally.tallies import Confusion, Grouped
-from streamtally.views import series
+from streamtally.views import labelling, series
 from streamtally.views.series import Labels, Sample, Series, View, within
 
 _MOST_FIRING_GROUPS = 200  # for each rule, so that they leave room for the figures
@@ -99,12 +103,18 @@ def render(snapshot: Snapshot) -> bytes:
     out, ledger = Series(), snapshot.ledger
     out.add([("caught_up", {}, snapshot.caught_up), ("source_up", {}, snapshot.problem is None)])
     add_alerts(out, [(detector, snapshot.quiet) for detector in ledger.alerts])
+    overall, by_class, by_group = _labelling(ledger)
+    out.add(overall)
     everything = _counted(ledger, {})
     if snapshot.shares is None:
         shares = [everything]
         out.add(_accounts(ledger, REASONS))
         if snapshot.lag is not None:
-            out.add([("lag_bytes", {}, snapshot.lag)])
+            out.add(
+                [("lag_bytes" if snapshot.lag_unit == "bytes" else "lag_offsets", {}, snapshot.lag)]
+            )
+        if snapshot.lag_unit != "bytes":
+            out.add([("gap_offsets", {}, snapshot.gaps)])
     else:
         shares = []
         for share in snapshot.shares:
@@ -117,7 +127,41 @@ def render(snapshot: Snapshot) -> bytes:
                 samples.append(("lag_offsets", {}, share.lag))
             out.add(within(samples, labels))
     lay_out(out, everything, shares, series.group_label_names(ledger.counting.by))
+    for samples in (*by_class, *by_group):
+        out.add(samples)
     return _text(out.families())
+
+
+def _labelling(ledger: Ledger) -> tuple[list[Sample], list[list[Sample]], list[list[Sample]]]:
+    """The join and the estimate: of the whole, of each class, and of each group."""
+    overall: list[Sample] = []
+    by_class: list[list[Sample]] = []
+    by_key: dict[tuple[Any, ...], list[Sample]] = defaultdict(list)
+
+    def sample(name: str, value: float | None, labels: Labels | None = None) -> Sample:
+        return name, labels or {}, math.nan if value is None else value
+
+    if ledger.coverage is not None and ledger.coverage.join is not None:
+        counts, stages = ledger.coverage.join.to_dict(), ledger.coverage.tallies["coverage"]
+        del counts["coverage"], counts["wait"]
+        in_view = coverage.shares(coverage.whole(stages))
+        overall += [sample(f"join_{name}", count) for name, count in counts.items()]
+        overall.append(sample("coverage", in_view["coverage"]))
+        for row in in_view["classes"]:
+            named = {"class": series.label_value(row["label"])}
+            by_class.append([sample("class_coverage", row["coverage"], named)])
+        for key, own in stages.items() if isinstance(stages, Grouped) else ():
+            by_key[key].append(sample("coverage", coverage.shares(own)["coverage"]))
+    if found := labelling.estimate(ledger, periods=False):
+        for name, band in found["bands"].items():
+            ends = zip(("", "_low", "_high"), (found[name], *(band or (None, None))), strict=True)
+            overall += [sample(f"estimated_{name}{end}", value) for end, value in ends]
+            for group in found["groups"]:
+                by_key[tuple(group["key"].values())].append(
+                    sample(f"estimated_{name}", group[name])
+                )
+    labels = series.group_labels(series.group_label_names(ledger.counting.by), by_key)
+    return overall, by_class, list(map(within, by_key.values(), labels, repeat("group_")))
 
 
 def add_alerts(

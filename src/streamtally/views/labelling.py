@@ -19,22 +19,21 @@ Summary = dict[str, Any]
 _LEVEL = 0.95
 
 
-def add_labelling(summary: Summary, ledger: Ledger, estimator: Estimator | None) -> None:
-    summary["join"] = summary["estimate"] = None
+def add_labelling(summary: Summary, ledger: Ledger) -> None:
+    summary["join"] = None
     coverage = ledger.coverage
     if coverage is not None and coverage.join is not None:
-        _add_coverage(summary, coverage)
-    if coverage is not None and estimator is not None:
-        summary["estimate"] = _estimate(ledger, coverage, estimator)
+        _add_coverage(summary, coverage, ledger._text)
+    summary["estimate"] = estimate(ledger)
 
 
-def _add_coverage(summary: Summary, coverage: Coverage) -> None:
-    join = summary["join"] = covering.summarise(coverage)
+def _add_coverage(summary: Summary, coverage: Coverage, text: bool) -> None:
+    join = summary["join"] = covering.summarise(coverage, text)
     for period in join["history"]:
         period["start"] = iso(period["start"])
     stages = coverage.tallies["coverage"]
     summary["overall"]["coverage"] = covering.shares(whole(stages))["coverage"]
-    by_class = {row["label"]: row["coverage"] for row in join["classes"]}
+    by_class = {str(row["label"]): row["coverage"] for row in join["classes"]}
     for row in summary["overall"]["classes"]:
         row["coverage"] = by_class.get(str(row["label"]))
     by_start = {period["start"]: period for period in join["history"]}
@@ -47,18 +46,32 @@ def _add_coverage(summary: Summary, coverage: Coverage) -> None:
         group["coverage"] = own_stages and covering.shares(own_stages)["coverage"]
 
 
-def _estimate(ledger: Ledger, coverage: Coverage, estimator: Estimator) -> Summary:
+def _all_scored(coverage: Coverage) -> bool:
+    """Counts that were saved without --reference may be of predictions that had no score."""
+    stages, scored = (tally.total for tally in coverage.tallies.values())
+    return math.isclose(stages, scored, rel_tol=1e-6, abs_tol=1e-9)
+
+
+def estimate(ledger: Ledger, *, periods: bool = True) -> Summary | None:
+    """Of the whole and of each group and period, if an estimate is wanted and can be made."""
+    coverage, estimator = ledger.coverage, ledger.estimator
+    if coverage is None or estimator is None or not _all_scored(coverage):
+        return None
+    return _estimate(ledger, coverage, estimator, periods)
+
+
+def _estimate(ledger: Ledger, coverage: Coverage, estimator: Estimator, by_period: bool) -> Summary:
     """Of all predictions in view. A join's labels stand as they are; a plain log's are not read."""
     stages, joined = coverage.tallies["coverage_scores"], coverage.join is not None
 
     def of(scores: Any, labelled: Confusion | None, level: float | None = None) -> Summary:
-        cells = covering.unlabelled(whole(scores), or_labelled=not joined)[1]
+        cells = covering.unlabelled(whole(scores))[1]
         known = _counts(labelled, estimator._pos_label) if joined and labelled else None
         return _plain(estimator._of(cells, level, known))
 
     confusion: Any = ledger.tallies["confusion"]
     grouped = ledger.tallies.get("groups")
-    periods = dict(confusion.history()) if joined else {}
+    periods = dict(confusion.history()) if joined and by_period else {}
     groups = dict(grouped.items()) if joined and isinstance(grouped, Grouped) else {}
     return {
         **of(stages, confusion, _LEVEL),
@@ -68,7 +81,8 @@ def _estimate(ledger: Ledger, coverage: Coverage, estimator: Estimator) -> Summa
             for key, own in (stages.items() if isinstance(stages, Grouped) else [])
         ],
         "history": [
-            {"start": iso(start), **of(own, periods.get(start))} for start, own in stages.history()
+            {"start": iso(start), **of(own, periods.get(start))}
+            for start, own in (stages.history() if by_period else [])
         ],
     }
 
@@ -100,16 +114,21 @@ def no_shared_id(ledger: Ledger, least: int = 1) -> str | None:
 
 
 def cautions(ledger: Ledger, summary: Summary) -> Iterator[str]:
-    if unshared := no_shared_id(ledger, 100):
+    # Two backlogs may not have reached their common ids yet.
+    if summary and summary.get("caught_up", True) and (unshared := no_shared_id(ledger, 100)):
         yield unshared
-    shares = [
-        row for row in (summary.get("join") or {}).get("classes", ()) if row["predictions"] >= 100
-    ]
-    if shares:
-        low, high = (pick(shares, key=lambda row: row["coverage"]) for pick in (min, max))
-        if high["coverage"] - low["coverage"] > 0.2:
-            yield (
-                f"Labels have come unevenly, so these figures are biased: {high['coverage']:.0%} "
-                f"of the predictions {show(high['label'])} have one, and {low['coverage']:.0%} of "
-                f"{show(low['label'])}. Trust closed periods, or see --reference."
-            )
+    if summary and ledger.estimator is not None and summary["estimate"] is None:
+        yield "There is no estimate, since some of the predictions were counted without a score."
+    known = {
+        row["label"]: min((row["labelled"] + row["assumed"]) / row["predictions"], 1.0)
+        for row in (summary.get("join") or {}).get("classes", ())
+        if row["predictions"] >= 100
+    }
+    if known and max(known.values()) - min(known.values()) > 0.2:
+        low, high = (pick(known, key=known.__getitem__) for pick in (min, max))
+        mend = "the estimate" if summary["estimate"] else "estimate with --reference"
+        yield (
+            f"Labels have come unevenly, so the realised figures are biased: {known[high]:.0%} of "
+            f"the predictions {show(high)} have one, and {known[low]:.0%} of {show(low)}. "
+            f"Go by closed periods, or {mend}."
+        )

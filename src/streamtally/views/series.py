@@ -27,6 +27,14 @@ _COUNTERS = {
     "too_old_events": "Events that came too late for the window.",
     "gap_offsets": "Offsets that were removed before they were read.",
     "alerts_fired": "Times that a rule has fired, for the whole or for a group.",
+    "join_predictions": "Predictions that have come, each id once.",
+    "join_labelled": "Predictions whose label came in time.",
+    "join_expired": "Predictions whose wait ended without a label.",
+    "join_repeated_predictions": "Predictions whose id had one already.",
+    "join_labels": "Labels that have come, repeats included.",
+    "join_late": "First labels whose time was not within the wait.",
+    "join_duplicates": "Labels that repeated their id's first one.",
+    "join_conflicts": "Labels that differed from their id's first one.",
 }
 _OF_A_TALLY = {
     "weight": "Weight in view: without weights or decay, the number of events.",
@@ -54,6 +62,21 @@ _GAUGES = {
     **_OF_A_TALLY,
     **{f"group_{name}": f"{text} By group." for name, text in _OF_A_TALLY.items()},
     "ungrouped_weight": "Weight in view whose group came after the limit on groups.",
+    "join_pending": "Predictions that are still waiting for a label.",
+    "join_unmatched": "Labels that have met no prediction.",
+    "coverage": "Share of the predictions in view whose label came in time.",
+    "class_coverage": "The same share, of the predictions of one class.",
+    "group_coverage": "The same share, of the predictions of one group.",
+    **{
+        f"{scope}estimated_{name}{end}": f"{what} {name} to expect from the scores. Not observed."
+        for name in _RATES
+        for scope, end, what in (
+            ("", "", "The"),
+            ("", "_low", "The low end of the 95% band of the"),
+            ("", "_high", "The high end of the 95% band of the"),
+            ("group_", "", "For one group, the"),
+        )
+    },
     "lag_offsets": "Offsets not yet read.",
     "lag_bytes": "Bytes of the file not yet read.",
     "caught_up": "1 if all that the source holds has been read, else 0.",

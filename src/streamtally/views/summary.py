@@ -29,7 +29,7 @@ def describe(
     """The summary of the ledger, with what is known of its source; more if that is `running`."""
     summary = summarise(snapshot.ledger, beta, most) | {"gaps": snapshot.gaps}
     summary |= summarise_alerts(snapshot.ledger.alerts, snapshot.quiet)
-    add_labelling(summary, snapshot.ledger, snapshot.ledger.estimator)
+    add_labelling(summary, snapshot.ledger)
     if running:
         summary["time"] = iso(datetime.fromtimestamp(snapshot.taken_at, UTC))
         summary |= {name: getattr(snapshot, name) for name in ("lag", "caught_up", "problem")}

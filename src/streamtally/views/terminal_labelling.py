@@ -28,6 +28,14 @@ def share(value: float | None) -> str:
     return "n/a" if value is None else f"{min(value, 0.999) if value < 1 else 1:.1%}"
 
 
+def _name(value: object) -> str:
+    return "(missing)" if value is None else printable(value)[:40]
+
+
+def _start(period: Summary) -> str:
+    return str(period["start"]).removesuffix("Z").replace("T", " ").removesuffix(":00")
+
+
 def coverage(join: Summary, width: int) -> Iterator[RenderableType]:
     yield Text.assemble(
         ("\nLabels", "bold cyan"),
@@ -38,7 +46,7 @@ def coverage(join: Summary, width: int) -> Iterator[RenderableType]:
     classes = sorted(join["classes"], key=lambda row: row["coverage"] or 0)[:MAX_ROWS]
     rows = [
         [
-            printable(row["label"]),
+            _name(row["label"]),
             amount(row["predictions"]),
             amount(row["labelled"]),
             share(row["coverage"]),
@@ -47,6 +55,15 @@ def coverage(join: Summary, width: int) -> Iterator[RenderableType]:
     ]
     if rows:
         yield table(["predicted", "in view", "labelled", "coverage"], rows, width)
+    # The table of periods has only those with events, and the newest often have none yet.
+    rows = [
+        [_start(row), amount(row["predictions"]), "open" if row["open"] else "closed"]
+        for row in join["history"]
+        if not row["labelled"] + row["assumed"]
+    ]
+    if rows:
+        yield Text("")
+        yield table(["no label yet (UTC)", "predictions", "period"], rows[-MAX_ROWS:], width)
 
 
 def estimate(summary: Summary, width: int) -> Iterator[RenderableType]:
@@ -55,21 +72,17 @@ def estimate(summary: Summary, width: int) -> Iterator[RenderableType]:
     guessed = amount((rest or found)["total"])
     note = f" (from scores, not observed, for {guessed} of {amount(found['total'])} predictions)"
     yield Text.assemble(("\nEstimate", "bold cyan"), (note, "dim"))
-    parts = {"estimated (95% band)": found}
 
-    def cell(part: Summary, name: str) -> str:
-        band = part["bands"][name]
-        return rate(part[name]) + (f" ({band[0]:.3f} to {band[1]:.3f})" if band else "")
+    def cell(name: str) -> str:
+        band = found["bands"][name]
+        return rate(found[name]) + (f" ({band[0]:.3f} to {band[1]:.3f})" if band else "")
 
-    rows = [
-        [title, rate(summary["overall"][name]), *(cell(part, name) for part in parts.values())]
-        for name, title in _RATES.items()
-    ]
-    yield table(["metric", "realised", *parts], rows, width)
+    rows = [[title, rate(summary["overall"][name]), cell(name)] for name, title in _RATES.items()]
+    yield table(["metric", "realised", "estimated (95% band)"], rows, width)
     groups = sorted(found["groups"], key=lambda row: (row["f1"] is None, row["f1"]))[:MAX_ROWS]
     named = {
-        "group": [(", ".join(map(printable, row["key"].values())), row) for row in groups],
-        "start (UTC)": [(row["start"], row) for row in found["history"][-MAX_ROWS:]],
+        "group": [(", ".join(map(_name, row["key"].values())), row) for row in groups],
+        "start (UTC)": [(_start(row), row) for row in found["history"][-MAX_ROWS:]],
     }
     for heading, parts_by_name in named.items():
         rows = [

@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from streamtally.monitor.checkpoints import Details
 from streamtally.monitor.counting import Counting
-from streamtally.monitor.join.joiner import Joiner, Joining
+from streamtally.monitor.join.joiner import Joining, LiveJoiner
 from streamtally.monitor.join.sides import Side, Take
 from streamtally.monitor.join.state import JoinState
 from streamtally.monitor.ledger import Ledger
@@ -34,7 +34,8 @@ class JoinFeed:
     ) -> None:
         self._state = state
         self._ledger = Ledger.from_bytes(state.saved.data) if state.saved else Ledger(counting)
-        self._joiner = Joiner(self._ledger, joining, state, live=True)
+        self._joiner = LiveJoiner(self._ledger, joining, state)
+        self._wait = joining.wait or 0
         if not rules.rules:
             self._ledger.alerts = []
         rules.apply(self._ledger)
@@ -58,15 +59,24 @@ class JoinFeed:
 
     def step(self, timeout: float) -> None:
         behind = [not all(at_end for _, at_end in side.clocks()) for side in self._sides]
-        for side, has_more in zip(self._sides, behind, strict=True):
-            # Waiting on a side that has nothing would slow the other's backlog.
-            side.step(timeout / 2 if has_more or not any(behind) else 0)
+        reached = list(map(_reached, self._sides))
+        for side, has_more, own, other in zip(
+            self._sides, behind, reached, reached[::-1], strict=True
+        ):
+            # Rows far ahead of the other side's backlog would only fill the disk.
+            if own is None or other is None or own - other <= self._wait:
+                # Waiting on a side that has nothing would slow the other's backlog.
+                side.step(timeout / 2 if has_more or not any(behind) else 0)
 
     def _watermark(self) -> int | None:
         """The event time of the slowest partition that is not idle; the latest, if all are."""
         clocks = [pair for side in self._sides for pair in side.clocks()]
         ended = all(side.finished for side in self._sides)
-        busy = [clock.reached for clock, at_end in clocks if not (ended or clock.is_idle(at_end))]
+        busy = [
+            clock.reached
+            for clock, at_end in clocks
+            if not (clock.is_idle(at_end) or (ended and at_end))
+        ]
         if None in busy:
             return None
         seen = [clock.latest for clock, _ in clocks if clock.latest is not None]
@@ -95,12 +105,15 @@ class JoinFeed:
         return sum(side.gaps for side in self._sides)
 
     def snapshot(self, live: bool) -> Snapshot:
-        ledger, lags = copy.copy(self._ledger), [side.lag for side in self._sides]
+        # Bytes and messages cannot be added: beside a topic, a file shows only in `caught_up`.
+        ledger, unit = copy.copy(self._ledger), max(side.lag_unit for side in self._sides)
+        lags = [side.lag for side in self._sides if side.lag_unit == unit]
         if live and self._caught_up:
             ledger.advance()
         return Snapshot(
             ledger,
             lag=None if None in lags else sum(lag or 0 for lag in lags),
+            lag_unit=unit,
             gaps=self._gaps,
             caught_up=(self._caught_up or self.finished) and self._problem is None,
             saved_at=self._saved_at,
@@ -117,3 +130,9 @@ class JoinFeed:
     def close(self) -> None:
         for side in self._sides:
             side.close()
+
+
+def _reached(side: Side) -> int | None:
+    """The time that a side's backlog has got to, if it has one and that is known."""
+    times = [clock.reached for clock, at_end in side.clocks() if not at_end]
+    return None if None in times else min((t for t in times if t is not None), default=None)

@@ -15,13 +15,13 @@ from typing import Any, Generic, Self
 import msgspec
 import numpy as np
 
-from streamtally._errors import InputError
+from streamtally._errors import InputError, show
 from streamtally.monitor import coverage
 from streamtally.monitor.coverage import ARRIVED, ASSUMED, LABELLED, Coverage, JoinCounts
 from streamtally.monitor.join import values
-from streamtally.monitor.join.pairing import Events, Pairing, packed, unpacked
+from streamtally.monitor.join.pairing import Events, Pairing, columns, gc_paused, packed, unpacked
 from streamtally.monitor.join.state import JoinState, check_window
-from streamtally.tallies import Confusion, Grouped, Scores, Tally, bundle
+from streamtally.tallies import Confusion, Grouped, MultiLabel, Scores, Tally, bundle
 from streamtally.tallies import state as states
 from streamtally.tallies.columns import factorize
 from streamtally.tallies.frames import T
@@ -70,7 +70,9 @@ class Join(Generic[T]):
             self._tally._pattern if isinstance(self._tally, Grouped) else self._tally
         )
         self._by = tuple(tally.by) if isinstance(tally, Grouped) else ()
+        self._text: bool | None = None  # whether the labels are text, once one has come
         self._assumed = None if unlabelled_as is None else self._labels([unlabelled_as], 1)[0]
+        self._check_type([] if self._assumed is None else unpacked([self._assumed]))
         self._coverage = Coverage(tally.window, getattr(self._inner, "scale", "real"), (), counts)
         self._latest: list[int | None] = [None, None]
         self._without_id = 0
@@ -91,6 +93,7 @@ class Join(Generic[T]):
         tallies, notes = bundle.unpack(data)
         self._tally.merge(tallies["tally"])
         self._latest, self._without_id = notes["latest"], notes["skipped"].get("missing_id", 0)
+        self._text = notes["text_labels"]
         counts = self._coverage.restore(tallies).join = msgspec.convert(notes["join"], JoinCounts)
         return counts
 
@@ -107,7 +110,9 @@ class Join(Generic[T]):
     ) -> None:
         """Add one prediction: for `Scores`, its score. `key` is for a `Grouped`."""
         keys = None
-        if isinstance(self._tally, Grouped) and key is not _UNSET:
+        if key is not _UNSET:
+            if not isinstance(self._tally, Grouped):
+                raise InputError("Only a Join of a Grouped takes a key. Leave it out.")
             keys = {
                 name: [part] for name, part in zip(self._by, self._tally._parts(key), strict=True)
             }
@@ -128,12 +133,16 @@ class Join(Generic[T]):
         names, weights, moments = self._rows(ids, w, t)
         truth = values.stand_in(self._inner, y_pred, len(names), for_truth=True)
         self._inner._like(AllTime()).update_many(truth, y_pred)
-        columns = [values.predictions_of(self._inner, y_pred), weights, repeat(None, len(names))]
+        given = [values.predictions_of(self._inner, y_pred), weights, repeat(None, len(names))]
         if self._by:
-            codes, distinct = distinct_keys(key_columns(keys, list(self._by)), list(self._by), _row)
-            columns[2] = [distinct[code] for code in codes.tolist()]
-        rows: list[Any] = _of_length(len(names), [list(column) for column in columns])
+            codes, distinct = distinct_keys(
+                key_columns(keys, list(self._by)), list(self._by), values.in_row
+            )
+            given[2] = [distinct[code] for code in codes.tolist()]
+        rows: list[Any] = values.of_length(len(names), [list(column) for column in given])
         with self._changing():
+            if isinstance(self._inner, Confusion | MultiLabel):
+                self._check_type(rows[0])
             names, moments, rows = self._with_ids(
                 0, names, moments, packed(zip(*rows, strict=True))
             )
@@ -147,8 +156,9 @@ class Join(Generic[T]):
     def add_labels(self, ids: Any, y_true: Any, t: Any = None) -> None:
         """Add a batch of true labels: all of them, or none. A row with no id is skipped."""
         names, _, moments = self._rows(ids, None, t)
-        [labels] = _of_length(len(names), [self._labels(y_true, len(names))])
+        [labels] = values.of_length(len(names), [self._labels(y_true, len(names))])
         with self._changing():
+            self._check_type(unpacked(list(set(labels))))
             self._count(
                 self._pairing.add_labels(*self._with_ids(1, names, moments, labels)), LABELLED
             )
@@ -158,6 +168,19 @@ class Join(Generic[T]):
         other = values.stand_in(self._inner, y_true, count, for_truth=False)
         self._inner._like(AllTime()).update_many(y_true, other)
         return packed(values.labels_of(self._inner, y_true, "y_true"))
+
+    def _check_type(self, labels: list[Any]) -> None:
+        """Refuses now a label that would otherwise fail only when its other half comes."""
+        if isinstance(self._inner, MultiLabel):
+            labels = [label for each in labels for label, on in each.items() if on]
+        for label in set(labels):
+            if self._text == (not isinstance(label, str)):
+                kind = "text" if self._text else "integer"
+                raise InputError(
+                    f"The label {show(label)} does not fit the {kind} labels so far. "
+                    "Give predictions, labels and unlabelled_as one type."
+                )
+            self._text = isinstance(label, str)
 
     def _rows(self, ids: Any, w: Any, t: Any) -> tuple[list[Any], list[float], list[int]]:
         names = values.ids_of(ids)
@@ -176,20 +199,23 @@ class Join(Generic[T]):
         self._latest[side] = max(kept[1] + ([] if known is None else [known]), default=None)
         return kept
 
+    def _check_open(self) -> None:
+        if self._closed:
+            raise InputError("This Join is closed. Open another on its state.")
+
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        """Puts everything back if the tally refuses what has joined, as it may for mixed types."""
-        with self._lock, self._state.writing():
-            if self._closed:
-                raise InputError("This Join is closed. Open another on its state.")
+        """Puts everything back if the tally refuses what has joined."""
+        with self._lock, self._state.writing(), gc_paused():
+            self._check_open()
             counts = self._pairing.counts
-            before = msgspec.structs.asdict(counts), self._latest[:], self._without_id
+            before = msgspec.structs.asdict(counts), self._latest[:], self._without_id, self._text
             self._state.db.execute("SAVEPOINT change")
             try:
                 yield
             except BaseException:
                 self._state.db.execute("ROLLBACK TO change")
-                fields, self._latest, self._without_id = before
+                fields, self._latest, self._without_id, self._text = before
                 for name, value in fields.items():
                     setattr(counts, name, value)
                 raise
@@ -199,7 +225,7 @@ class Join(Generic[T]):
     def _count(self, events: Events, stage: str) -> None:
         if not events.times:
             return
-        said, w, keys = map(list, zip(*unpacked(events.predictions), strict=True))
+        said, w, keys = columns(unpacked(events.predictions), 3)
         t = np.array(events.times).view("M8[ns]")
         if stage != ARRIVED:
             by = (
@@ -241,10 +267,11 @@ class Join(Generic[T]):
     def coverage(self) -> dict[str, Any]:
         """How many predictions have their label, as the `join` of the command's JSON has it."""
         with self._lock:
-            result = coverage.summarise(self._coverage)
+            result = coverage.summarise(self._coverage, bool(self._text))
             result["missing_id"] = self._without_id
         if not isinstance(self._inner, Confusion):
-            result["classes"] = []
+            for part in (result, *result["history"]):
+                part["classes"] = []
         return result
 
     def unlabelled(self) -> Scores:
@@ -261,8 +288,14 @@ class Join(Generic[T]):
     def commit(self) -> None:
         """Save the tally and the pending rows as one unit. Until then, a crash undoes changes."""
         with self._lock:
+            self._check_open()
             skipped = {"missing_id": self._without_id} if self._without_id else {}
-            notes = {"join": self._pairing.counts, "latest": self._latest, "skipped": skipped}
+            notes: dict[str, Any] = {
+                "join": self._pairing.counts,
+                "latest": self._latest,
+                "skipped": skipped,
+            }
+            notes["text_labels"] = self._text
             tallies = {"tally": self._tally, **self._coverage.tallies}
             self._state.commit(bundle.pack(tallies, msgspec.to_builtins(notes)))
 
@@ -282,15 +315,3 @@ class Join(Generic[T]):
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _row(row: int) -> str:
-    return f" in row {row}"
-
-
-def _of_length(count: int, columns: list[list[Any]]) -> list[list[Any]]:
-    if any(len(column) != count for column in columns):
-        raise InputError(
-            f"There are {count:,} ids, but a column has other rows. Give each the same."
-        )
-    return columns

@@ -1,12 +1,17 @@
 """Pairs predictions with labels by id, on disk. Both are opaque bytes here.
 
 An id has one row, from its first sight until `wait` after its time, so that repeats can be told.
+Values are bound as `bytearray`, since sqlite3 searches for an adapter for every `bytes` or None.
 """
 
 from __future__ import annotations
 
+import gc
 import sqlite3
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,15 +26,26 @@ CREATE TABLE IF NOT EXISTS streamtally_pending (
     label BLOB,
     joined INTEGER NOT NULL
 ) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS streamtally_pending_time ON streamtally_pending (time);
+-- Runs of ids in time order. They do the work of an index on time, with far fewer writes.
+CREATE TABLE IF NOT EXISTS streamtally_due (earliest INTEGER NOT NULL, run BLOB NOT NULL);
+CREATE INDEX IF NOT EXISTS streamtally_due_earliest ON streamtally_due (earliest);
 """
 CHUNK = 50_000
-_FOREVER = 2**64
-_FIND = """
-SELECT p.id, time, prediction, label FROM json_each(?) AS j
-CROSS JOIN streamtally_pending AS p ON p.id = j.value"""
-_WRITE = "INSERT OR REPLACE INTO streamtally_pending VALUES (?, ?, ?, ?, ?)"
-_LABEL = "UPDATE streamtally_pending SET label = ?, joined = ? WHERE id = ?"
+_RUN = 1000
+_LISTED = "FROM json_each(?) AS j CROSS JOIN streamtally_pending AS p ON p.id = j.value"
+_FIND = f"SELECT p.id, time, prediction, label {_LISTED}"
+_PREDICTION = "INSERT INTO streamtally_pending VALUES (?, ?, ?, NULL, 0)"
+_LABEL = "INSERT OR REPLACE INTO streamtally_pending VALUES (?, ?, NULL, ?, 0)"
+_ADD_PREDICTION = (
+    "UPDATE streamtally_pending SET time = ?2, prediction = ?3, joined = ?4 WHERE id = ?1"
+)
+_ADD_LABEL = "UPDATE streamtally_pending SET label = ?2, joined = ?3 WHERE id = ?1"
+_UNLABELLED = f"""SELECT time, prediction {_LISTED}
+WHERE time < ? AND prediction IS NOT NULL AND NOT joined"""
+_FORGET = (
+    "DELETE FROM streamtally_pending WHERE id IN (SELECT value FROM json_each(?)) AND time < ?"
+)
+_ESCAPES = {0: "\1\2", 1: "\1\1"}
 
 
 class Events(NamedTuple):
@@ -50,42 +66,90 @@ def unpacked(values: Sequence[bytes]) -> list[Any]:
     return decoded
 
 
+def columns(rows: Sequence[Any], count: int) -> list[list[Any]]:
+    return [list(map(itemgetter(place), rows)) for place in range(count)]
+
+
+@contextmanager
+def gc_paused() -> Iterator[None]:
+    """A batch's many tuples form no cycles, yet the collector would search them over and over."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _keys(ids: list[str]) -> list[str]:
+    """SQLite's JSON ends a text at its first NUL, so that is escaped."""
+    text = "".join(ids)
+    return [id_.translate(_ESCAPES) for id_ in ids] if "\0" in text or "\1" in text else ids
+
+
+def _listed(ids: list[str]) -> str:
+    # In the order of the table, so that each page is visited once.
+    return msgspec.json.encode(sorted(ids)).decode()
+
+
 class Pairing:
     """The caller owns the transaction, and saves `counts` in it."""
 
     def __init__(self, connection: sqlite3.Connection, counts: JoinCounts) -> None:
-        self._db, self.counts = connection, counts
-        self._wait = _FOREVER if counts.wait is None else counts.wait
+        assert counts.wait is not None
+        self._db, self.counts, self._wait = connection, counts, counts.wait
 
     def _find(self, ids: list[str]) -> dict[str, tuple[Any, ...]]:
-        # In the order of the table, so that each page is visited once.
-        listed = msgspec.json.encode(sorted(ids)).decode()
-        return {row[0]: row for row in self._db.execute(_FIND, (listed,))}
+        return {row[0]: row for row in self._db.execute(_FIND, (_listed(ids),)).fetchall()}
+
+    def _write(self, statement: str, rows: list[tuple[Any, ...]]) -> None:
+        self._db.executemany(statement, sorted(rows, key=itemgetter(0)))
+
+    def _schedule(self, rows: list[tuple[Any, ...]]) -> None:
+        """Notes when each of these `(id, time, ...)` falls due."""
+        ids, times = columns(sorted(rows, key=itemgetter(1)), 2)
+        for at in range(0, len(ids), _RUN):
+            self._keep_run(ids[at : at + _RUN], times[at : at + _RUN])
+
+    def _keep_run(self, ids: list[str], times: list[int]) -> None:
+        run = msgspec.msgpack.encode((ids, times))
+        self._db.execute("INSERT INTO streamtally_due VALUES (?, ?)", (times[0], run))
 
     def add_predictions(
         self, ids: list[str], times: list[int], predictions: list[bytes]
-    ) -> tuple[list[int], Events]:
+    ) -> tuple[Sequence[int], Events]:
         """Which rows were the first for their id, and those whose label was waiting."""
-        known, counts = self._find(ids), self.counts
-        firsts, joined, written = [], Events([], [], []), {}
-        for row, (id_, time, prediction) in enumerate(zip(ids, times, predictions, strict=True)):
-            old = known.get(id_)
-            if id_ in written or (old and old[2] is not None):
-                counts.repeated_predictions += 1
-                continue
-            firsts.append(row)
-            timely = old is not None and abs(old[1] - time) <= self._wait
-            written[id_] = (id_, time, prediction, old and old[3], timely)
-            if old and timely:
-                joined.times.append(time)
-                joined.predictions.append(prediction)
-                joined.labels.append(old[3])
-            elif old:
-                counts.late += 1
-        self._db.executemany(_WRITE, map(written.__getitem__, sorted(written)))
+        counts, joined = self.counts, Events([], [], [])
+        counts.prediction_id = counts.prediction_id or next(iter(ids), None)
+        known = self._find(ids := _keys(ids))
+        rows: list[Any] = list(zip(ids, times, map(bytearray, predictions), strict=True))
+        firsts, new, met = list(range(len(ids))), rows, []
+        if known or len(set(ids)) < len(ids):
+            firsts, new, seen = [], [], set()
+            for place, row in enumerate(rows):
+                id_, time, prediction = row
+                old = known.get(id_)
+                if id_ in seen or (old and old[2] is not None):
+                    continue
+                seen.add(id_)
+                firsts.append(place)
+                if old is None:
+                    new.append(row)
+                elif abs(old[1] - time) <= self._wait:
+                    met.append((id_, time, prediction, 1))
+                    joined.times.append(time)
+                    joined.predictions.append(prediction)
+                    joined.labels.append(old[3])
+                else:
+                    met.append((id_, time, prediction, 0))
+        self._write(_PREDICTION, new)
+        self._write(_ADD_PREDICTION, met)
+        self._schedule(new + met)
         counts.predictions += len(firsts)
+        counts.repeated_predictions += len(ids) - len(firsts)
         counts.labelled += len(joined.times)
-        counts.prediction_id = counts.prediction_id or (ids[0] if ids else None)
+        counts.late += len(met) - len(joined.times)
         return firsts, joined
 
     def add_labels(self, ids: list[str], times: list[int], labels: list[bytes]) -> Events:
@@ -93,56 +157,58 @@ class Pairing:
 
         The first label for an id wins: the earliest, among those that come before its prediction.
         """
-        known, counts = self._find(ids), self.counts
-        joined, written, labelled = Events([], [], []), {}, []
+        counts, joined = self.counts, Events([], [], [])
+        counts.label_id = counts.label_id or next(iter(ids), None)
+        known = self._find(ids := _keys(ids))
+        waiting: dict[str, tuple[Any, ...]] = {}
+        met: list[tuple[Any, ...]] = []
         for id_, time, label in zip(ids, times, labels, strict=True):
             old = known.get(id_)
             if old and old[3] is None:
-                timely = abs(time - old[1]) <= self._wait
                 known[id_] = (id_, old[1], old[2], label)
-                labelled.append((label, timely, id_))
-                if timely:
+                if abs(time - old[1]) <= self._wait:
+                    met.append((id_, bytearray(label), 1))
                     joined.times.append(old[1])
                     joined.predictions.append(old[2])
                     joined.labels.append(label)
                 else:
-                    counts.late += 1
+                    met.append((id_, bytearray(label), 0))
                 continue
             if old and (label == old[3] or unpacked([label]) == unpacked([old[3]])):
                 counts.duplicates += 1
             elif old:
                 counts.conflicts += 1
             if old is None or (old[2] is None and time < old[1]):
-                known[id_] = written[id_] = (id_, time, None, label, False)
-        self._db.executemany(_WRITE, map(written.__getitem__, sorted(written)))
-        self._db.executemany(_LABEL, sorted(labelled, key=lambda row: row[2]))
+                known[id_], waiting[id_] = (id_, time, None, label), (id_, time, bytearray(label))
+        self._write(_LABEL, early := list(waiting.values()))
+        self._write(_ADD_LABEL, met)
+        self._schedule(early)
         counts.labels += len(ids)
         counts.labelled += len(joined.times)
-        counts.label_id = counts.label_id or (ids[0] if ids else None)
+        counts.late += len(met) - len(joined.times)
         return joined
-
-    def cutoff(self, watermark: int) -> int:
-        """Takes the sources to be complete up to here, and gives the time before which rows go."""
-        known = self.counts.watermark
-        self.counts.watermark = watermark if known is None else max(watermark, known)
-        return max(self.counts.watermark - self._wait, -(2**63))
 
     def expire(self, watermark: int) -> Iterator[Events]:
         """Forgets every id whose wait is over, and gives the predictions that got no label."""
-        before = (self.cutoff(watermark),)
-        query = """SELECT time, prediction FROM streamtally_pending
-            WHERE time < ? AND prediction IS NOT NULL AND NOT joined ORDER BY time"""
-        cursor = self._db.execute(query, before)
-        while rows := cursor.fetchmany(CHUNK):
+        before = self.counts.cutoff(watermark)
+        while ids := self._take_due(before):
+            # An id is listed again if its time has changed, so its row has the last word.
+            values = _listed(list(set(ids))), before
+            rows = sorted(self._db.execute(_UNLABELLED, values).fetchall())
+            self._db.execute(_FORGET, values)
             self.counts.expired += len(rows)
-            yield Events([row[0] for row in rows], [row[1] for row in rows], [])
-        self._db.execute("DELETE FROM streamtally_pending WHERE time < ?", before)
+            times, predictions = columns(rows, 2)
+            yield Events(times, predictions, [])
 
-    def in_time_order(self) -> Iterator[list[tuple[int, bytes, bytes | None]]]:
-        """Every prediction that is held, with its label if it has joined one."""
-        cursor = self._db.execute(
-            """SELECT time, prediction, iif(joined, label, NULL) FROM streamtally_pending
-            WHERE prediction IS NOT NULL ORDER BY time"""
+    def _take_due(self, before: int) -> list[str]:
+        query = (
+            "SELECT rowid, run FROM streamtally_due WHERE earliest < ? ORDER BY earliest LIMIT ?"
         )
-        while rows := cursor.fetchmany(CHUNK):
-            yield rows
+        due: list[str] = []
+        for place, run in self._db.execute(query, (before, CHUNK // _RUN)).fetchall():
+            ids, times = msgspec.msgpack.decode(run)
+            due += ids[: (end := bisect_left(times, before))]
+            self._db.execute("DELETE FROM streamtally_due WHERE rowid = ?", (place,))
+            if end < len(ids):
+                self._keep_run(ids[end:], times[end:])
+        return due

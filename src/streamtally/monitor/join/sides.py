@@ -15,6 +15,7 @@ from streamtally._errors import InputError
 from streamtally.monitor.checkpoints import OFFSETS, Checkpoint, Details, Stream
 from streamtally.monitor.counters import MessageReader
 from streamtally.monitor.join.joiner import Span
+from streamtally.monitor.join.pairing import gc_paused
 from streamtally.monitor.join.state import JoinState
 from streamtally.monitor.partitions import Partitions
 from streamtally.sources.batch import Batch
@@ -56,6 +57,8 @@ class Clock:
 
 
 class Side(Protocol):
+    lag_unit: str
+
     @property
     def finished(self) -> bool: ...
 
@@ -79,7 +82,7 @@ class Side(Protocol):
 
 
 class FileSide:
-    gaps = 0
+    gaps, lag_unit = 0, "bytes"
 
     def __init__(
         self, path: str, fields: Fields, state: JoinState, take: Take, until_end: bool
@@ -150,6 +153,8 @@ class _Passing:
 class TopicSide:
     """Reads every partition itself, and joins no group: a join runs in one process."""
 
+    lag_unit = "messages"
+
     def __init__(
         self,
         topic: str,
@@ -195,14 +200,16 @@ class TopicSide:
 
     def step(self, timeout: float) -> None:
         try:
-            self._partitions.add(self._consumer.consume(_BATCH, timeout), self._topic)
+            with gc_paused():
+                self._partitions.add(self._consumer.consume(_BATCH, timeout), self._topic)
         except KafkaException as error:
             raise InputError(f"Kafka refuses to go on: {self._cluster.words(error)}") from None
 
     def clocks(self) -> list[tuple[Clock, bool]]:
         # A partition that is flagged as at its end may have had new messages fetched since.
+        finished = self.finished
         return [
-            (held.counts, held.at_end and not self._partitions.lag(key))
+            (held.counts, (held.at_end or finished) and not self._partitions.lag(key))
             for key, held in self._partitions.each.items()
         ]
 

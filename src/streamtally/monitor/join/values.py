@@ -24,8 +24,8 @@ def ids_of(ids: Any) -> list[str | None]:
     else:
         values = _rows(column)
     return [
-        value
-        if type(value) is str and value.isascii() and value.isprintable() and value
+        str(value)
+        if type(value) is int or (type(value) is str and value.isascii() and value)
         else _id(value, row)
         for row, value in enumerate(values)
     ]
@@ -35,12 +35,12 @@ def _id(value: Any, row: int) -> str | None:
     value = plain_scalar(value)
     if isinstance(value, numbers.Integral) and not isinstance(value, bool):
         return str(int(value))
-    if isinstance(value, str) and "\0" not in value:
+    if isinstance(value, str):
         return as_text(value, "The id", f" in row {row}") or None
     if is_missing(value):
         return None
     raise InputError(
-        f"The id {show(value)} in row {row} is not an integer or plain text, and a float may have "
+        f"The id {show(value)} in row {row} is not an integer or text, and a float may have "
         "lost digits. Keep ids as integers or strings from where they are read."
     )
 
@@ -66,7 +66,7 @@ def predictions_of(tally: Tally, values: Any) -> list[Any]:
         return decimals(to_floats(as_column(values, "y_score")))
     if isinstance(tally, ClassScores):
         table = tally._columns([], values)["y_score"]
-        scores = tally._scores(table, lambda row: f" in row {row}")
+        scores = tally._scores(table, in_row)
         flat = decimals(to_floats(scores))
         classes = len(tally.labels)
         return [flat[at : at + classes] for at in range(0, len(flat), classes)]
@@ -99,3 +99,15 @@ def stand_in(tally: Tally, given: Any, count: int, *, for_truth: bool) -> Any:
     if isinstance(tally, ClassScores):
         return [tally.labels[0]] * count if for_truth else np.zeros((count, len(tally.labels)))
     return given
+
+
+def in_row(row: int) -> str:
+    return f" in row {row}"
+
+
+def of_length(count: int, columns: list[list[Any]]) -> list[list[Any]]:
+    if any(len(column) != count for column in columns):
+        raise InputError(
+            f"There are {count:,} ids, but a column has other rows. Give each the same."
+        )
+    return columns

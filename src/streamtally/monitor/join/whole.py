@@ -1,0 +1,96 @@
+"""The join of whole files. Rows are sorted on disk, so the order in which they came is nothing."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from streamtally.monitor.coverage import ARRIVED, ASSUMED, LABELLED
+from streamtally.monitor.join.joiner import Joiner, Joining
+from streamtally.monitor.join.pairing import CHUNK, Events, columns, gc_paused, packed, unpacked
+from streamtally.monitor.join.state import JoinState
+from streamtally.monitor.ledger import Ledger
+from streamtally.sources.batch import Batch
+from streamtally.tallies.columns import factorize
+
+_TABLES = (
+    "CREATE TABLE predictions (id TEXT, time INTEGER, value BLOB)",
+    "CREATE TABLE labels (id TEXT, time INTEGER, value BLOB)",
+    "CREATE TABLE firsts (id TEXT PRIMARY KEY, time, value, duplicates, conflicts) WITHOUT ROWID",
+)
+_FIRST_LABELS = """
+INSERT INTO firsts SELECT id, time, value, 0, 0 FROM labels WHERE true ORDER BY id, time, value
+ON CONFLICT (id) DO UPDATE SET duplicates = duplicates + (value = excluded.value),
+    conflicts = conflicts + (value != excluded.value)"""
+# Beside min(), SQLite takes the other columns from the row that has the minimum.
+_JOINED = """
+SELECT p.time, p.value, l.value, l.time
+FROM (SELECT id, min(time) AS time, value FROM predictions GROUP BY id) AS p
+LEFT JOIN firsts AS l ON l.id = p.id ORDER BY p.time"""
+
+
+class WholeJoiner(Joiner):
+    """Takes all the rows of both sides; `finish` then counts them, in time order."""
+
+    _live = False
+
+    def __init__(self, ledger: Ledger, joining: Joining, state: JoinState) -> None:
+        super().__init__(ledger, joining, state)
+        with state.writing():
+            for table in _TABLES:
+                state.db.execute(table)
+
+    def _keep(self, table: str, ids: list[str], times: list[int], values: list[bytes]) -> None:
+        rows = zip(ids, times, map(bytearray, values), strict=True)
+        self._state.db.executemany(f"INSERT INTO {table} VALUES (?, ?, ?)", rows)
+
+    def _take_predictions(
+        self, part: Batch, ids: list[str], times: list[int], rows: list[bytes]
+    ) -> None:
+        self._keep("predictions", ids, times, rows)
+        self._counts.repeated_predictions += len(ids)  # less the firsts, once they are known
+        self._counts.prediction_id = self._counts.prediction_id or ids[0]
+
+    def _take_labels(self, ids: list[str], times: list[int], labels: list[bytes]) -> None:
+        self._keep("labels", ids, times, labels)
+        self._counts.labels += len(ids)
+        self._counts.label_id = self._counts.label_id or ids[0]
+
+    def finish(self) -> None:
+        """With no wait nothing more can come, so every prediction without a label expires."""
+        counts, db, before = self._counts, self._state.db, 2**63 - 1
+        if counts.wait is not None and self._latest is not None:
+            before = counts.cutoff(self._latest)
+        with self._state.writing(), gc_paused():
+            db.execute(_FIRST_LABELS)
+            repeats = db.execute("SELECT total(duplicates), total(conflicts) FROM firsts")
+            counts.duplicates, counts.conflicts = map(int, repeats.fetchone())
+            cursor = db.execute(_JOINED)
+            while rows := cursor.fetchmany(CHUNK):
+                times, predictions, labels, label_times = columns(rows, 4)
+                self._count_all(Events(times, predictions, labels), label_times, before)
+        counts.repeated_predictions -= counts.predictions
+
+    def _count_all(self, events: Events, label_times: list[int | None], before: int) -> None:
+        counts, batch = self._counts, self._batch(events)
+        wait = 2**64 if counts.wait is None else counts.wait
+        pairs = zip(events.times, label_times, strict=True)
+        timely = [known is not None and abs(known - time) <= wait for time, known in pairs]
+        joined = np.array(timely)
+        expired = ~joined & (np.array(events.times) < before)
+        counts.predictions += len(batch)
+        counts.labelled += int(joined.sum())
+        counts.late += len(batch) - label_times.count(None) - int(joined.sum())
+        counts.expired += int(expired.sum())
+        self.ledger.note(ARRIVED, batch)
+        self.ledger.note(LABELLED, batch.take(joined))
+        labels = events.labels
+        if self._joining.unlabelled_as is not None:
+            [instead] = packed([self._joining.unlabelled_as])
+            labels = [own if kept else instead for own, kept in zip(labels, timely, strict=True)]
+            self.ledger.note(ASSUMED, batch.take(expired))
+            joined |= expired
+        truth = factorize(unpacked(list(compress(labels, joined.tolist()))))
+        self.ledger.add(replace(batch.take(joined), y_true=truth))
