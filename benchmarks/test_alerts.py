@@ -1,0 +1,119 @@
+"""Alerts beside river's drift detectors, and their false alarms at the floor. All simulated."""
+
+import numpy as np
+import pytest
+from river import drift
+
+from streamtally.monitor.detector import Detector
+from streamtally.monitor.trials import Cells
+
+STREAMS, EVENTS, FALL = 200, 200_000, 50_000
+
+
+def stream(seed, later_recall):
+    """1% positives and 0.5% false positives. Recall is 0.8 until the fall."""
+    rng = np.random.default_rng(seed)
+    y_true = rng.random(EVENTS) < 0.01
+    recall = np.where(np.arange(EVENTS) < FALL, 0.8, later_recall)
+    return y_true.astype(int), (rng.random(EVENTS) < np.where(y_true, recall, 0.005)).astype(int)
+
+
+def each_event(y_true, y_pred, rule="recall<0.75", w=None, groups=1):
+    """The detector that `report` runs, without the files."""
+    detector = Detector(rule, 1e-5, ["group"] * (groups > 1))
+    detector.label_codes(range(max(y_true.max(), y_pred.max()) + 1))
+    series = detector.series_of([(key,) for key in range(groups)] if groups > 1 else [None])
+    w = np.ones(len(y_true)) if w is None else w
+    cells = Cells(series[np.arange(len(w)) % groups], y_true, y_pred, w, w * w)
+    for start in range(0, len(w), 4096):
+        detector.add_each(cells.part(slice(start, start + 4096)), lambda row: None)
+    return [firing.event for firing in detector.firings]
+
+
+def of_river(kind, only_positives):
+    def alarms(y_true, y_pred):
+        detector = kind()
+        rows = np.flatnonzero(y_true) if only_positives else np.arange(EVENTS)
+        for row, wrong in zip(rows.tolist(), (y_true != y_pred)[rows].tolist(), strict=True):
+            detector.update(wrong)
+            if detector.drift_detected:
+                yield row + 1
+
+    return alarms
+
+
+DETECTORS = {
+    "recall<0.75": each_event,
+    "ADWIN on all errors": of_river(drift.ADWIN, False),
+    "DDM on all errors": of_river(drift.binary.DDM, False),
+    "ADWIN on positives": of_river(drift.ADWIN, True),
+    "DDM on positives": of_river(drift.binary.DDM, True),
+}
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_a_fall_in_recall(name, record_property):
+    alarms = DETECTORS[name]
+    steady = sum(any(alarms(*stream(seed, 0.8))) for seed in range(STREAMS))
+    delays = [
+        next((event - FALL for event in alarms(*stream(seed, 0.5)) if event > FALL), np.inf)
+        for seed in range(STREAMS, 2 * STREAMS)
+    ]
+    found, median = np.isfinite(delays).sum(), np.median(delays)
+    row = {
+        "detector": name,
+        "steady streams that alert": f"{steady} of {STREAMS}",
+        "falls found": f"{found} of {STREAMS}",
+        "median delay, events": f"{median:,.0f}" if np.isfinite(median) else "never",
+        "holds": "yes" if steady <= 2 and found == STREAMS and median <= 10_000 else "no",
+    }
+    record_property("row", row)
+
+
+def record_false_alarms(record_property, name, alarms):
+    """`alarms` takes a generator, and gives the firings on 20,000 trials."""
+    fired = sum(bool(alarms(np.random.default_rng(seed))) for seed in range(STREAMS))
+    row = {"at the floor": name, "streams that alert": f"{fired} of {STREAMS}"}
+    record_property("row", row | {"bound": "40", "holds": "yes" if fired <= 40 else "NO"})
+
+
+@pytest.mark.parametrize("case", ["unit weights", "1,000 groups", "log-normal weights"])
+def test_recall_at_the_floor(case, record_property):
+    def alarms(rng):
+        y_pred = (rng.random(20_000) < 0.75).astype(int)
+        w = rng.lognormal(0, 1, 20_000) if case.startswith("log") else None
+        return each_event(np.ones_like(y_pred), y_pred, w=w, groups=1000 if "groups" in case else 1)
+
+    record_false_alarms(record_property, f"recall, {case}", alarms)
+
+
+@pytest.mark.parametrize(
+    ("metric", "classes", "skew", "margin"),
+    [
+        *(
+            (metric, *shape, 0)
+            for metric in ("precision", "recall", "f1", "specificity")
+            for shape in [(10, 2), (1000, 0)]
+        ),
+        ("f1", 1000, 0, 0.02),
+    ],
+)
+def test_a_macro_average_at_the_floor(metric, classes, skew, margin, record_property):
+    """Class k has a share in proportion to 1 / k ** skew. Errors go evenly to the others."""
+    shares = 1 / np.arange(1, classes + 1) ** skew
+    shares /= shares.sum()
+    tp, fp = 0.8 * shares, 0.2 * (1 - shares) / (classes - 1)
+    value = {
+        "precision": tp / (tp + fp),
+        "recall": tp / shares,
+        "f1": 2 * tp / (shares + tp + fp),
+        "specificity": 1 - fp / (1 - shares),
+    }[metric].mean()
+
+    def alarms(rng):
+        y_true = rng.choice(classes, 20_000, p=shares)
+        shift = rng.integers(1, classes, 20_000) * (rng.random(20_000) < 0.2)
+        return each_event(y_true, (y_true + shift) % classes, f"{metric}<{value - margin:.12f}")
+
+    name = f"macro {metric}, {classes:,} {'skewed' if skew else 'even'} classes"
+    record_false_alarms(record_property, name + f", {margin} above it" * bool(margin), alarms)
