@@ -1,0 +1,96 @@
+"""A join of two topics on the real broker, killed at random moments. KILLS sets how often."""
+
+import json
+import os
+import random
+import time
+
+import numpy as np
+import pytest
+from kafka.actors import stored
+from services.process import PATIENCE, wait_for
+
+from .oracle import IDS, WAIT, cells, cells_of, merged, simulate, some
+
+KILLS = int(os.environ.get("KILLS", "2"))
+SIZE = 12_000
+
+
+def send(producer, topic, partitions, rows):
+    """Messages that carry their time as their timestamp. An id's rows share a partition."""
+    for row in rows.to_dict("records"):
+        when, part = 1000 * row.pop("t"), row["id"] % partitions
+        producer.produce(topic, json.dumps(row).encode(), partition=part, timestamp=when)
+    assert producer.flush(PATIENCE) == 0
+
+
+@pytest.mark.parametrize("backlog", [None, "predictions", "labels"])
+def test_kills_lose_and_repeat_nothing(kafka, launch, tmp_path, backlog):
+    predictions, labels = simulate(5, SIZE, IDS[1], span=300 * WAIT)
+    # An id is forgotten after its wait. Which label is then its first depends on when that is.
+    born = predictions.groupby("id").t.min()
+    labels = labels[labels.t >= born.reindex(labels.id).fillna(0).to_numpy() - WAIT]
+    sides = {"predictions": predictions.sort_values("t"), "labels": labels.sort_values("t")}
+    widths = {"predictions": 3, "labels": 2}
+    topics = {name: kafka.create_topic(width) for name, width in widths.items()}
+    state, producer, chance = tmp_path / "join.db", kafka.producer(), random.Random(backlog)
+    options = [kafka.url(topics["predictions"]), "--truth-from", kafka.url(topics["labels"])]
+    options += ["--id", "id", "--wait", WAIT, "--unlabelled-as", 0, "--state", state]
+    options += ["--interval", 0.2, "--format", "json"]
+
+    steps = 10 * KILLS
+    edges = np.linspace(labels.t.min() - WAIT, labels.t.max() + 2 * WAIT, steps + 1)
+
+    def flow(step):
+        for name, rows in sides.items():
+            if name != backlog:
+                due = rows[(edges[step] <= rows.t) & (rows.t < edges[step + 1])]
+                send(producer, topics[name], widths[name], due)
+
+    def labelled():
+        return (stored(state) or {"join": {"labelled": 0}})["join"]["labelled"]
+
+    if backlog:  # The whole of it is there before the other side has begun: 300 waits ahead.
+        send(producer, topics[backlog], widths[backlog], sides[backlog])
+    for kill in range(KILLS):
+        before = labelled()
+        flow(10 * kill)
+        watcher = launch(*options)
+        wait_for(lambda: watcher.alive() and labelled() > before, "a commit", pause=0.2)  # noqa: B023
+        for step in range(1, 10):
+            flow(10 * kill + step)
+            time.sleep(chance.uniform(0, 0.2))
+        watcher.alive()
+        watcher.kill()
+
+    events, counts, _ = merged(predictions, labels, unlabelled_as=0)
+    exact = ("predictions", "labelled", "expired", "pending", "labels", "repeated_predictions")
+    for found in (launch(*options, "--until-end").report(), stored(state)):
+        assert cells_of(found["overall"]["labels"], found["overall"]["matrix"]) == cells(events)
+        assert some(found["join"], exact) == some(counts, exact)
+        assert (found["events"], found["skipped"], found["gaps"]) == (len(events), {}, 0)
+
+
+def test_a_quiet_topic_stops_holding_expiry_back(kafka, run, monkeypatch):
+    from streamtally.cli import live
+    from streamtally.monitor.join import sides
+
+    monkeypatch.setattr(sides, "IDLE_SECONDS", 0.2)
+    predictions, labels = kafka.create_topic(2), kafka.create_topic(1)
+    for n in range(3):
+        values = [json.dumps({"id": n, "y_pred": 1}).encode(), b'{"y_pred": 1}']
+        kafka.produce(predictions, values, 0, timestamp=10**12 + 2000 * WAIT * n)
+    follow, deadline = live.follow, time.monotonic() + PATIENCE
+
+    def until_expiry(feed, interval, _, check):
+        def done():
+            return feed.snapshot(live=False).ledger.events or time.monotonic() > deadline
+
+        return follow(feed, interval, done, check)
+
+    monkeypatch.setattr(live, "follow", until_expiry)
+    options = ["--id", "id", "--wait", WAIT, "--unlabelled-as", 0, "--state", "join.db"]
+    said = run("watch", kafka.url(predictions), "--truth-from", kafka.url(labels), *options)
+    found = json.loads(said.stdout.splitlines()[-1])
+    assert some(found["join"], ["expired", "pending"]) == {"expired": 2, "pending": 1}
+    assert (found["events"], found["skipped"]) == (2, {"missing_id": 3})
