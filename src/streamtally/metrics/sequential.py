@@ -124,7 +124,8 @@ def _cusums(steps: Floats, start: Floats, first: NDArray[np.intp]) -> Floats:
     # gained makes the next one forget it.
     most = np.add.reduceat(np.maximum(steps, 0), first, axis=1) + start
     steps[:, first[1:]] = -most[:, :-1] - 1
-    total = steps.cumsum(axis=1)
+    total: Floats = steps.cumsum(axis=1)
     lowest = total.copy()
     lowest[:, first] -= opening
-    return total - np.minimum.accumulate(lowest, axis=1)
+    total -= np.minimum.accumulate(lowest, axis=1)
+    return total
