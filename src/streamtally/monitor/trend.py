@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from streamtally._core import Floats
-from streamtally.monitor.labels import typed
+from streamtally._core import Floats, Ints
 from streamtally.sources.batch import Batch
-from streamtally.tallies import Confusion
 from streamtally.tallies.coded import Coded
 
 _MOST = 120
@@ -32,54 +31,59 @@ def joined(stretches: Sequence[Stretch]) -> Stretch:
     return Stretch(sums, stretches[-1].time)
 
 
+@dataclass
 class Trend:
     """Stretches of `size` events each. Only the last can be shorter."""
 
-    def __init__(self, first_event: int = 0) -> None:
-        self.first_event, self.size, self.events = first_event, 100, 0
-        self._stretches: list[Stretch] = []
-        self._rows: dict[str, int] = {}
-        # The newest events wait in a tally, which counts many times faster than NumPy would.
-        self._waiting, self._settled = Confusion(max_classes=2**20), 0
-        self._time: np.datetime64 | None = None
+    first_event: int = 0
+    size: int = 100
+    events: int = 0
+    stretches: list[Stretch] = field(default_factory=list)
+    rows: dict[str, int] = field(default_factory=dict)  # by label, as text
 
     def add(self, batch: Batch, y_true: Coded, y_pred: Coded) -> None:
         while self.events + len(batch) > _MOST * self.size:
-            old, _ = self.read()
-            self._stretches = [joined(old[at : at + 2]) for at in range(0, len(old), 2)]
+            old = self.stretches
+            self.stretches = [joined(old[at : at + 2]) for at in range(0, len(old), 2)]
             self.size *= 2
-        y_true, y_pred, start = typed(y_true, True), typed(y_pred, True), 0
+        rows, start = (self._rows_of(y_true), self._rows_of(y_pred)), 0
         while start < len(batch):
-            part = slice(start, min(start + self.size - self.events % self.size, len(batch)))
+            begun = self.events % self.size
+            part = slice(start, min(start + self.size - begun, len(batch)))
             w = None if batch.weight is None else batch.weight[part]
-            self._waiting.update_many(y_true[part], y_pred[part], w)
-            self._time = None if batch.time is None else batch.time[part.stop - 1]
+            time = None if batch.time is None else batch.time[part.stop - 1]
+            codes = y_true.codes[part], y_pred.codes[part]
+            new = Stretch(_sums(codes, rows, w, len(self.rows)), time)
+            self.stretches.append(joined([self.stretches.pop(), new]) if begun else new)
             self.events, start = self.events + part.stop - start, part.stop
-            if self.events % self.size == 0:
-                self._settle()
 
-    def read(self) -> tuple[list[Stretch], dict[str, int]]:
-        """The stretches, oldest first, and the row of each label, as text."""
-        self._settle()
-        return self._stretches[:], dict(self._rows)
-
-    def _settle(self) -> None:
-        if self._settled == self.events:
-            return
-        labels, codes, _ = self._waiting._margins()
-        cells = self._waiting._cells(codes)
-        rows = np.array([self._rows.setdefault(str(x), len(self._rows)) for x in labels], int)
-        sums, right = np.zeros((len(self._rows), 4)), cells.truth == cells.guess
-        sides = (TP, cells.truth, right), (FN, cells.truth, ~right), (FP, cells.guess, ~right)
-        for column, side, chosen in sides:
-            sums[rows, column] = np.bincount(side[chosen], cells.w[chosen], len(rows))
-            sums[rows, SQUARES] += np.bincount(side[chosen], cells.w2[chosen], len(rows))
-        begun = [self._stretches.pop()] if self._settled % self.size else []
-        self._stretches.append(joined([*begun, Stretch(sums, self._time)]))
-        self._waiting, self._settled = self._waiting.clone(), self.events
+    def _rows_of(self, column: Coded) -> Ints:
+        return np.array([self.rows.setdefault(str(x), len(self.rows)) for x in column.values])
 
     def __copy__(self) -> Trend:
-        twin = Trend(self.first_event)
-        twin._stretches, twin._rows = self.read()
-        twin.size, twin.events, twin._settled = self.size, self.events, self.events
-        return twin
+        return replace(self, stretches=self.stretches[:], rows=dict(self.rows))
+
+
+def _sums(codes: tuple[Ints, Ints], rows: tuple[Ints, Ints], w: Floats | None, size: int) -> Floats:
+    """Both pairs are of truth and prediction: each event's code, and each code's row."""
+    w2 = None if w is None else w * w
+    if (pairs := len(rows[0]) * len(rows[1])) < len(codes[0]):
+        # With few classes, one pass brings the events down to the cells of their matrix.
+        cells = np.multiply(codes[0], len(rows[1]), dtype=np.intp)
+        cells += codes[1]
+        w = np.bincount(cells, w, pairs).astype(np.float64)
+        w2 = w if w2 is None else np.bincount(cells, w2, pairs).astype(np.float64)
+        codes = np.divmod(np.arange(pairs), len(rows[1]))
+    truth, guess = rows[0].take(codes[0]), rows[1].take(codes[1])
+    wrong = np.flatnonzero(truth != guess)
+    places = truth * 3
+    places[wrong] += FN
+
+    def summed(weights: Floats | None) -> Floats:
+        # A wrong event counts in both of its classes.
+        sums = np.bincount(places, weights, 3 * size).reshape(size, 3).astype(np.float64)
+        sums[:, FP] = np.bincount(guess[wrong], None if weights is None else weights[wrong], size)
+        return sums
+
+    sums = summed(w)
+    return np.column_stack([sums, (sums if w2 is w else summed(w2)).sum(axis=1)])

@@ -8,6 +8,7 @@ import os
 import re
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -17,11 +18,12 @@ from waitress import wasyncore
 from waitress.server import create_server
 
 from streamtally._errors import InputError, show
-from streamtally.monitor.feeds import Chore
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.views import exposition, page
 
 _PROMPT_SECONDS = 0.25  # A wait as short as this is not worth a stale answer.
+# Of the time, for each route. A monitor that has caught up has time to spare.
+_SHARE_BEHIND, _SHARE_CAUGHT_UP = 0.03, 0.2
 _ADDRESS = re.compile(r"(?:(?:\[(?P<v6>[^\]]+)\]|(?P<host>[^:\[\]]*)):)?(?P<port>[0-9]{1,5})")
 
 
@@ -100,15 +102,18 @@ def _plain(status: HTTPStatus, advice: str) -> Reply:
 
 def _once_per_snapshot(render: Content) -> Content:
     """A rendering that is costly also serves for later snapshots, to spare the counting."""
-    lock, chore = threading.Lock(), Chore(0)
+    lock, cost, ended = threading.Lock(), 0.0, 0.0
     last: tuple[Snapshot, bytes] | None = None
 
     def rendered(snapshot: Snapshot) -> bytes:
-        nonlocal last
+        nonlocal last, cost, ended
         with lock:
-            if last is None or (last[0] is not snapshot and chore.wait < _PROMPT_SECONDS):
-                with chore:
-                    last = snapshot, render(snapshot)
+            share = _SHARE_CAUGHT_UP if snapshot.caught_up else _SHARE_BEHIND
+            wait = ended + cost / share - time.monotonic()
+            if last is None or (last[0] is not snapshot and wait < _PROMPT_SECONDS):
+                started = time.thread_time()
+                last = snapshot, render(snapshot)
+                cost, ended = time.thread_time() - started, time.monotonic()
             return last[1]
 
     return rendered

@@ -51,7 +51,7 @@ function drawHeat({ charts: { heat }, counts }) {
   const part = labels.length < counts.classes
     ? ` ${labels.length} of ${amount(counts.classes)} classes: the worst, and what they are taken for.`
     : "";
-  setText("heat-note", `Blue is right and red is wrong. Deeper is a larger share of the true class.${part}`);
+  setText("heat-note", `Blue is right and red is wrong. Stronger is a larger share of the true class.${part}`);
   $("heat").style.height = `${Math.min(140 + 30 * labels.length, 500)}px`;
   const places = labels.map((_, place) => place);
   const short = (label) => ([...label].length > 13 ? `${[...label].slice(0, 12).join("")}…` : label);

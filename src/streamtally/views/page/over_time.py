@@ -55,8 +55,9 @@ def _periods(history: list[Summary], seconds: float) -> dict[str, Any]:
 
 
 def _stretches(trend: Trend, summary: Summary) -> dict[str, Any]:
-    stretches, rows = trend.read()
-    whole, count, seen = joined(stretches).sums, len(stretches), set(rows)
+    stretches, rows = trend.stretches, trend.rows
+    whole, count = joined(stretches).sums, len(stretches)
+    seen = {label for label, row in rows.items() if whole[row].any()}
     positive = summary["pos_label"]
     # A window that has emptied no longer tells which average applies.
     if positive is None and not summary["overall"]["labels"]:
