@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,9 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from streamtally import codec
-from streamtally._errors import Error, FormatError, InputError, show
+from streamtally._errors import Error, InputError, show
 from streamtally.cli import settings, workers
 from streamtally.cli.console import progress_bar, warn
+from streamtally.codec.frame import HEAD, stated_size
 from streamtally.monitor import databases, stored
 from streamtally.monitor.counting import Counting
 from streamtally.monitor.ledger import Ledger
@@ -24,8 +24,7 @@ from streamtally.sources import files
 from streamtally.sources.batch import Batch, Skips
 from streamtally.sources.fields import Fields
 from streamtally.sources.files import Source
-
-_FRACTION = re.compile(r"-?\d*[.,]\d+(e[+-]?\d+)?|-?\d+e-\d+", re.IGNORECASE)
+from streamtally.sources.ids import scores_as_labels
 
 
 class Choice(NamedTuple):
@@ -172,12 +171,12 @@ def _first_saved(paths: Sequence[str], given: dict[str, Any]) -> tuple[int, Ledg
 
 
 def _load(source: Source, given: dict[str, Any]) -> Ledger:
-    data = bytearray()
-    while len(data) <= codec.MAX_BYTES and (piece := source.read(1 << 24)):
+    data = bytearray(source.read(HEAD.size))
+    with _about(source):
+        size = stated_size(bytes(data))
+    while piece := source.read(min(size + 1 - len(data), 1 << 24)):
         data += piece
     with _about(source):
-        if len(data) > codec.MAX_BYTES:
-            raise FormatError(f"It is over {codec.MAX_BYTES:,} bytes, which no saved tally is.")
         saved = Ledger.from_bytes(bytes(data))
     return _agreed(saved, source.name, given)
 
@@ -275,16 +274,8 @@ def refuse_skips(skips: Skips) -> None:
 def _refuse_scores_as_labels(batch: Batch) -> None:
     if batch.y_true is None or batch.y_pred is None:
         return
-    truths, predictions = (
-        [value for value in column.values if isinstance(value, str) and _FRACTION.fullmatch(value)]
-        for column in (batch.y_true, batch.y_pred)
-    )
-    # Fractions in both columns are classes, such as ratings in half stars.
-    if not truths and len(predictions) > len(batch.y_pred.values) / 2:
-        raise InputError(
-            f"The predictions are numbers such as {show(predictions[0])}, not labels. "
-            "Name their column with --score."
-        )
+    if message := scores_as_labels(batch.y_true.values, batch.y_pred.values):
+        raise InputError(message)
 
 
 @contextmanager

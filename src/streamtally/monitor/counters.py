@@ -77,7 +77,9 @@ class MessageReader:
         if columns is not None and self.columns is None:
             self.columns = columns
             fixed: Any = {name: columns.get(name, "") for name in ("true", "pred", "score")}
-            self._decoder = JsonDecoder(replace(self._fields, **fixed), "The topic")
+            self._decoder = JsonDecoder(
+                replace(self._fields, **fixed), "The topic", asked=self._fields
+            )
 
     def take_complaint(self) -> list[str]:
         """The complaint, once."""

@@ -46,6 +46,7 @@ class Notes(SkipNotes, kw_only=True):
     alerts: list[Saved] = []
     join: JoinCounts | None = None
     arrived: _Count = 0
+    unread: dict[str, str] = {}
 
 
 def interpret(

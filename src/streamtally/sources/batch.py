@@ -60,10 +60,14 @@ class Example:
 
 @dataclass(slots=True)
 class Skips:
-    """Skipped rows counted by reason, with the first example of each."""
+    """Skipped rows counted by reason, with the first example of each.
+
+    `unread` has the default JSON fields that came too late to be read, and where each first stood.
+    """
 
     counts: dict[str, int] = field(default_factory=dict)
     examples: dict[str, Example] = field(default_factory=dict)
+    unread: dict[str, str] = field(default_factory=dict)
 
     def add(self, reason: str, count: int, where: str, value: str, mend: str | None = None) -> None:
         """Count rows under a key of REASONS. `value` must have been through `show`."""
@@ -78,6 +82,8 @@ class Skips:
             self.counts[reason] = self.counts.get(reason, 0) + count
         for reason, example in other.examples.items():
             self.examples.setdefault(reason, example)
+        for name, where in other.unread.items():
+            self.unread.setdefault(name, where)
         return self
 
     @property

@@ -101,6 +101,11 @@ class Fields:
         by = tuple(named("by", name) or "" for name in self.by)
         return Columns(true, pred, score, weight, time, named("id", self.id), by)
 
+    def absent(self, found: Columns) -> list[str]:
+        """The default names that would have been read beside `found`, had the source had them."""
+        roles = [role for role in DEFAULT_NAMES if getattr(found, role) is None]
+        return [name for role in roles for name in self._candidates(role)]
+
     def fits(self, available: Sequence[str]) -> bool:
         """Whether `find` would succeed."""
         try:

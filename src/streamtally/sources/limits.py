@@ -1,7 +1,9 @@
-"""The sizes past which input is refused. docs/files.md lists them."""
+"""The sizes past which input is refused. docs/limits.md lists them."""
 
 MAX_VALUE_CHARS = 4096
 MAX_RECORD_BYTES = 16 << 20
 MAX_COLUMNS = 100_000
 MAX_LINES_ABOVE_HEADER = 100
 MAX_WORKBOOK_PART_BYTES = 64 << 20
+# A column holds ids if no more than so many of its first rows repeat an earlier value.
+ID_ROWS, ID_REPEATS = 20_000, 200

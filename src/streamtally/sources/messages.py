@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from operator import attrgetter
 from typing import Any
 
@@ -31,7 +32,9 @@ class JsonDecoder:
 
     No message makes `decode` raise or costs another its place: a bad one is skipped and counted.
     Which default fields exist, and how keys are spelled, is settled by `settle`, or else by the
-    first messages that have the fields. Messages before those are skipped.
+    first messages that have the fields. Messages before those are skipped. A default field that
+    turns up later is not read, and is named once in a batch's `skipped.unread`. `asked` is what the
+    user asked for, where `fields` holds what an earlier run settled.
     """
 
     def __init__(
@@ -41,8 +44,9 @@ class JsonDecoder:
         *,
         constants: Mapping[str, str] | None = None,
         learn: bool = False,
+        asked: Fields | None = None,
     ) -> None:
-        self._fields = fields
+        self._fields, self._asked = fields, asked or fields
         self._source = source
         self._constants = constants or {}
         self._learn = learn
@@ -71,7 +75,7 @@ class JsonDecoder:
     def _shape_of(self, paths: Mapping[str, Path]) -> _Shape:
         found, constants = self._fields.find_with(list(paths), self._constants, self._source)
         cleaner = Cleaner(self._fields, found, constants=constants, learn=self._learn)
-        return _Shape(cleaner, paths, self._source)
+        return _Shape(cleaner, paths, self._source, self._asked.absent(found))
 
     def decode(
         self,
@@ -94,6 +98,8 @@ class JsonDecoder:
         ignore = np.zeros(len(messages), np.bool_) if failed else None
         for i in failed:
             message = messages[i]
+            for name in shape.newcomers(message):
+                skipped.unread[name] = f"{place} {rows[i]}"
             outcome = shape.salvage(message)
             if not isinstance(outcome, str):
                 records[i] = outcome
@@ -140,16 +146,34 @@ class JsonDecoder:
 
 
 class _Shape:
-    """A msgspec decoder for just the wanted fields."""
+    """A msgspec decoder for just the wanted fields, which also notices the `absent` ones."""
 
-    def __init__(self, cleaner: Cleaner, paths: Mapping[str, Path], source: str) -> None:
+    def __init__(
+        self, cleaner: Cleaner, paths: Mapping[str, Path], source: str, absent: Sequence[str]
+    ) -> None:
         self.cleaner = cleaner
         self._getters: dict[str, Callable[[Any], Any]] = {}
         wanted = {name: paths[name] for name in cleaner.names}
         self._type = self._struct(wanted, "", source)
-        self._decoder = msgspec.json.Decoder(self._type)
-        self._decode = self._decoder.decode
+        self._decode = msgspec.json.Decoder(self._type).decode
         self._empty = self._type()
+        keys = {path[0] for path in wanted.values()}
+        self._look_out_for([name for name in absent if name not in keys])
+
+    def _look_out_for(self, absent: list[str]) -> None:
+        # A field that may only be null fails the messages that have it, so no other is searched.
+        self._absent = absent
+        members = [(name, None, None) for name in absent]
+        wary = msgspec.defstruct("Record", members, bases=(self._type,), rename={}, gc=False)
+        self._decoder = msgspec.json.Decoder(wary)
+
+    def newcomers(self, message: bytes | None) -> list[str]:
+        """The absent fields that a failed message has. Each is given once."""
+        record = parse(message) if self._absent else None
+        found = [name for name in self._absent if record and record.get(name) is not None]
+        if found:
+            self._look_out_for([name for name in self._absent if name not in found])
+        return found
 
     def _struct(self, wanted: Mapping[str, Path], prefix: str, source: str) -> Any:
         members: list[tuple[str, Any, Any]] = []
@@ -174,7 +198,7 @@ class _Shape:
             messages = [_REFUSED if m and len(m) > MAX_RECORD_BYTES else m for m in messages]
         records: list[Any] = []
         failed: list[int] = []
-        decoded = map(self._decode, messages)
+        decoded = map(self._decoder.decode, messages)
         while True:
             try:
                 records.extend(decoded)  # It keeps what came before an error, and resumes after.
@@ -197,6 +221,8 @@ class _Shape:
             return "tombstone"
         if len(message) > MAX_RECORD_BYTES:
             return "too_large"
+        with suppress(*_UNREADABLE):  # Its only fault may be one of the absent fields.
+            return self._decode(message)
         try:
             return self._decode(_strict(message))
         except msgspec.ValidationError:

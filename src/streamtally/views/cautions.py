@@ -10,6 +10,7 @@ from typing import Any
 from streamtally._errors import show
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.snapshot import Snapshot
+from streamtally.sources.ids import scores_as_labels
 from streamtally.sources.values import likeness
 from streamtally.views import labelling
 from streamtally.views.summary import Summary
@@ -43,6 +44,11 @@ def about_counts(ledger: Ledger) -> Iterator[str]:
     for reason, rows in ledger.skips.counts.items():
         example = ledger.skips.examples.get(reason, "")
         yield f"Skipped {rows:,} row{'s' * (rows != 1)} ({reason}). {example}"
+    for name, where in ledger.skips.unread.items():
+        yield (
+            f"The field {show(name)} is not read, since the first events lacked it. It turns up at "
+            f"{where}. To use it, count the events from there on in a run of their own."
+        )
     if ledger.had_scores and not ledger.has_scores:
         if ledger.binary:
             yield "Scores are left out, since only some of the inputs have them."
@@ -56,17 +62,28 @@ def about_counts(ledger: Ledger) -> Iterator[str]:
 def about_labels(summary: Summary) -> Iterator[str]:
     """What looks wrong with the labels in view."""
     labels, classes = summary["overall"]["labels"], summary["overall"]["classes"]
-    if alike := _lookalikes(labels):
+    earlier = (label for period in summary["history"] for label in period.get("labels", ()))
+    if alike := _lookalikes(list(dict.fromkeys([*labels, *earlier]))):
         yield f"Labels that differ only in case or form count as different classes: {alike}."
     for name in summary["groups"][0]["key"] if summary["groups"] else ():
         values = dict.fromkeys(group["key"][name] for group in summary["groups"])
         if alike := _lookalikes([value for value in values if value is not None]):
             yield f"Values of {show(name)} that differ only in case or form count apart: {alike}."
+    groups = len(summary["groups"])
+    if summary["ungrouped"]:
+        yield (
+            f"The groups are partial: past {groups:,} of them, the rows of new ones count only "
+            "overall. Check that --by names no column of ids."
+        )
+    elif groups >= 100 and groups >= 0.99 * summary["events"]:
+        yield "Nearly every row is a group of its own. Check that --by names no column of ids."
 
     if summary["threshold"] is None:
         true = [row["label"] for row in classes if row["support"]]
         predicted = [row["label"] for row in classes if row["precision"] is not None]
-        if true and set(true).isdisjoint(predicted):
+        if message := scores_as_labels(true, predicted):
+            yield message
+        elif true and set(true).isdisjoint(predicted):
             yield (
                 f"Truth ({_some(true)}) and prediction ({_some(predicted)}) share no label, so "
                 "every row counts as wrong. Check that both columns name the classes alike."
