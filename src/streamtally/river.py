@@ -20,7 +20,7 @@ from river.metrics import base as _metrics
 
 from streamtally._core import Label, native
 from streamtally._errors import InputError, MergeError, show
-from streamtally.metrics import agreement, rates
+from streamtally.metrics import rates
 from streamtally.tallies import Confusion, Scores, Tally
 from streamtally.tallies.labels import LOWEST
 from streamtally.tallies.tables import column_names
@@ -214,7 +214,7 @@ class MCC(_Binary):
     def get(self) -> float:
         tp, fp, fn, tn = self.cm.counts(self.pos_val)
         both = np.array([[tp, fp, fn, tn, tp + fn], [tn, fn, fp, tp, tn + fp]])
-        return _or_zero(agreement.mcc(both))
+        return _or_zero(native.agreement(both, 0)[1])
 
 
 class ROCAUC(_Counted, _metrics.BinaryMetric):

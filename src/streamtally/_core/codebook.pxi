@@ -3,22 +3,6 @@
 cdef enum:
     SMALL = 128  # labels from 0 up to here are looked up by position
 
-cdef object NumpyInteger = np.integer, NumpyFloat = np.floating, NumpyBool = np.bool_
-cdef object NumpyText = np.str_, NumpyTrue = np.True_, NumpyDuration = np.timedelta64
-
-
-cdef inline bint is_numpy(value, kind) noexcept:
-    """A NumPy scalar itself: a subclass written in Python could give up the GIL when read."""
-    return (
-        PyObject_TypeCheck(value, <PyTypeObject*>kind)
-        and not Py_TYPE(value).tp_flags & Py_TPFLAGS_HEAPTYPE
-    )
-
-
-cdef inline bint is_numpy_integer(value) noexcept:
-    return is_numpy(value, NumpyInteger) and type(value) is not NumpyDuration
-
-
 @cython.final
 cdef class Codebook:
     """Gives each label the next code. The caller checks labels and brings them to int or str."""
@@ -73,6 +57,8 @@ cdef class Codebook:
         if is_numpy_integer(label):
             return self.code(PyNumber_Index(label))
         if is_numpy(label, NumpyFloat):
+            if isinstance(label, float):
+                return self.code(PyFloat_AS_DOUBLE(label))
             return self.code(float(label)) if label.itemsize <= 8 else -1
         return self.codes.get(label, -1) if type(label) is NumpyText else -1
 

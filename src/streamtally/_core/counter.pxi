@@ -3,7 +3,7 @@
 # atomic. Anything else (a new label, bad input, a guard that is held) goes to the Python
 # subclass, which checks, explains and locks.
 
-cdef object Float32 = np.float32
+cdef double ORDINARY = 1e100  # a heavier weight goes to Python, where the window may refuse it
 
 
 @cython.final
@@ -24,20 +24,6 @@ cdef class Guard:
     def __exit__(self, kind, error, traceback):
         self.held -= 1
         self.release()
-
-
-cdef inline double plain_number(value) except? -1:
-    """The value of a Python or NumPy number; NaN for anything else."""
-    cdef int overflow
-    cdef long long whole
-    if type(value) is float:
-        return PyFloat_AS_DOUBLE(value)
-    if type(value) is int:
-        whole = PyLong_AsLongLongAndOverflow(value, &overflow)
-        return NAN if overflow else whole
-    if is_numpy(value, NumpyFloat) or is_numpy_integer(value):
-        return value
-    return NAN
 
 
 cdef class Counter:
@@ -77,7 +63,7 @@ cdef class Counter:
         cdef double weight = plain_number(w)
         cdef int64_t when
         return (
-            0 <= weight <= DBL_MAX and self.find_time(t, &when) and not self._guard.held
+            0 <= weight <= ORDINARY and self.find_time(t, &when) and not self._guard.held
             and self.add(self._store, y_true, other, weight, when)
         )
 
@@ -85,7 +71,7 @@ cdef class Counter:
         """Count an event in a group's store, under the shared clock. The caller holds the lock."""
         cdef double weight = plain_number(w)
         cdef int64_t when
-        if not (0 <= weight <= DBL_MAX and self.find_time(t, &when)):
+        if not (0 <= weight <= ORDINARY and self.find_time(t, &when)):
             return False
         if shared.timed:
             store.move_clock(shared.clock)
@@ -189,21 +175,24 @@ cdef class ScoreCounter(Counter):
     cdef public Bins _bins, _bins32
     cdef public object _positive
 
+    cdef int64_t key_of(self, value, int64_t high, bint positive, double* extras) except -2:
+        """The key and the extra sums of a plain score that is on the scale, or else -1."""
+        cdef Bins bins = self._bins32 if type(value) is Float32 else self._bins
+        if not (type(value) is Float32 or type(value) is int or isinstance(value, float)):
+            return -1
+        cdef double score = plain_number(value)
+        if bins is None or not bins.takes(score):
+            return -1
+        measure(score, positive, extras)
+        return pair_key(high, bins.place(score))
+
     cdef bint add(self, Store store, y_true, other, double w, int64_t t) except -1:
         cdef double extras[3]
-        cdef Bins bins
-        if isinstance(other, float) or type(other) is int:
-            bins = self._bins
-        elif type(other) is Float32:
-            bins = self._bins32
-        else:
+        cdef int64_t code = self._book.code(y_true), key = -1
+        if code >= 0:
+            key = self.key_of(other, code, code == self._book.code(self._positive), extras)
+        if key < 0:
             return False
-        cdef int64_t code = self._book.code(y_true), key
-        cdef double score = plain_number(other)
-        if code < 0 or bins is None or not bins.takes(score):
-            return False
-        key = pair_key(code, bins.place(score))
-        measure(score, code == self._book.code(self._positive), extras)
         add_event(store, &key, 1, extras, w, t)
         return True
 

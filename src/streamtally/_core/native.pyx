@@ -17,7 +17,7 @@ from cpython.number cimport PyNumber_Index
 from cpython.object cimport Py_TPFLAGS_HEAPTYPE, Py_TYPE
 from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
 from libc.float cimport DBL_MAX
-from libc.math cimport M_LN2, NAN, exp2, fabs, isnan, ldexp
+from libc.math cimport M_LN2, NAN, exp2, fabs, frexp, isnan, ldexp, sqrt
 from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
@@ -54,6 +54,7 @@ ctypedef fused bits:
     uint32_t
     uint64_t
 
+include "scalars.pxi"
 include "table.pxi"
 include "times.pxi"
 include "store.pxi"
@@ -67,3 +68,4 @@ include "pairs.pxi"
 include "bins.pxi"
 include "rates.pxi"
 include "counter.pxi"
+include "several.pxi"

@@ -1,8 +1,6 @@
 # The shortest way for the commonest batch: two plain arrays of small whole labels, counted in
 # one pass into a dense matrix that is indexed by the labels themselves.
 
-cdef object NumpyArray = np.ndarray
-
 cdef struct Pairs:
     int64_t* counts
     int shift  # the matrix is 2 ** shift on a side

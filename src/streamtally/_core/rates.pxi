@@ -153,3 +153,40 @@ cdef double accuracy_of(Table* table) noexcept nogil:
         else:
             wrong += sums_of(cell)[0]
     return right / (right + wrong) if right + wrong > 0 else NAN
+
+
+def agreement(const double[:, ::1] counts, double floor):
+    """Balanced accuracy, MCC and kappa, from each class's row of (tp, fp, fn, tn, support).
+
+    Balanced accuracy passes over a class whose share of the truth is at most `floor`.
+    """
+    cdef const Counts* rows = <const Counts*>&counts[0, 0]
+    cdef Py_ssize_t i, classes = 0
+    cdef int power
+    cdef double total = 0, recalls = 0, covariance = 0, chance = 0
+    cdef double truth, said, truths = 0, saids = 0, truth_pairs = 0, said_pairs = 0
+    if counts.shape[1] != 5:
+        raise ValueError("rows of five numbers are needed")
+    for i in range(counts.shape[0]):
+        total += rows[i].support
+    # Scaling by a power of two is exact, and keeps products of huge or tiny weights in range.
+    frexp(total, &power)
+    for i in range(counts.shape[0]):
+        if rows[i].support > floor * total:
+            recalls += rows[i].tp / rows[i].support
+            classes += 1
+        covariance += ldexp(rows[i].tp, -power) * ldexp(rows[i].tn, -power)
+        covariance -= ldexp(rows[i].fp, -power) * ldexp(rows[i].fn, -power)
+        # Sums over pairs of unlike classes are exactly 0 for one class; total less own is not.
+        truth, said = ldexp(rows[i].support, -power), ldexp(rows[i].tp + rows[i].fp, -power)
+        truth_pairs += 2 * truth * truths
+        said_pairs += 2 * said * saids
+        chance += truth * saids + said * truths
+        truths += truth
+        saids += said
+    cdef double spread = sqrt(truth_pairs * said_pairs)
+    return (
+        recalls / classes if classes else NAN,
+        max(-1.0, min(covariance / spread, 1.0)) if spread > 0 else NAN,
+        min(covariance / chance, 1.0) if chance > 0 else NAN,
+    )

@@ -160,7 +160,8 @@ cdef class Store:
         weigh(w * factor, &extras[0], self.width, sums)
         cell.n -= 1
         for j in range(self.width):
-            sums_of(cell)[j] = max(sums_of(cell)[j] - sums[j], 0.0)
+            if sums_of(cell)[j] <= DBL_MAX:  # What has overflowed stays so.
+                sums_of(cell)[j] = max(sums_of(cell)[j] - sums[j], 0.0)
         if cell.n == 0:
             clear_cell(table, cell)
         self.removed()

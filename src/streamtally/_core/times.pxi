@@ -38,18 +38,36 @@ cdef int64_t nanos_of_datetime(t) except? -1:
     return seconds * SECOND + micros * 1000 if EARLIEST <= seconds <= LATEST else NEVER
 
 
+cdef dict NANOS_PER_TICK = {
+    np.dtype(f"M8[{unit}]"): 1000 ** power for power, unit in enumerate(("ns", "us", "ms", "s"))
+}
+
+
+cdef int64_t nanos_of_datetime64(t) except? -1:
+    cdef int64_t ticks, size = NANOS_PER_TICK.get(t.dtype, 0)
+    cdef Py_buffer view
+    PyObject_GetBuffer(t, &view, 0)
+    memcpy(&ticks, view.buf, 8)
+    PyBuffer_Release(&view)
+    return ticks * size if size and EARLIEST <= ticks / 1e9 * size <= LATEST else NEVER
+
+
 cpdef int64_t nanos_of(t) except? -1:
-    """A float, an int or a plain datetime as nanoseconds; NO_TIME for anything else."""
+    """A time of one of the usual types as nanoseconds; NO_TIME for anything else."""
     cdef int overflow
-    cdef int64_t seconds
+    cdef int64_t seconds, nanos
     if isinstance(t, float):
         return nanos_of_seconds(PyFloat_AS_DOUBLE(t))
-    if type(t) is int:
+    if type(t) is int or is_numpy_integer(t):
         seconds = PyLong_AsLongLongAndOverflow(t, &overflow)
         return seconds * SECOND if not overflow and EARLIEST <= seconds <= LATEST else NEVER
     if dt.PyDateTime_CheckExact(t):
         return nanos_of_datetime(t)
-    return NEVER
+    # A pandas Timestamp, unless its year is one that the datetime beneath it cannot hold.
+    if dt.PyDateTime_Check(t) and t.year == dt.datetime_year(t):
+        nanos = nanos_of_datetime(t)
+        return NEVER if nanos == NEVER else nanos + <int64_t>getattr(t, "nanosecond", 0)
+    return nanos_of_datetime64(t) if type(t) is NumpyTime else NEVER
 
 
 def seconds_to_nanos(const double[::1] seconds):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamtally._core import Ints, Label, Records
+from streamtally._core import Ints, Label, Records, native
 from streamtally._errors import InputError, show
 from streamtally.metrics import curves, rates
 from streamtally.tallies import bins
@@ -23,14 +23,14 @@ from streamtally.tallies.state import HIGH, LOW, half
 from streamtally.tallies.tables import as_table, column_names, dense, unwrapped
 from streamtally.tallies.tally import Tally
 from streamtally.windows import Window
-from streamtally.windows.times import Time
 
 
-class ClassScores(Tally):
+class ClassScores(native.ClassScoreCounter, Tally):
     """A `Scores` for each of `labels`, counted together.
 
     `y_score` has a column for each label, in the order given. A `{label: score}` dict, or a
     dataframe (or a row of one) whose columns are the labels, goes by name.
+    A probability that a dict leaves out is 0.
 
     >>> cs = ClassScores(["cat", "dog"])
     >>> cs.update_many(["cat", "dog"], [[0.8, 0.2], [0.4, 0.6]])
@@ -54,6 +54,7 @@ class ClassScores(Tally):
             )
         self._setup(window, bins.WIDTHS[scale], len(chosen))
         self._scale = scale
+        self._bins, self._bins32 = bins.finder(scale, 8), bins.finder(scale, 4)
         self._book.reset(chosen)
 
     def _settings(self) -> dict[str, Any]:
@@ -81,10 +82,6 @@ class ClassScores(Tally):
         return self._scale
 
     # Counting.
-
-    def update(self, y_true: Label, y_score: Any, w: float = 1.0, t: Time | None = None) -> None:
-        """Count one event. A label that a dict of probabilities leaves out scores 0."""
-        self._update(y_true, y_score, w, t)
 
     def update_many(self, y_true: Any, y_score: Any, w: Any = None, t: Any = None) -> None:
         """Count a batch as `update` would count its rows in turn: all of them, or none."""

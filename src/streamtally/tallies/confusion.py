@@ -9,7 +9,7 @@ import numpy as np
 
 from streamtally._core import Floats, Ints, Label, native, packed
 from streamtally._errors import InputError, show
-from streamtally.metrics import agreement, intervals, rates
+from streamtally.metrics import intervals, rates
 from streamtally.metrics.rates import Counts
 from streamtally.tallies.columns import as_column, factorize
 from streamtally.tallies.labels import Admission, as_label, as_labels, check_type
@@ -193,22 +193,23 @@ class Confusion(native.PairCounter, Revertible, Rated):
         matrix[cells.truth, cells.guess] = cells.w * factor
         return matrix
 
-    def _shown_counts(self) -> Floats:
+    def _agreement(self) -> tuple[float, float, float]:
         with self._guard:
             counts, shown = native.margins_of(self._store, len(self._book))
-        return counts[shown]
+            floor = self._store.floor
+        return native.agreement(counts[shown] if floor else counts, floor)
 
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that occur in the truth."""
-        return agreement.balanced_accuracy(self._shown_counts(), self._store.floor)
+        return self._agreement()[0]
 
     def mcc(self) -> float:
         """Matthews' correlation coefficient; NaN if truth or prediction is constant."""
-        return agreement.mcc(self._shown_counts())
+        return self._agreement()[1]
 
     def cohen_kappa(self) -> float:
         """Agreement beyond chance; NaN if chance alone would agree on everything."""
-        return agreement.cohen_kappa(self._shown_counts())
+        return self._agreement()[2]
 
     def interval(
         self,

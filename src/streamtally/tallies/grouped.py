@@ -24,6 +24,7 @@ from streamtally.windows.times import Time
 
 T = TypeVar("T", bound=Tally)
 _UNSET: Any = object()
+_FEW_LABELS = 32  # so few that a group's copy may as well know the other groups' too
 
 
 def _names(by: Any) -> list[Any]:
@@ -159,7 +160,9 @@ class Grouped(Slotted, Generic[T]):
     # Reading.
 
     def _tally(self, labels: list[Label], dump: Dump, window: Window | None = None) -> T:
-        state = states.compacted(State(labels, dump, {}), self._shifts)
+        state = State(labels, dump, {})
+        if len(labels) > _FEW_LABELS:
+            state = states.compacted(state, self._shifts)
         return self._pattern._like(window or self._window)._install(state)
 
     def _copy_of(self, store: native.Store) -> T:

@@ -19,7 +19,6 @@ from streamtally.tallies.rows import Batch, Rows
 from streamtally.tallies.state import HIGH, LOW, half
 from streamtally.tallies.tally import Tally
 from streamtally.windows import Window
-from streamtally.windows.times import Time
 
 # An event adds to a cell for each label that it mentions, whose low half is 2 * true + predicted.
 # It also adds to one cell that holds its own tp, fp and fn, in 21 bits each under the sign bit.
@@ -28,7 +27,7 @@ _BITS = 21
 _EVENT = -(2**63)
 
 
-class MultiLabel(Tally, Rated):
+class MultiLabel(native.SetCounter, Tally, Rated):
     """Counts for each label and for each event, which give scikit-learn's multi-label numbers.
 
     An event's labels are a set, a `{label: bool}` dict, a list of strings, or a row of zeros and
@@ -57,10 +56,6 @@ class MultiLabel(Tally, Rated):
         return records[records["key"] < 0]
 
     # Counting.
-
-    def update(self, y_true: Any, y_pred: Any, w: float = 1.0, t: Time | None = None) -> None:
-        """Count one event of weight `w` at time `t`. If this raises, nothing has changed."""
-        self._update(y_true, y_pred, w, t)
 
     def update_many(self, y_true: Any, y_pred: Any, w: Any = None, t: Any = None) -> None:
         """Count two tables of indicators, or two sequences of label sets: all rows, or none."""

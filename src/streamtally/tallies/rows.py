@@ -62,7 +62,7 @@ class Batch:
             self.w = as_column(w, "w")
             lengths["w"] = len(self.w)
         elif w is not None:
-            self.weight = float(_weights([w], None)[0])
+            self.weight = float(_weights([w], None, window)[0])
         if is_column(t) and not single:
             self.t = as_column(t, "t")
             lengths["t"] = len(self.t)
@@ -78,7 +78,7 @@ class Batch:
         count, first_row = stop - start, None if self.single else start
         w = t = None
         if self.w is not None:
-            w = _weights(self.w[start:stop], start)
+            w = _weights(self.w[start:stop], start, self.window)
         elif self.weight != 1:
             w = np.full(count, self.weight)
         if self.t is not None and self.window._uses_time:
@@ -105,13 +105,14 @@ def _length(column: Any) -> int:
     return int(column.shape[0]) if hasattr(column, "shape") else len(column)
 
 
-def _weights(column: Any, first_row: int | None) -> Floats:
+def _weights(column: Any, first_row: int | None, window: Window) -> Floats:
     w = packed(to_floats(column), np.float64)
-    if not (w.min() >= 0 and w.max() < np.inf):
-        row = int(np.argmin((w >= 0) & (w < np.inf)))
+    if not (w.min() >= 0 and w.max() <= window._heaviest):
+        row = int(np.argmin((w >= 0) & (w <= window._heaviest)))
         where = "" if first_row is None else f" in row {first_row + row}"
         raise InputError(
             f"The weight {show(plain_scalar(to_numpy(column)[row]))}{where} cannot be counted. "
-            "Give a finite number that is not negative; to undo an event, use revert()."
+            f"Give a finite number that is not negative, at most {window._heaviest:g}; to undo an "
+            "event, use revert()."
         )
     return w

@@ -22,6 +22,7 @@ class Window:
     _ordered = False  # events count by their place in the stream
     _uses_time = False
     _max_future = math.inf
+    _heaviest = 1e300  # so that sums of weights stay finite
 
     def _shape(self) -> dict[str, int]:
         """The settings that decide the counts, with durations in nanoseconds."""
@@ -136,7 +137,7 @@ class TimeWindow(Window):
 
 def whole_number(value: Any, name: str, most: int) -> int:
     """A setting that counts something, from 1 to `most`."""
-    usable = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    usable = isinstance(value, int | numbers.Real) and not isinstance(value, bool)
     if usable and 1 <= value <= most and value == int(value):
         return int(value)
     raise InputError(f"{name}={show(value)} is out of range. Give a whole number, 1 to {most:,}.")

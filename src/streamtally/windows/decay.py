@@ -15,6 +15,7 @@ class Decay(TimeWindow):
     """Halves an event's weight every `half_life` of time, or with every `events` later events."""
 
     _name = "decay"
+    _heaviest = 1e140  # Weights are scaled up for a while, and their squares must stay finite.
 
     def __init__(
         self,
