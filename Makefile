@@ -4,12 +4,14 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$p $(NEW_ENOUGH) 2>/dev/null && echo $$p && break; done)
 VENV ?= .venv
+# One more than two cores, since tests of servers mostly wait.
+WORKERS ?= 3
 BIN := $(VENV)/bin
 MADE := $(VENV)/.made
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 CORE := $(wildcard $(addprefix src/streamtally/_core/*.,pyx pxi pxd h))
 
-.PHONY: help install engines demo test test-kills broker bench lint check-dist clean
+.PHONY: help install engines demo test test-kills broker bench fuzz lint check-dist clean
 
 help:
 	@echo "make demo        monitor an online model through a simulated fault"
@@ -18,6 +20,7 @@ help:
 	@echo "make engines     install Dask and Spark (500 MB), so that their tests and benchmarks run"
 	@echo "make broker      run a local Kafka broker, which needs Java and Maven (PORT=9092)"
 	@echo "make bench       time streamtally beside its peers (ARGS goes to pytest)"
+	@echo "make fuzz        feed damaged input to a core built with sanitizers (DURATION=60 seconds)"
 	@echo "make lint        check style, types and layers"
 	@echo "make check-dist  install a wheel, an sdist and the git repository, and run each"
 	@echo "make install     only build, and install into $(VENV)"
@@ -31,7 +34,7 @@ demo: install
 	@$(BIN)/streamtally demo
 
 test: install $(MADE)-group-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadgroup $(ARGS)
 
 test-kills: install $(MADE)-group-test
 	KILLS=20 $(BIN)/python -m pytest tests/kafka/test_crashes.py $(ARGS)
@@ -41,6 +44,9 @@ broker: install
 
 bench: install $(MADE)-group-bench
 	$(BIN)/python -m pytest benchmarks --quiet --benchmark-quiet $(ARGS)
+
+fuzz: install $(MADE)-group-test
+	$(BIN)/python -m fuzz $(if $(DURATION),--seconds $(DURATION)) $(ARGS)
 
 # The test group holds typed packages that the source names in annotations.
 lint: install $(MADE)-group-lint $(MADE)-group-test

@@ -22,3 +22,13 @@ def real_logs():
     if not DATA.is_dir():
         pytest.skip("the real prediction logs are not beside this checkout")
     return DATA
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Tests that share a broker, a cluster or a browser go to one worker, which starts it once."""
+    if config.pluginmanager.hasplugin("xdist"):
+        for item in items:
+            folder = item.path.parent.name
+            shares = folder in ("kafka", "scaling", "page", "watch", "join", "alerts")
+            item.add_marker(pytest.mark.xdist_group(folder if shares else item.path.stem))
