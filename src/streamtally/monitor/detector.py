@@ -240,6 +240,8 @@ class Detector:
             self._sums = np.frombuffer(saved.sums, "<f8").reshape(self._sums.shape).astype(float)
             if any(f.key is not None and len(f.key) != len(self.by) for f in self.firings):
                 raise ValueError("a key does not fit")
+            if not all(abs(f.time or 0) <= 2**63 / 1e9 for f in self.firings):
+                raise ValueError("a time is out of range")
             if not (np.isfinite(self._state).all() and np.isfinite(self._sums).all()):
                 raise ValueError("its evidence is not a number")
         except ValueError as error:

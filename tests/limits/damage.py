@@ -1,0 +1,131 @@
+"""Makes damaged logs and saved files from a random generator, and tries them on the command.
+
+Each `try_*` returns whether the input was accepted, and raises on anything but our own errors.
+"""
+
+import functools
+import gzip
+import io
+import json
+import tempfile
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+
+import msgspec
+from format.samples import NAMES
+from format.test_damage import ODD, SAVED, framed, leaves, opens_or_is_refused
+from typer.main import get_command
+
+import streamtally
+from streamtally.cli import app
+
+COMMAND = get_command(app)  # Built once: that takes longer than most cases.
+COLUMNS = ["y_true", "y_pred", "score", "w", "ts", "site"]
+ROWS = [
+    [i % 2, int(i % 7 == 0), i * 37 % 100 / 100, 1 + i % 3, f"2024-03-13T10:{i % 60:02}:00Z", site]
+    for i, site in enumerate(["DE", "NA", "007"] * 40)
+]
+_RECORDS = [dict(zip(COLUMNS, row, strict=True)) for row in ROWS[:12]]
+
+
+def _table(separator, cell="{}"):
+    return "".join(separator.join(map(cell.format, row)) + "\n" for row in [COLUMNS, *ROWS[:12]])
+
+
+TEXTS = [
+    *(_table(separator).encode() for separator in ",\t| "),
+    _table(",", '"{}"').encode(),
+    ("sep=;\n" + _table(";").replace(".", ",")).encode(),
+    _table("\t").encode("utf-16"),
+    "".join(json.dumps(record) + "\n" for record in _RECORDS).encode(),
+    json.dumps(_RECORDS).encode(),
+    "".join(json.dumps(record, indent=1) for record in _RECORDS).encode(),
+]
+PIECES = [
+    *(bytes([byte]) for byte in b'",;|\t\n\r\\{}[]:#%- \0\x1a\x1b\xff'),
+    *b"NA null NaN -Infinity true 1e999 1e-320 -0.0 1,234 1.234,5 \\ud800 \\u0000 sep= ".split(),
+    *b"9999-12-31 0001-01-01 2262-04-11 31/02/2024 01/02/2024 +99:99 y_true score".split(),
+    *(str(number).encode() for number in (2**63, -(2**63), 2**64, 1e308, 1e154, 46053)),
+    *("\ufeff٣²é".encode(), b"9" * 5000, b"[" * 2000, b""),
+]
+WINDOWS = [[], ["--last", "5"], ["--sliding", "1h"], ["--tumbling", "10m"], ["--half-life", "1m"]]
+EXTRAS = [["--weight", "w"], ["--by", "site"], ["--alert", "recall<0.9"], ["--threshold", "0.3"]]
+
+
+def mutated(random, data):
+    data = bytearray(data)
+    for _ in range(random.randint(1, 4)):
+        at, start = random.randint(0, len(data)), random.randint(0, len(data))
+        new = random.choice([random.choice(PIECES)] * 4 + [random.randbytes(2), data[start:][:40]])
+        data[at : at + random.choice([0, 1, 1, 3, 20])] = new
+    return bytes(data[: random.randint(0, len(data))] if random.random() < 0.1 else data)
+
+
+def mutated_saved(random, data):
+    """Has a checksum that fits, so that the damage gets past it."""
+    body = bytearray(data[20:-4])
+    if random.random() < 0.3:
+        body[random.randrange(len(body))] = random.randrange(256)
+        return framed(bytes(body))
+    tree = msgspec.msgpack.decode(body)
+    places = list(leaves(tree))
+    cells = [(node, key) for node, key in places if isinstance(node[key], bytes) and node[key]]
+    if cells and random.random() < 0.5:
+        node, key = random.choice(cells)
+        at = random.randrange(len(node[key])) // 8 * 8
+        word = random.choice([0, 1, 2**32, 2**63 - 1, 2**63, 2**64 - 1, 0x7FF << 52, 0x7FE << 52])
+        word = random.choice([word, random.getrandbits(64)]).to_bytes(8, "little")
+        node[key] = node[key][:at] + word + node[key][at + 8 :]
+    else:
+        node, key = random.choice(places)
+        node[key] = random.choice(ODD)
+    return framed(msgspec.msgpack.encode(tree))
+
+
+def _command(*words):
+    with redirect_stdout(io.StringIO()), redirect_stderr(said := io.StringIO()):
+        status = COMMAND.main(list(map(str, words)), standalone_mode=False)
+    assert status != 2 or "error: " in said.getvalue()
+    return status != 2
+
+
+def _options(random):
+    extras = [word for extra in EXTRAS if random.random() < 0.5 for word in extra]
+    return ["--time", "ts", *random.choice(WINDOWS), *extras]
+
+
+@functools.cache
+def _saved_report(*options):
+    with tempfile.TemporaryDirectory() as folder:
+        log, saved = Path(folder, "log.csv"), Path(folder, "out.tally")
+        log.write_text("".join(",".join(map(str, row)) + "\n" for row in [COLUMNS, *ROWS]) + "x\n")
+        assert _command("report", log, *options, "--save", saved)
+        return saved.read_bytes()
+
+
+def try_text(random, path):
+    data = mutated(random, random.choice(TEXTS))
+    path.write_bytes(gzip.compress(data) if random.random() < 0.05 else data)
+    command = random.choice([["report"], ["watch", "--until-end"]])
+    return _command(*command, path, *_options(random), "--format", "json")
+
+
+def try_report(random, path):
+    options = ["--time", "ts", "--by", "site", "--alert", "recall<0.9", *random.choice(WINDOWS)]
+    path.write_bytes(mutated_saved(random, _saved_report(*options)))
+    paths = [path] * random.randint(1, 2)
+    return _command("report", *paths, "--format", random.choice(["json", "table", "csv"]))
+
+
+def try_tally(random, path):
+    name = random.choice(NAMES)
+    path.write_bytes(data := mutated_saved(random, SAVED[name]))
+    try:
+        streamtally.from_bytes(data)
+    except streamtally.FormatError:
+        return False
+    opens_or_is_refused(name, data)
+    return True
+
+
+TARGETS = {"text": try_text, "report": try_report, "tally": try_tally}
