@@ -96,9 +96,13 @@ class Ledger:
 
         Under a time window, a batch without times happens now.
         """
-        if self.coverage is not None and self.coverage.join is None:
-            self.note(ARRIVED, batch := self.screen(batch, live=False))
-            batch = stages.with_labels(batch)
+        if self.coverage is None or self.coverage.join is not None:
+            return self._add(batch)
+        batch = self.screen(batch, live=False)
+        self._add(stages.with_labels(batch))
+        self.note(ARRIVED, batch)  # Last, or the clock would make the batch's first rows too old.
+
+    def _add(self, batch: Batch) -> None:
         counting, now = self.counting, time.time()
         skips = Skips().merge(batch.skipped)
         batch = screen_weights(screen_times(batch, counting, now, skips), skips)

@@ -44,6 +44,8 @@ class Report:
             yield from _overall(summary, width)
             yield from _classes(overall["classes"], width)
             yield from _matrix(overall, width)
+        elif summary["join"] or summary["estimate"]:
+            yield Text("No labelled event is in view.")
         else:
             yield Text("No events are in view: no data.")
         if summary["join"]:
@@ -57,7 +59,8 @@ class Report:
 
 
 def _heading(summary: Summary) -> Iterator[Text]:
-    line = Text.assemble((counted(summary["events"], "event"), "bold"))
+    noun = "labelled event" if summary["join"] or summary["estimate"] else "event"
+    line = Text.assemble((counted(summary["events"], noun), "bold"))
     total = summary["overall"]["total"]
     if summary["window"] is not None:
         line.append(f"; {amount(total)} in view under {summary['window']}")

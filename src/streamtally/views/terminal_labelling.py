@@ -39,7 +39,7 @@ def _start(period: Summary) -> str:
 def coverage(join: Summary, width: int) -> Iterator[RenderableType]:
     yield Text.assemble(
         ("\nLabels", "bold cyan"),
-        f" ({share(join['coverage'])} of {join['predictions']:,} predictions have one)",
+        f" ({share(join['coverage'])} of {join['predictions']:,} predictions so far have one)",
     )
     shown = [name for name in _COUNTS if join[name] or name in ("pending", "expired")]
     yield Text("; ".join(f"{_COUNTS[name]} {join[name]:,}" for name in shown))

@@ -153,10 +153,10 @@ class LiveJoiner(Joiner):
         self, part: Batch, ids: list[str], times: list[int], rows: list[bytes]
     ) -> None:
         firsts, joined = self._pairing.add_predictions(ids, times, rows)
+        self._count(joined, LABELLED)
         if firsts:
             fresh = part if len(firsts) == len(part) else part.take(np.array(firsts))
             self.ledger.note(ARRIVED, fresh)
-        self._count(joined, LABELLED)
 
     def _take_labels(self, ids: list[str], times: list[int], labels: list[bytes]) -> None:
         self._count(self._pairing.add_labels(ids, times, labels), LABELLED)

@@ -1,4 +1,4 @@
-"""The join of whole files. Rows are sorted on disk, so the order in which they came is nothing."""
+"""The join of whole files. Rows are sorted on disk, so their order does not matter."""
 
 from __future__ import annotations
 
@@ -84,13 +84,13 @@ class WholeJoiner(Joiner):
         counts.labelled += int(joined.sum())
         counts.late += len(batch) - label_times.count(None) - int(joined.sum())
         counts.expired += int(expired.sum())
+        labels, assumed = events.labels, np.zeros_like(expired)
+        if self._joining.unlabelled_as is not None:
+            [instead], assumed = packed([self._joining.unlabelled_as]), expired
+            labels = [own if kept else instead for own, kept in zip(labels, timely, strict=True)]
+        truth = factorize(unpacked(list(compress(labels, (joined | assumed).tolist()))))
+        self.ledger.add(replace(batch.take(joined | assumed), y_true=truth))
+        # Last, since they move the clock, which would make the first of these events too old.
         self.ledger.note(ARRIVED, batch)
         self.ledger.note(LABELLED, batch.take(joined))
-        labels = events.labels
-        if self._joining.unlabelled_as is not None:
-            [instead] = packed([self._joining.unlabelled_as])
-            labels = [own if kept else instead for own, kept in zip(labels, timely, strict=True)]
-            self.ledger.note(ASSUMED, batch.take(expired))
-            joined |= expired
-        truth = factorize(unpacked(list(compress(labels, joined.tolist()))))
-        self.ledger.add(replace(batch.take(joined), y_true=truth))
+        self.ledger.note(ASSUMED, batch.take(assumed))
