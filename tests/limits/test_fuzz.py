@@ -2,9 +2,11 @@
 
 from random import Random
 
+import numpy as np
 import pytest
 
 from streamtally import FormatError
+from streamtally.metrics import intervals
 from streamtally.monitor.detector import Detector, Firing
 
 from .damage import TARGETS
@@ -22,3 +24,9 @@ def test_a_saved_alert_with_an_impossible_time_is_refused(time):
     saved.firings.append(Firing(None, 1, 0.5, time))
     with pytest.raises(FormatError):
         Detector.restore(saved)
+
+
+@pytest.mark.parametrize("weight", [0.0, 1e-200])
+def test_weights_that_contradict_their_squares_give_no_interval(weight):
+    cells = intervals.Cells(*map(np.array, ([0], [0], [weight], [1.0])))
+    assert np.isnan(intervals.for_accuracy(cells, 0.95)).all()

@@ -17,6 +17,7 @@ from streamtally.metrics import rates
 UNDEFINED = (math.nan, math.nan)
 _SEED = 0
 _MOST_DRAWS, _FEWEST_DRAWS = 1000, 200
+_MOST_CELLS = 2000  # that are drawn one by one, and that many times
 _BLOCK = 500_000  # random numbers held at a time
 
 
@@ -51,9 +52,8 @@ def _proportion(
 ) -> tuple[float, float]:
     good, bad = float(cells.w[hits].sum()), float(cells.w[misses].sum())
     squares = float(cells.w2[hits | misses].sum())
-    if not 0 < squares < math.inf:
-        return UNDEFINED
-    return wilson(good / (good + bad), (good + bad) / squares * (good + bad), level)
+    size = (good + bad) / squares * (good + bad) if squares > 0 else 0.0
+    return wilson(good / (good + bad), size, level) if 0 < size < math.inf else UNDEFINED
 
 
 def for_accuracy(cells: Cells, level: float) -> tuple[float, float]:
@@ -88,17 +88,21 @@ def for_mean(
     if len(cells.w) == 0 or not 0 < cells.w2.sum() < math.inf:
         return UNDEFINED
     classes, typical = len(counts), cells.w2.sum() / cells.w.sum()
+    pooled = len(cells.w) > max(_MOST_CELLS, 3 * classes)
+    cells = _pooled(cells, classes) if pooled else cells
     scale = np.maximum(cells.w2 / cells.w, 1e-100 * typical)
     defined = ~np.isnan(rate.over(counts, None, math.nan))
     random = np.random.default_rng(_SEED)
-    draws = min(max(10**7 // len(cells.w), _FEWEST_DRAWS), _MOST_DRAWS)
+    draws = min(
+        max(_MOST_DRAWS * _MOST_CELLS // (len(cells.w) + 3 * classes), _FEWEST_DRAWS), _MOST_DRAWS
+    )
     block = max(1, _BLOCK // (len(cells.w) + 5 * classes))
     results = []
     for done in range(0, draws, block):
         size = min(block, draws - done)
         drawn = random.standard_gamma(cells.w / scale, (size, len(scale))) * scale
         prior = random.standard_gamma(1 / classes, (size, classes, 3)) * typical
-        table = _margins(cells, drawn, prior)
+        table = _margins(cells, drawn, prior, pooled)
         each = rate.over(table.reshape(-1, 5), None, 0.0).reshape(size, classes) * defined
         weights = table[..., rates.SUPPORT] if average == "weighted" else None
         results.append(np.average(each, axis=1, weights=weights))
@@ -107,16 +111,33 @@ def for_mean(
     return min(low, seen), max(high, seen)
 
 
-def _margins(cells: Cells, drawn: Floats, prior: Floats) -> Floats:
+def _pooled(cells: Cells, classes: int) -> Cells:
+    """Each class's errors as two cells, against one more class that stands for the rest."""
+    right, own, rest = cells.truth == cells.guess, np.arange(classes), np.full(classes, classes)
+    w, w2 = (
+        np.concatenate(
+            [column[right], *(np.bincount(s[~right], column[~right], classes) for s in cells[:2])]
+        )
+        for column in (cells.w, cells.w2)
+    )
+    truth = np.concatenate([cells.truth[right], own, rest])
+    guess = np.concatenate([cells.guess[right], rest, own])
+    return Cells(truth[w > 0], guess[w > 0], w[w > 0], w2[w > 0])
+
+
+def _margins(cells: Cells, drawn: Floats, prior: Floats, pooled: bool) -> Floats:
     size, classes, _ = prior.shape
     table = np.zeros((size, classes, 5))
-    table[..., :3] = prior
     right = cells.truth == cells.guess
-    table[:, cells.truth[right], rates.TP] += drawn[:, right]
-    offsets, errors = np.arange(size)[:, None] * classes, drawn[:, ~right].ravel()
+    table[:, cells.truth[right], rates.TP] = drawn[:, right]
+    offsets, errors = np.arange(size)[:, None] * (classes + 1), drawn[:, ~right].ravel()
     for column, side in ((rates.FN, cells.truth), (rates.FP, cells.guess)):
-        sums = np.bincount((offsets + side[~right]).ravel(), errors, size * classes)
-        table[..., column] += sums.reshape(size, classes)
+        sums = np.bincount((offsets + side[~right]).ravel(), errors, size * (classes + 1))
+        table[..., column] = sums.reshape(size, classes + 1)[:, :classes]
+    if pooled:  # Every error is one class's fn and another's fp, so their totals move together.
+        fn, fp = (table[..., column].sum(axis=1, keepdims=True) for column in (rates.FN, rates.FP))
+        table[..., rates.FP] *= fn / fp
+    table[..., :3] += prior
     support = table[..., rates.SUPPORT] = table[..., rates.TP] + table[..., rates.FN]
     rest = support.sum(axis=1, keepdims=True) - support - table[..., rates.FP]
     table[..., rates.TN] = np.maximum(rest, 0)
