@@ -152,6 +152,18 @@ def test_nine_in_ten_intervals_at_level_90_hold_the_truth(metric, average, weigh
     assert abs(coverage - 0.9) <= 3 * math.sqrt(0.9 * 0.1 / trials)
 
 
+@pytest.mark.parametrize("metric", ["precision", "recall", "f1"])
+def test_pooling_a_large_matrix_gives_the_interval_of_drawing_every_cell(metric, monkeypatch):
+    rng, cm = np.random.default_rng(0), Confusion()
+    true = rng.choice(100, 40_000, p=np.arange(50, 150) / 9950)
+    cm.update_many(true, np.where(rng.random(40_000) < 0.7, true, rng.integers(100, size=40_000)))
+    pooled = cm.interval(metric, average="macro")
+    monkeypatch.setattr("streamtally.metrics.intervals._MOST_CELLS", 10**4)
+    low, high = cm.interval(metric, average="macro")
+    assert pooled != (low, high)
+    assert pooled == pytest.approx((low, high), abs=(high - low) / 12)
+
+
 def test_macro_intervals_hold_the_truth_with_many_small_classes():
     rng, classes, held = np.random.default_rng(0), 50, 0
     for _ in range(60):
