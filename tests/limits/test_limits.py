@@ -174,6 +174,12 @@ with open("large", "wb") as file:
     file.write(Confusion().to_bytes()[:12] + (2**30).to_bytes(8, "little"))
     file.truncate(2**30 + 24)
 refused(lambda: load("large"), "past the limit")
+# Wide windows must cost nothing until they fill, or a small file would decode to a large tally.
+for window in Sliding(1_000_000, 1), Last(10**9):
+    groups = Grouped(Confusion(window), "g")
+    groups.update_many({"g": many[:20_000] // 2}, many[:20_000] // 2, many[:20_000] // 2,
+                       t=1e9 + many[:20_000] % 2 * 999_000)
+    assert from_bytes(groups.to_bytes()).total == 20_000
 """,
         """
 message = b'{"y_true": 1, "y_pred": 1, "more": "%b"}'
