@@ -43,8 +43,9 @@ def test_the_state_of_a_watched_join_opens(run):  # noqa: F811
     check(run.json(restore("join-state-1.sql", "join.db")))
 
 
-def test_the_state_of_a_join_goes_on(tmp_path):
+def test_the_state_of_a_join_goes_on(tmp_path, run):  # noqa: F811
     state = restore("join-library-1.sql", tmp_path / "join.db")
+    assert "streamtally.Join" in run.error("report", state)
     with Join(Confusion(), 100, state=state) as join:
         assert COUNTS.items() <= join.coverage().items()
         join.add_label("d", 0, t=START + 330)

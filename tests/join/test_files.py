@@ -38,6 +38,7 @@ def test_the_join_equals_a_pandas_merge(run, put, monkeypatch, both, assumed, li
     for module in (joiner, whole):
         monkeypatch.setattr(module, "CHUNK", 25)
     monkeypatch.setattr(pairing, "_RUN", 4)
+    monkeypatch.setattr(pairing, "_AT_ONCE", 3)
     predictions, labels = both
     # A running join goes by arrival, so there an id's rows must come in the order of their times.
     put(*(side.sort_values("t") if live else side for side in both))

@@ -18,6 +18,11 @@ def read(where: str, group: str | None, topic: str | None) -> tuple[Ledger, int]
             problem = "several streams" if chosen else "no such checkpoints"
             mend = f"Choose from: {listed}." if streams else "Run streamtally watch first."
             raise InputError(f"{store.name} holds {problem}. {mend}")
+        if (chosen[0].group, chosen[0].topic) == ("library", "join"):
+            raise InputError(
+                f"{store.name} is the state of a streamtally.Join. Open it with that, and report "
+                "the file of its tally().save()."
+            )
         checkpoints = store.load(chosen[0])
     found = [each for each in checkpoints if each.partition >= 0]
     if not found:

@@ -9,8 +9,9 @@ from __future__ import annotations
 import gc
 import sqlite3
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -32,14 +33,18 @@ CREATE INDEX IF NOT EXISTS streamtally_due_earliest ON streamtally_due (earliest
 """
 CHUNK = 50_000
 _RUN = 1000
+_AT_ONCE = 200  # rows in one statement; an older SQLite binds at most 999 values
 _LISTED = "FROM json_each(?) AS j CROSS JOIN streamtally_pending AS p ON p.id = j.value"
 _FIND = f"SELECT p.id, time, prediction, label {_LISTED}"
-_PREDICTION = "INSERT INTO streamtally_pending VALUES (?, ?, ?, NULL, 0)"
-_LABEL = "INSERT OR REPLACE INTO streamtally_pending VALUES (?, ?, NULL, ?, 0)"
-_ADD_PREDICTION = (
-    "UPDATE streamtally_pending SET time = ?2, prediction = ?3, joined = ?4 WHERE id = ?1"
+_PUT = "INSERT INTO streamtally_pending VALUES {} ON CONFLICT (id) DO UPDATE SET "
+_PREDICTION = (
+    _PUT + "time = excluded.time, prediction = excluded.prediction, joined = excluded.joined",
+    "(?, ?, ?, NULL, ?)",
 )
-_ADD_LABEL = "UPDATE streamtally_pending SET label = ?2, joined = ?3 WHERE id = ?1"
+_LABEL = (
+    _PUT + "time = excluded.time, label = excluded.label, joined = excluded.joined",
+    "(?, ?, NULL, ?, ?)",
+)
 _UNLABELLED = f"""SELECT time, prediction {_LISTED}
 WHERE time < ? AND prediction IS NOT NULL AND NOT joined"""
 _FORGET = (
@@ -82,6 +87,18 @@ def gc_paused() -> Iterator[None]:
             gc.enable()
 
 
+def insert(db: sqlite3.Connection, statement: str, row: str, rows: Iterable[Any]) -> None:
+    """Runs `statement` with many a `row` for its {}, which is quicker than once for each."""
+    values, width = list(chain.from_iterable(rows)), row.count("?")
+    step = _AT_ONCE * width
+    whole = len(values) - len(values) % step
+    many = statement.format(", ".join([row] * _AT_ONCE))
+    if whole:
+        db.executemany(many, (values[at : at + step] for at in range(0, whole, step)))
+    rest = (values[at : at + width] for at in range(whole, len(values), width))
+    db.executemany(statement.format(row), rest)
+
+
 def _keys(ids: list[str]) -> list[str]:
     """SQLite's JSON ends a text at its first NUL, so that is escaped."""
     text = "".join(ids)
@@ -103,8 +120,8 @@ class Pairing:
     def _find(self, ids: list[str]) -> dict[str, tuple[Any, ...]]:
         return {row[0]: row for row in self._db.execute(_FIND, (_listed(ids),)).fetchall()}
 
-    def _write(self, statement: str, rows: list[tuple[Any, ...]]) -> None:
-        self._db.executemany(statement, sorted(rows, key=itemgetter(0)))
+    def _write(self, how: tuple[str, str], rows: list[tuple[Any, ...]]) -> None:
+        insert(self._db, *how, sorted(rows, key=itemgetter(0)))
 
     def _schedule(self, rows: list[tuple[Any, ...]]) -> None:
         """Notes when each of these `(id, time, ...)` falls due."""
@@ -123,33 +140,32 @@ class Pairing:
         counts, joined = self.counts, Events([], [], [])
         counts.prediction_id = counts.prediction_id or next(iter(ids), None)
         known = self._find(ids := _keys(ids))
-        rows: list[Any] = list(zip(ids, times, map(bytearray, predictions), strict=True))
-        firsts, new, met = list(range(len(ids))), rows, []
-        if known or len(set(ids)) < len(ids):
-            firsts, new, seen = [], [], set()
-            for place, row in enumerate(rows):
-                id_, time, prediction = row
-                old = known.get(id_)
-                if id_ in seen or (old and old[2] is not None):
-                    continue
-                seen.add(id_)
-                firsts.append(place)
-                if old is None:
-                    new.append(row)
-                elif abs(old[1] - time) <= self._wait:
-                    met.append((id_, time, prediction, 1))
-                    joined.times.append(time)
-                    joined.predictions.append(prediction)
-                    joined.labels.append(old[3])
-                else:
-                    met.append((id_, time, prediction, 0))
-        self._write(_PREDICTION, new)
-        self._write(_ADD_PREDICTION, met)
-        self._schedule(new + met)
+        rows: list[Any] = list(zip(ids, times, map(bytearray, predictions), repeat(0)))
+        firsts: Sequence[int] = range(len(ids))
+        if len(set(ids)) < len(ids):
+            firsts = sorted(dict(zip(ids[::-1], firsts[::-1], strict=True)).values())
+        if known:
+            fresh = []
+            for place in firsts:
+                id_, time, prediction, _ = rows[place]
+                if old := known.get(id_):
+                    if old[2] is not None:
+                        continue
+                    if abs(old[1] - time) <= self._wait:
+                        rows[place] = (id_, time, prediction, 1)
+                        joined.times.append(time)
+                        joined.predictions.append(predictions[place])
+                        joined.labels.append(old[3])
+                    else:
+                        counts.late += 1
+                fresh.append(place)
+            firsts = fresh
+        rows = [rows[place] for place in firsts]
+        self._write(_PREDICTION, rows)
+        self._schedule(rows)
         counts.predictions += len(firsts)
         counts.repeated_predictions += len(ids) - len(firsts)
         counts.labelled += len(joined.times)
-        counts.late += len(met) - len(joined.times)
         return firsts, joined
 
     def add_labels(self, ids: list[str], times: list[int], labels: list[bytes]) -> Events:
@@ -167,21 +183,22 @@ class Pairing:
             if old and old[3] is None:
                 known[id_] = (id_, old[1], old[2], label)
                 if abs(time - old[1]) <= self._wait:
-                    met.append((id_, bytearray(label), 1))
+                    met.append((id_, old[1], bytearray(label), 1))
                     joined.times.append(old[1])
                     joined.predictions.append(old[2])
                     joined.labels.append(label)
                 else:
-                    met.append((id_, bytearray(label), 0))
+                    met.append((id_, old[1], bytearray(label), 0))
                 continue
             if old and (label == old[3] or unpacked([label]) == unpacked([old[3]])):
                 counts.duplicates += 1
             elif old:
                 counts.conflicts += 1
             if old is None or (old[2] is None and time < old[1]):
-                known[id_], waiting[id_] = (id_, time, None, label), (id_, time, bytearray(label))
-        self._write(_LABEL, early := list(waiting.values()))
-        self._write(_ADD_LABEL, met)
+                known[id_] = (id_, time, None, label)
+                waiting[id_] = (id_, time, bytearray(label), 0)
+        early = list(waiting.values())
+        self._write(_LABEL, early + met)
         self._schedule(early)
         counts.labels += len(ids)
         counts.labelled += len(joined.times)
@@ -193,7 +210,7 @@ class Pairing:
         before = self.counts.cutoff(watermark)
         while ids := self._take_due(before):
             # An id is listed again if its time has changed, so its row has the last word.
-            values = _listed(list(set(ids))), before
+            values = _listed(list(dict.fromkeys(ids))), before
             rows = sorted(self._db.execute(_UNLABELLED, values).fetchall())
             self._db.execute(_FORGET, values)
             self.counts.expired += len(rows)

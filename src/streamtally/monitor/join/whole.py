@@ -9,13 +9,23 @@ import numpy as np
 
 from streamtally.monitor.coverage import ARRIVED, ASSUMED, LABELLED
 from streamtally.monitor.join.joiner import Joiner, Joining
-from streamtally.monitor.join.pairing import CHUNK, Events, columns, gc_paused, packed, unpacked
+from streamtally.monitor.join.pairing import (
+    CHUNK,
+    Events,
+    columns,
+    gc_paused,
+    insert,
+    packed,
+    unpacked,
+)
 from streamtally.monitor.join.state import JoinState
 from streamtally.monitor.ledger import Ledger
 from streamtally.sources.batch import Batch
 from streamtally.tallies.columns import factorize
 
-_TABLES = (
+_SETUP = (
+    "PRAGMA cache_size = -8192",  # It also bounds the memory of each sort.
+    "PRAGMA threads = 1",
     "CREATE TABLE predictions (id TEXT, time INTEGER, value BLOB)",
     "CREATE TABLE labels (id TEXT, time INTEGER, value BLOB)",
     "CREATE TABLE firsts (id TEXT PRIMARY KEY, time, value, duplicates, conflicts) WITHOUT ROWID",
@@ -39,12 +49,12 @@ class WholeJoiner(Joiner):
     def __init__(self, ledger: Ledger, joining: Joining, state: JoinState) -> None:
         super().__init__(ledger, joining, state)
         with state.writing():
-            for table in _TABLES:
-                state.db.execute(table)
+            for statement in _SETUP:
+                state.db.execute(statement)
 
     def _keep(self, table: str, ids: list[str], times: list[int], values: list[bytes]) -> None:
         rows = zip(ids, times, map(bytearray, values), strict=True)
-        self._state.db.executemany(f"INSERT INTO {table} VALUES (?, ?, ?)", rows)
+        insert(self._state.db, f"INSERT INTO {table} VALUES {{}}", "(?, ?, ?)", rows)
 
     def _take_predictions(
         self, part: Batch, ids: list[str], times: list[int], rows: list[bytes]
