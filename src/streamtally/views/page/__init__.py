@@ -15,11 +15,12 @@ from streamtally._errors import Error
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.views import alerts, cautions
 from streamtally.views.charts import charts
+from streamtally.views.page.labelling import labelling
 from streamtally.views.page.over_time import over_time
 from streamtally.views.summary import Summary, describe, worst_first
 
 MAX_ROWS = 200  # of classes, groups and alerts
-_SCRIPTS = ("tables.js", "charts.js", "trend.js", "threshold.js", "main.js")
+_SCRIPTS = ("tables.js", "charts.js", "trend.js", "threshold.js", "labelling.js", "main.js")
 
 
 def data(
@@ -35,6 +36,7 @@ def data(
     content: dict[str, Any] = {
         "summary": summary,
         "charts": charts(snapshot.ledger, summary) | {"trend": trend},
+        "labelling": labelling(snapshot.ledger, summary, MAX_ROWS),
         "cautions": list(cautions.about(snapshot, summary)),
         "alerts": [alert | {"text": alerts.in_words(alert)} for alert in firings[:MAX_ROWS]],
         "counts": {
@@ -43,10 +45,17 @@ def data(
             "alerts": len(firings),
             "firing": len(firing),
         },
-        "lag_unit": "bytes" if snapshot.shares is None else "messages",
+        "lag_unit": snapshot.lag_unit if snapshot.shares is None else "messages",
         "live": readings is not None,
         "note": note,
     }
+    if estimate := summary["estimate"]:
+        del estimate["history"], estimate["groups"]
+    if join := summary["join"]:
+        del join["history"]
+        content["counts"]["predicted"] = len(join["classes"])
+        least = sorted(join["classes"], key=lambda row: row["coverage"] or 0)[:MAX_ROWS]
+        join["classes"] = [row | {"label": str(row["label"])} for row in least]
     del summary["history"], summary["alerts"], summary["groups"][MAX_ROWS:]
     for part in (overall, *summary["groups"]):
         del part["labels"], part["matrix"]

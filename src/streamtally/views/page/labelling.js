@@ -16,7 +16,7 @@ const textCells = (texts, className = "") => texts.map((text) => element("td", c
 const readout = (name, text) => element("div", "", element("dt", "", name), element("dd", "", text));
 
 function coverageCell(share) {
-  const cell = element("td", "bar", covered(share));
+  const cell = element("td", "bar", covered(share).padStart(6, "\u2007")); // as wide as a digit
   cell.style.setProperty("--share", share ?? 0);
   return cell;
 }
@@ -27,7 +27,7 @@ function drawCoverage({ summary: { join }, counts }) {
   const part = join.classes.length < counts.predicted ? ` The ${join.classes.length} least covered classes are shown.` : "";
   setText("labels-note", `Realised figures describe only the predictions that have a label. The counts are of all time, and the table is of what is in view.${part}`);
   const others = Object.entries(JOIN_COUNTS).map(([key, name]) => readout(name, amount(join[key])));
-  fill("join", [readout("coverage", covered(join.coverage)), readout("predictions", amount(join.predictions)), ...others]);
+  fill("join", [readout("all-time coverage", covered(join.coverage)), readout("predictions", amount(join.predictions)), ...others]);
   const row = ({ label, predictions, labelled, coverage }) =>
     element("tr", "", nameCell("td", label), ...textCells([predictions, labelled].map(amount)), coverageCell(coverage));
   fillTable("class-coverage", ["predicted"], ["predictions", "labelled", "coverage"], join.classes.map(row));
@@ -52,7 +52,7 @@ function drawParts(id, { names, rows, left_out: leftOut }, { join, estimate }, n
   setText(`${id}-note`, leftOut ? `${note} ${amount(leftOut)} more are not shown.` : note);
   const state = join && "open" in rows[0];
   const pairs = Object.entries(NAMES).flatMap(([key, name]) => [
-    [name === "F1" ? "realised F1" : `realised ${name}`, (row) => textCells([rate(row.realised[key])])],
+    [`realised ${name}`, (row) => textCells([rate(row.realised[key])])],
     ...(estimate ? [[`estimated ${name}`, (row) => textCells([rate(row.estimated[key])], "guess")]] : []),
   ]);
   const columns = [

@@ -43,6 +43,7 @@ def _periods(history: list[Summary], seconds: float) -> dict[str, Any]:
         if start > end + seconds / 2:  # A point without figures breaks the lines.
             points.append({"x": iso(datetime.fromtimestamp(end, UTC))})
         figures = {name: period[name] for name in (*RATES, "support")}
+        figures |= {name: period[name] for name in ("coverage", "open") if name in period}
         points.append({"x": period["start"], "interval": period["intervals"].get("f1"), **figures})
         end = start + seconds
     classes = sum(len(period["labels"]) for period in periods if period["average"] == "macro")

@@ -41,7 +41,7 @@ function fill(id, children) {
 }
 
 function fillTable(id, names, headings, rows) {
-  const head = [...names.map((name) => nameCell("th", name)), ...headings.map((text) => element("th", text === "F1" ? "bar" : "", text))];
+  const head = [...names.map((name) => nameCell("th", name)), ...headings.map((text) => element("th", ["F1", "coverage"].includes(text) ? "bar" : "", text))];
   fill(id, [element("thead", "", element("tr", "", ...head)), element("tbody", "", ...rows)]);
 }
 
@@ -61,7 +61,7 @@ function figureCells(row) {
 const skippedRows = (summary) => Object.values(summary.skipped).reduce((sum, rows) => sum + rows, 0);
 
 function drawStatus({ summary, note }) {
-  const parts = [counted(summary.events, "event")];
+  const parts = [counted(summary.events, summary.join || summary.estimate ? "labelled event" : "event")];
   if (summary.window) parts.push(`${amount(summary.overall.total)} in view`, summary.window);
   else if (summary.overall.total !== summary.events) parts.push(`total weight ${amount(summary.overall.total)}`);
   if (skippedRows(summary)) parts.push(`${counted(skippedRows(summary), "row")} skipped`);
@@ -104,8 +104,18 @@ function drawHeadline({ summary, counts, live, charts: { trend } }) {
   if (summary.beta !== null) cards.push(card("", `${average}F${summary.beta}`, rate(overall.fbeta)));
   const of = positive === null ? `in ${amount(counts.classes)} class${counts.classes === 1 ? "" : "es"}` : `labelled ${visible(positive)}`;
   cards.push(card("", "accuracy", rate(overall.accuracy), `of ${amount(overall.total)}`), card("", "support", amount(overall.support), of));
-  fill("headline", counts.classes ? cards : []);
-  $("empty").hidden = counts.classes > 0;
+  const { estimate, join } = summary;
+  if (!counts.classes) cards.length = 0;
+  if (join?.predictions) {
+    cards.splice(3, 0, card("", "coverage", covered(overall.coverage), "of the predictions in view"));
+  }
+  // With no label at all, the estimate is all that there is to show.
+  for (const key of estimate?.total ? (counts.classes ? ["f1"] : ["f1", "recall", "precision"]) : []) {
+    const guess = card("estimated", `estimated ${NAMES[key]}`, rate(estimate[key]), `95%: ${range(estimate.bands[key])}`, "not observed");
+    cards.splice(counts.classes ? 3 : 0, 0, guess);
+  }
+  fill("headline", cards);
+  $("empty").hidden = cards.length > 0;
   const none = live ? "Waiting for the first event." : "The input holds no events.";
   setText("empty-note", summary.events ? "Events were counted, but none is in view." : none);
 }
@@ -129,6 +139,7 @@ function drawTables({ summary: { groups, overall, beta, ungrouped }, counts }) {
     ["95% interval", (group) => range(group.intervals.f1)],
     ...(beta === null ? [] : [[`F${beta}`, (group) => rate(group.fbeta)]]),
     ["support", (group) => amount(group.support)],
+    ...("coverage" in overall ? [["labelled share", (group) => covered(group.coverage)]] : []),
     ...(overall.average === "macro" ? [] : [["total", (group) => amount(group.total)]]),
   ];
   const row = (group) => line(group.firing ? "firing" : "", group.key.map(([, value]) => value), group, more.map(([, read]) => read(group)));

@@ -7,6 +7,7 @@ function trendNote({ kind, size, left_out: leftOut, thin, points }) {
   if (kind === "readings") notes.push("The headline figures, as they read at each moment.");
   if (leftOut) notes.push(`Not shown: ${counted(leftOut, "earlier period")}.`);
   if (points.some((point) => point.interval)) notes.push("The band is the 95% interval of F1.");
+  if (points.some((point) => point.open)) notes.push("Shaded periods are open: their labels are still coming.");
   if (thin) notes.push("With so few events to a class, a macro average tends to read low.");
   return notes.join(" ");
 }
@@ -31,10 +32,11 @@ function band(points) {
   };
 }
 
-function details({ interval, support, time }) {
+function details({ interval, support, time, coverage, open }) {
   const parts = [];
   if (interval) parts.push(`95%: ${range(interval)}`);
   if (support !== undefined) parts.push(`support ${amount(support)}`);
+  if (coverage !== undefined) parts.push(`coverage ${covered(coverage)}${open ? ", open" : ""}`);
   if (time) parts.push(`until ${moment(time)}`);
   return parts.map((part) => `<br>${part}`).join("");
 }
@@ -80,6 +82,13 @@ function drawTrend({ charts: { trend }, alerts }) {
     if (!byEvent) continue;
     const shade = { type: "rect", x1: resolved ?? x.at(-1), fillcolor: colour("shade"), line: { width: 0 }, layer: "below" };
     shapes.push({ ...mark, ...shade, legendgroup: "alert" });
+  }
+  const open = points.findIndex((point) => point.open);
+  if (open >= 0) {
+    // From halfway to the point before, so that a single open period has a width.
+    const from = new Date((Date.parse(x[Math.max(open - 1, 0)]) + Date.parse(x[open])) / 2).toISOString();
+    const grey = { type: "rect", x1: x.at(-1), fillcolor: colour("line"), opacity: 0.5, line: { width: 0 }, layer: "below" };
+    shapes.push({ ...upright(from, "line"), ...grey, name: "open", showlegend: true });
   }
   const across = byEvent ? { title: "events", range: [first, x.at(-1) + (x.at(-1) - first) / 200], hoverformat: ",d" } : { title: "UTC", type: "date" };
   plot("trend", [band(points), ...traces], { ...across, showgrid: false }, fitted(traces), {
