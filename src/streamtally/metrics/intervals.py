@@ -117,7 +117,7 @@ def _pooled(cells: Cells, classes: int) -> Cells:
     w, w2 = (
         np.concatenate(
             [column[right], *(np.bincount(s[~right], column[~right], classes) for s in cells[:2])]
-        )
+        ).astype(np.float64, copy=False)
         for column in (cells.w, cells.w2)
     )
     truth = np.concatenate([cells.truth[right], own, rest])
