@@ -89,7 +89,7 @@ EDGE = np.float32(0.7)  # just under 0.7 once it is widened
 
 
 @pytest.mark.parametrize(
-    "scores", [[EDGE, 0.1], [np.array(EDGE), 0], pa.array([0.7, 0.1], pa.float32())], ids=repr
+    "scores", [[EDGE, 0.1], [np.array(EDGE), 0], pa.array([0.7, 0.1], pa.float32())]
 )
 def test_a_float32_meets_the_edge_among_other_numbers(scores):
     sc = Scores()
