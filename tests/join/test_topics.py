@@ -14,6 +14,7 @@ from .oracle import IDS, WAIT, cells, cells_of, merged, simulate, some
 
 KILLS = int(os.environ.get("KILLS", "2"))
 SIZE = 12_000
+NO_ID = b'{"y_true": 1, "y_pred": 1, "score": 0.5}'
 
 
 def send(producer, topic, partitions, rows):
@@ -47,7 +48,15 @@ def test_kills_lose_and_repeat_nothing(kafka, launch, tmp_path, backlog):
                 due = rows[(edges[step] <= rows.t) & (rows.t < edges[step + 1])]
                 send(producer, topics[name], widths[name], due)
 
+    idless = []
+
     def labelled():
+        # However slow the machine, no partition may look idle. These must count once too.
+        for name, width in widths.items():
+            for part in range(width):
+                idless.append(part)
+                producer.produce(topics[name], NO_ID, partition=part)
+        assert producer.flush(PATIENCE) == 0
         return (stored(state) or {"join": {"labelled": 0}})["join"]["labelled"]
 
     if backlog:  # The whole of it is there before the other side has begun: 300 waits ahead.
@@ -68,7 +77,8 @@ def test_kills_lose_and_repeat_nothing(kafka, launch, tmp_path, backlog):
     for found in (launch(*options, "--until-end").report(), stored(state)):
         assert cells_of(found["overall"]["labels"], found["overall"]["matrix"]) == cells(events)
         assert some(found["join"], exact) == some(counts, exact)
-        assert (found["events"], found["skipped"], found["gaps"]) == (len(events), {}, 0)
+        assert (found["events"], found["gaps"]) == (len(events), 0)
+        assert found["skipped"] == {"missing_id": len(idless)}
 
 
 def test_a_quiet_topic_stops_holding_expiry_back(kafka, run, monkeypatch):
