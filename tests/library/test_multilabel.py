@@ -50,7 +50,7 @@ def test_hamming_loss_and_exact_match(rows):
         assert_close(ml.total, sum(w))
 
 
-@pytest.mark.parametrize("bad", ["news", None, {None}, {1}, {"a", "b", "c"}, {"art": 0.7}], ids=str)
+@pytest.mark.parametrize("bad", ["news", None, {None}, {1}, {"a", "b", "c"}, {"art": 0.7}])
 def test_a_bad_set_changes_nothing(bad):
     ml = MultiLabel(max_classes=3)
     ml.update({"art"}, {"art"})
