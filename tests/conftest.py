@@ -32,3 +32,8 @@ def pytest_collection_modifyitems(config, items):
             folder = item.path.parent.name
             shares = folder in ("kafka", "scaling", "page", "watch", "join", "alerts")
             item.add_marker(pytest.mark.xdist_group(folder if shares else item.path.stem))
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Workers must agree on ids, and compressed bytes hold the time at which they were made."""
+    return argname if isinstance(val, bytes) else None
