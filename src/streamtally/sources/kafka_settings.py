@@ -9,7 +9,6 @@ from typing import Any
 
 from streamtally._errors import InputError, show
 
-SCHEME = "kafka://"
 _ADDRESS = re.compile(r"kafka://([\w.:,\[\]-]+)/([A-Za-z0-9._-]{1,249})/?")
 _SETTING = re.compile(r"([a-z_][a-z0-9._-]*)\s*=\s*(.*)", re.DOTALL)
 _SECRET = re.compile(r"password|passphrase|secret|token|jaas|\.key\.pem|oauthbearer\.config")
