@@ -18,13 +18,14 @@ _groups = itertools.count()
 
 # Without the short backoff a bare loop idles between fetches, and would be too easy to match.
 PEER = """
-import json, sys
+import json, signal, sys
 from confluent_kafka import Consumer
 address, topic, group, left = *sys.argv[1:4], int(sys.argv[4])
 consumer = Consumer({{
     "bootstrap.servers": address, "group.id": group, "auto.offset.reset": "earliest",
     "fetch.queue.backoff.ms": 5,
 }})
+signal.alarm(600)
 consumer.subscribe([topic])
 {start}
 while left:
@@ -80,8 +81,11 @@ def watch(kafka, topic, folder):
 
 
 def peer(script, kafka, topic):
-    arguments = kafka.address, topic, f"group-{next(_groups)}", str(MESSAGES)
-    return lambda: float(run(sys.executable, "-c", script, *arguments))
+    def read():  # in a new group each time, or it would start at the end
+        arguments = kafka.address, topic, f"group-{next(_groups)}", str(MESSAGES)
+        return float(run(sys.executable, "-c", script, *arguments))
+
+    return read
 
 
 WORK = "`watch` on Kafka, 5M JSON messages, checkpoints on"
