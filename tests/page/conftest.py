@@ -8,7 +8,7 @@ from services.process import PATIENCE, program
 from watch.conftest import watch  # noqa: F401
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
     path = started(program, "chromium", "chromium")
     from playwright.sync_api import expect, sync_playwright
