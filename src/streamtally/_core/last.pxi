@@ -29,24 +29,27 @@ cdef class LastStore(Store):
     cdef inline Record* entry(self, Py_ssize_t i) noexcept nogil:
         return <Record*>(self.ring + ((self.head + i) & (self.capacity - 1)) * self.entry_size)
 
-    cdef Record* push(self, int64_t t, bint first) except NULL nogil:
-        cdef char* larger
+    cdef int grow(self) except -1 nogil:
+        cdef char* larger = <char*>allocate(max(4, 2 * self.count), self.entry_size)
         cdef Py_ssize_t i
+        for i in range(self.count):
+            memcpy(larger + i * self.entry_size, self.entry(i), self.entry_size)
+        PyMem_RawFree(self.ring)
+        self.ring, self.head, self.capacity = larger, 0, max(4, 2 * self.count)
+        return 0
+
+    cdef inline Record* push(self, int64_t t, bint first) except NULL nogil:
         if self.count == self.capacity:
-            larger = <char*>allocate(max(4, 2 * self.count), self.entry_size)
-            for i in range(self.count):
-                memcpy(larger + i * self.entry_size, self.entry(i), self.entry_size)
-            PyMem_RawFree(self.ring)
-            self.ring, self.head, self.capacity = larger, 0, max(4, 2 * self.count)
+            self.grow()
         cdef Record* entry = self.entry(self.count)
         entry.tag, entry.cell.key, entry.cell.n = t, NO_CELL, first
         self.count += 1
         return entry
 
-    cdef void settle(self) noexcept nogil:
+    cdef inline void settle(self, int width) noexcept nogil:
         """Settle every entry. Called when none is, so it costs one step for each event."""
         cdef Py_ssize_t i
-        cdef int j, width = self.width
+        cdef int j
         cdef Record* entry
         cdef double* sums
         for i in range(self.count - 1, -1, -1):
@@ -59,12 +62,12 @@ cdef class LastStore(Store):
                     sums[j], sums[2 * width + j] = sums[width + j], 0
         self.mark = self.count
 
-    cdef inline void pop(self) noexcept nogil:
-        cdef int j, width = self.width
+    cdef inline void pop(self, int width) noexcept nogil:
+        cdef int j
         cdef Cell* cell
         cdef double* sums
         if self.mark == 0:
-            self.settle()
+            self.settle(width)
         cdef Record* entry = self.entry(0)
         if entry.cell.key != NO_CELL:
             cell = find_cell(&self.view, entry.cell.key)
@@ -77,18 +80,27 @@ cdef class LastStore(Store):
         self.count -= 1
         self.mark -= 1
 
+    cdef inline void pop_event(self, int width) noexcept nogil:
+        self.pop(width)
+        while self.count and not self.entry(0).cell.n:
+            self.pop(width)
+        self.events -= 1
+
     cdef int begin(self, int64_t t) except -1 nogil:
-        if self.events == self.limit:
-            self.pop()
-            while self.count and not self.entry(0).cell.n:
-                self.pop()
-            self.events -= 1
+        # With the width spelled out, the C compiler unrolls the loops over it.
+        if self.events == self.limit and self.width == 2:
+            self.pop_event(2)
+        elif self.events == self.limit:
+            self.pop_event(MAX_WIDTH)
         self.push(t, True)
         self.events += 1
         return True
 
     cdef int put(self, int64_t key, int64_t n, const double* sums) except -1 nogil:
-        cdef int j, width = self.width
+        return self.join(key, sums, 2) if self.width == 2 else self.join(key, sums, MAX_WIDTH)
+
+    cdef inline int join(self, int64_t key, const double* sums, int width) except -1 nogil:
+        cdef int j
         cdef Cell* cell = get_cell(&self.view, key)
         cdef Record* entry = self.entry(self.count - 1)
         if entry.cell.key != NO_CELL:
@@ -125,4 +137,4 @@ cdef class LastStore(Store):
             if record.cell.key != NO_CELL:
                 self.put(record.cell.key, 1, sums_of(&record.cell))
             if i + 1 == mark and self.mark == 0:
-                self.settle()
+                self.settle(self.width)
