@@ -91,10 +91,10 @@ GAPS = {
 @pytest.mark.parametrize("column", GAPS)
 @pytest.mark.parametrize("value", [True, 3, "cat"])
 def test_a_missing_label_is_named_by_its_row(column, value):
-    cm, whole = holding([value]), [value] * 70_000
-    gap = GAPS[column]([*whole[:69_123], None, *whole[69_124:]])
+    cm, whole = holding([value]), [value] * 140_000
+    gap = GAPS[column]([*whole[:139_123], None, *whole[139_124:]])
     for pair in ((gap, whole), (whole, gap)):
-        with refused(cm, match=r"\b69,?123\b"):
+        with refused(cm, match=r"\b139,?123\b"):
             cm.update_many(*pair)
 
 

@@ -77,11 +77,11 @@ def test_a_class_of_a_faded_group_is_not_in_the_overall_average():
 @pytest.mark.parametrize("window", WINDOWS, ids=repr)
 @pytest.mark.parametrize("grouped", [False, True])
 def test_a_bad_last_row_of_a_long_batch_changes_nothing(window, grouped):
-    tally, n = Confusion(window), 70_000
+    tally, n = Confusion(window), 140_000
     tally = Grouped(tally, "user", max_groups=2) if grouped else tally
     tally.update(*[0] * grouped, 0, 1, t=T0)
     y = np.arange(n) % 5
-    with refused(tally, match="row 69999"):
+    with refused(tally, match="row 139999"):
         tally.update_many(*[y] * grouped, y, np.append(y[1:], 0.5), t=T0 + np.arange(n) / 1000)
 
 

@@ -12,7 +12,7 @@ from streamtally.tallies.state import Key, State
 from streamtally.windows import AllTime, Window
 from streamtally.windows.base import whole_number
 
-CHUNK = 65_536  # rows taken at a time from a long batch, so that memory does not grow with it
+CHUNK = 131_072  # rows taken at a time from a long batch, so that memory does not grow with it
 MOST_CLASSES = 2**20
 
 
