@@ -79,6 +79,8 @@ cdef int add_run(
 ) except -1 nogil:
     """Sum the rows of one run into a small dense matrix, and put each of its cells once."""
     cdef double weights[BLOCK]
+    cdef uint32_t places[BLOCK]
+    cdef double w
     cdef Py_ssize_t i, count, at = start, side = 1 << shift
     cdef bint decays = store.slope != 0 and rows.t != NULL
     cdef bint unit = rows.w == NULL and not decays and store.factor == 1
@@ -90,11 +92,12 @@ cdef int add_run(
         count, keys = min(<Py_ssize_t>BLOCK, stop - at), rows.keys + at
         if decays:
             decay_factors(rows.t + at, count, rows.t[start], store.slope, store.factor, weights)
-        if binary and count % 4 == 0:
+        if binary and count % 8 == 0:
             pool_binary(pools, keys, weights if decays else NULL, count)
         elif unit:
+            place_keys(keys, count, shift, LANES, places)
             for i in range(count):
-                pool_of(pools, keys[i], shift, i).n += 1
+                pools[places[i]].n += 1
         else:
             if not decays:
                 for i in range(count):
@@ -102,11 +105,12 @@ cdef int add_run(
             if rows.w != NULL:
                 for i in range(count):
                     weights[i] *= rows.w[at + i]
+            place_keys(keys, count, shift, LANES, places)
             for i in range(count):
-                pool = pool_of(pools, keys[i], shift, i)
-                pool.n += weights[i] > 0
-                pool.w += weights[i]
-                pool.w2 += weights[i] * weights[i]
+                pool, w = pools + places[i], weights[i]
+                pool.n += w > 0
+                pool.w += w
+                pool.w2 += w * w
         at += count
     for i in range(side * side):
         pool = pools + LANES * i
@@ -137,10 +141,6 @@ cdef void pool_binary(
         if weights != NULL:
             pools[LANES * i].w += w[i]
             pools[LANES * i].w2 += w2[i]
-
-
-cdef inline Pool* pool_of(Pool* pools, int64_t key, int shift, Py_ssize_t row) noexcept nogil:
-    return pools + LANES * ((key >> 32 << shift) + <uint32_t>key) + (row & (LANES - 1))
 
 
 cdef inline int64_t pair_key(int64_t high, int64_t low) noexcept nogil:

@@ -38,15 +38,14 @@ cdef class Codebook:
 
     cdef inline Py_ssize_t code(self, label) except -2:
         """The code of a known label of a plain type, else -1. Never runs Python code."""
-        cdef int overflow
-        cdef long long number
-        if type(label) is int:
-            number = PyLong_AsLongLongAndOverflow(label, &overflow)
-            if 0 <= number < SMALL:
-                return self.small[number]
-        elif type(label) is bool:
+        if type(label) is int and is_short(label) and <size_t>short_value(label) < SMALL:
+            return self.small[short_value(label)]
+        return self.other_code(label)
+
+    cdef Py_ssize_t other_code(self, label) except -2:
+        if type(label) is bool:
             return self.small[label is True]
-        elif type(label) is not str and type(label) is not float:
+        if type(label) is not str and type(label) is not int and type(label) is not float:
             return self.numpy_code(label)
         cdef PyObject* found = PyDict_GetItemWithError(self.codes, label)
         return -1 if found == NULL else <Py_ssize_t><object>found

@@ -42,11 +42,13 @@ cdef class Counter:
     cdef inline bint find_time(self, t, int64_t* when) except -1:
         """False if the time is not plainly a good one. May run Python code."""
         when[0] = NEVER
-        if not self._store.wants_time:
+        if not (self._store.timed if t is None else self._store.wants_time):
             return True
+        return self.read_time(t, when)
+
+    cdef bint read_time(self, t, int64_t* when) except -1:
         if t is None:
-            if self._store.timed:
-                when[0] = time.time_ns()
+            when[0] = time.time_ns()
             return True
         when[0] = nanos_of(t)
         if when[0] == NEVER:
@@ -87,10 +89,15 @@ cdef class PairCounter(Counter):
 
     cdef bint add(self, Store store, y_true, other, double w, int64_t t) except -1:
         cdef int64_t truth = self._book.code(y_true), guess = self._book.code(other), key
+        cdef double sums[MAX_WIDTH]
         if truth < 0 or guess < 0:
             return False
         key = pair_key(truth, guess)
-        add_event(store, &key, 1, NULL, w, t)
+        if type(store) is Store and w > 0:  # With no window, nothing is to be decided.
+            sums[0], sums[1] = w, w * w
+            add_to_cell(get_cell(&store.view, key), 1, sums, 2)
+        else:
+            add_event(store, &key, 1, NULL, w, t)
         return True
 
     def update(self, y_true, y_pred, w=1.0, t=None):

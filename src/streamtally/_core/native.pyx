@@ -39,6 +39,9 @@ cdef extern from "vectors.h" nogil:
     void decay_factors(
         const int64_t* t, Py_ssize_t count, int64_t origin, double slope, double factor, double* out
     ) noexcept
+    void place_keys(
+        const int64_t* keys, Py_ssize_t count, int shift, uint32_t lanes, uint32_t* out
+    ) noexcept
     void count_binary(const int64_t* keys, Py_ssize_t count, int64_t* out) noexcept
     void weigh_binary(
         const int64_t* keys, const double* w, Py_ssize_t count, double* sums, double* squares

@@ -24,41 +24,39 @@ cdef int count_pairs(
     const bits* y, const bits* p, Py_ssize_t count, uint64_t limit, Pairs* pairs
 ) except -1 nogil:
     """False if a label is not below `limit`."""
-    cdef Py_ssize_t i, rows
-    cdef bits seen, ones_y = 0, ones_p = 0, both = 0
+    cdef Py_ssize_t i, rows, at = 0
+    cdef bits seen, ones_y, ones_p, both
     cdef int64_t* counts
-    cdef int shift
+    cdef uint64_t side
     # A block's sums of zeros and ones must fit the type, which lets them use the widest vectors.
     cdef Py_ssize_t block = 192 if bits is uint8_t else 256
     widen_pairs(pairs, 1)
-    while count:
-        rows, seen = min(block, count), 0
-        if pairs.shift == 1:
-            ones_y = ones_p = both = 0
-            for i in range(rows):
-                seen |= y[i] | p[i]
-                ones_y += y[i]
-                ones_p += p[i]
-                both += y[i] & p[i]
-        else:
-            for i in range(rows):
-                seen |= y[i] | p[i]
-        if seen >= limit:
-            return False
-        while seen >> pairs.shift:
+    counts = pairs.counts
+    while at < count:
+        rows = min(block, count - at)
+        seen = ones_y = ones_p = both = 0
+        for i in range(at, at + rows):
+            seen |= y[i] | p[i]
+            ones_y += y[i]
+            ones_p += p[i]
+            both += y[i] & p[i]
+        if seen > 1:
+            break
+        counts[0] += rows - <int64_t>ones_y - <int64_t>ones_p + <int64_t>both
+        counts[1] += ones_p - both
+        counts[2] += ones_y - both
+        counts[3] += both
+        at += rows
+    # One loop checks and counts, so that it counts while it waits for memory.
+    while at < count:
+        counts, side = pairs.counts, 1 << pairs.shift
+        while at < count and y[at] | p[at] < side:
+            counts[y[at] * side + p[at]] += 1
+            at += 1
+        if at < count:
+            if y[at] | p[at] >= limit:
+                return False
             widen_pairs(pairs, pairs.shift + 1)
-        counts, shift = pairs.counts, pairs.shift
-        if shift == 1:
-            counts[0] += rows - <int64_t>ones_y - <int64_t>ones_p + <int64_t>both
-            counts[1] += ones_p - both
-            counts[2] += ones_y - both
-            counts[3] += both
-        else:
-            for i in range(rows):
-                counts[(<size_t>y[i] << shift) + p[i]] += 1
-        y += rows
-        p += rows
-        count -= rows
     return True
 
 
@@ -114,15 +112,21 @@ cdef bint count_arrays(y_true, y_pred, Pairs* pairs) except -1:
         PyBuffer_Release(&y)
 
 
-def small_keys(Codebook book not None, const bits[::1] y, const bits[::1] p):
+def small_keys(Codebook book not None, const bits[::1] y, const bits[::1] p, room):
     """The key of each pair of rows, or None unless every label is small and has a code."""
     cdef Py_ssize_t i, count = min(y.shape[0], p.shape[0])
-    result = np.empty(count, np.int64)
+    result = room_for(count, room)
     cdef int64_t[::1] keys = result
     cdef int64_t high[SMALL]
     cdef int64_t low[SMALL]
-    cdef int64_t key, all_keys = 0
+    cdef int64_t key, all_keys = 0, flip = pair_key(1, 1) * book.small[0]
     cdef bits seen = 0
+    if len(book.labels) == 2 and book.small[0] >= 0 and book.small[1] >= 0:
+        with nogil:  # No table is needed, so this loop is vectorised.
+            for i in range(count):
+                seen |= y[i] | p[i]
+                keys[i] = (<uint64_t>y[i] << 32 | p[i]) ^ flip
+        return result if seen < 2 else None
     for i in range(SMALL):
         low[i] = book.small[i]
         high[i] = -1 if low[i] < 0 else pair_key(low[i], 0)

@@ -28,6 +28,11 @@ cdef inline void* allocate(size_t count, size_t size) except NULL nogil:
     return memory
 
 
+cdef object room_for(Py_ssize_t count, room):
+    """An array of `count` int64: the start of `room`, if that is given and long enough."""
+    return np.empty(count, np.int64) if room is None or len(room) < count else room[:count]
+
+
 cdef inline double* sums_of(Cell* cell) noexcept nogil:
     return <double*>(cell + 1)
 

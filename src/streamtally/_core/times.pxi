@@ -70,9 +70,9 @@ cpdef int64_t nanos_of(t) except? -1:
     return nanos_of_datetime64(t) if type(t) is NumpyTime else NEVER
 
 
-def seconds_to_nanos(const double[::1] seconds):
+def seconds_to_nanos(const double[::1] seconds, room=None):
     """A column of epoch seconds as nanoseconds; NO_TIME where out of range or NaN."""
-    result = np.empty(seconds.shape[0], np.int64)
+    result = room_for(seconds.shape[0], room)
     cdef int64_t[::1] out = result
     with nogil:
         convert_seconds(&seconds[0], seconds.shape[0], &out[0])

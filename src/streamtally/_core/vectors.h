@@ -1,5 +1,5 @@
-/* Loops without branches, for the C compiler to vectorise. Where the system allows it, an AVX2
- * copy of each is chosen when the module loads. Both copies round alike. */
+/* Loops without branches, for the C compiler to vectorise. Where the system allows it, an AVX2 or
+ * AVX-512 copy of each is chosen when the module loads. All copies round alike. */
 
 #include <float.h>
 #include <math.h>
@@ -8,7 +8,7 @@
 #include <string.h>
 
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
-#define VECTORISED __attribute__((target_clones("avx2", "default"))) static
+#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default"))) static
 #else
 #define VECTORISED static
 #endif
@@ -71,6 +71,16 @@ VECTORISED void decay_factors(
     }
 }
 
+/* The place of each key in a matrix of 2^shift cells a side, which has `lanes` copies of each. */
+VECTORISED void place_keys(
+    const int64_t *keys, ptrdiff_t count, int shift, uint32_t lanes, uint32_t *out
+) {
+    for (uint32_t i = 0; i < (uint32_t)count; i++) {
+        uint32_t cell = ((uint32_t)(keys[i] >> 32) << shift) + (uint32_t)keys[i];
+        out[i] = cell * lanes + (i & (lanes - 1));
+    }
+}
+
 /* How often each of the four keys of two classes occurs, in the order 00, 01, 10, 11. */
 VECTORISED void count_binary(const int64_t *keys, ptrdiff_t count, int64_t *out) {
     uint64_t halves = 0, both = 0;
@@ -91,15 +101,15 @@ static inline double only_if(int wanted, double x) {
     return x;
 }
 
-/* The sum of the weights of each of those keys, and of their squares. `count` is a multiple of 4.
+/* The sum of the weights of each of those keys, and of their squares. `count` is a multiple of 8.
  * The lanes are written out, since the compiler may not reorder a sum of floats. */
 VECTORISED void weigh_binary(
     const int64_t *keys, const double *w, ptrdiff_t count, double *sums, double *squares
 ) {
-    double lanes[8][4] = {{0}};
-    for (ptrdiff_t i = 0; i < count; i += 4, keys += 4, w += 4) {
+    double lanes[8][8] = {{0}};
+    for (ptrdiff_t i = 0; i < count; i += 8, keys += 8, w += 8) {
 #pragma GCC unroll 1
-        for (ptrdiff_t lane = 0; lane < 4; lane++) {
+        for (ptrdiff_t lane = 0; lane < 8; lane++) {
 #pragma GCC unroll 4
             for (int64_t cell = 0; cell < 4; cell++) {
                 double x = only_if(keys[lane] == (cell >> 1 << 32 | (cell & 1)), w[lane]);
@@ -110,7 +120,7 @@ VECTORISED void weigh_binary(
     }
     for (int cell = 0; cell < 4; cell++) {
         sums[cell] = squares[cell] = 0;
-        for (int lane = 0; lane < 4; lane++)
+        for (int lane = 0; lane < 8; lane++)
             sums[cell] += lanes[cell][lane], squares[cell] += lanes[cell + 4][lane];
     }
 }

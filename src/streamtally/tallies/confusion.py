@@ -82,17 +82,17 @@ class Confusion(native.PairCounter, Revertible, Rated):
         return True
 
     def _encode(self, rows: Rows, columns: list[Any]) -> None:
-        keys = self._small_keys(*columns)
+        keys = self._small_keys(rows.room, *columns)
         rows.keys = self._any_keys(rows.admission, columns) if keys is None else keys
         rows.classes = len(self._book)
 
-    def _small_keys(self, y_true: Any, y_pred: Any) -> Ints | None:
+    def _small_keys(self, room: Ints | None, y_true: Any, y_pred: Any) -> Ints | None:
         if not (type(y_true) is type(y_pred) is np.ndarray and y_true.dtype == y_pred.dtype):
             return None
         if y_true.dtype.kind not in "biu" or not y_true.dtype.isnative:
             return None
-        bits = f"u{y_true.itemsize}"
-        return native.small_keys(self._book, packed(y_true).view(bits), packed(y_pred).view(bits))
+        y, p = (packed(column).view(f"u{column.itemsize}") for column in (y_true, y_pred))
+        return native.small_keys(self._book, y, p, room)
 
     def _any_keys(self, admission: Admission, columns: list[Any]) -> Ints:
         truth, guess = map(factorize, columns)

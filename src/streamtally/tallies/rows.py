@@ -28,6 +28,7 @@ class Rows:
     starts: Ints | None = None  # where each row's keys start, if a row has several
     extras: Floats | None = None
     classes: int = 0  # set if each key is a pair of codes below it
+    room: Ints | None = None  # where the keys may be written
 
     def between(self, start: int, stop: int) -> Rows:
         part = replace(self, count=stop - start)
@@ -57,6 +58,7 @@ class Batch:
         self.columns = list(columns.values())
         lengths = {name: _length(column) for name, column in columns.items()}
         self.w = self.t = None
+        self._room: Any = None, None
         self.weight, self.now = 1.0, native.NO_TIME
         if is_column(w) and not single:
             self.w = as_column(w, "w")
@@ -74,19 +76,24 @@ class Batch:
             raise InputError(f"The columns differ in length: {listed}. Give each the same rows.")
 
     def slice(self, start: int, stop: int, book: native.Codebook) -> tuple[Rows, list[Any]]:
-        """Those rows with their weights and times, and their part of each other column."""
+        """Those rows with their weights and times, and their part of each other column.
+
+        The next slice overwrites them: fresh memory for each would cost a page fault every 4 kB.
+        """
         count, first_row = stop - start, None if self.single else start
+        if start == 0 and stop < self.count:
+            self._room = np.empty((2, count), np.int64)
         w = t = None
         if self.w is not None:
             w = _weights(self.w[start:stop], start, self.window)
         elif self.weight != 1:
             w = np.full(count, self.weight)
         if self.t is not None and self.window._uses_time:
-            t = times.nanos_column(to_numpy(self.t[start:stop]), start)
+            t = times.nanos_column(to_numpy(self.t[start:stop]), start, self._room[0])
             if self.window._timed and t.max() > self.window._horizon():
                 latest = int(t.argmax())
                 self.window._check_future(int(t[latest]), f" in row {start + latest}")
-        rows = Rows(count, w, t, self.now, Admission(book, first_row, w))
+        rows = Rows(count, w, t, self.now, Admission(book, first_row, w), room=self._room[1])
         if count == self.count:
             return rows, self.columns
         return rows, [column[start:stop] for column in self.columns]

@@ -90,12 +90,12 @@ def nanos(t: object, where: str = "") -> int:
     return result
 
 
-def nanos_column(times: NDArray[Any], first_row: int) -> Ints:
-    """A column of times, in nanoseconds since the epoch."""
+def nanos_column(times: NDArray[Any], first_row: int, room: Ints | None = None) -> Ints:
+    """A column of times, in nanoseconds since the epoch. It may be written into `room`."""
     if times.dtype.kind == "M":
         result = _from_datetime64(times)
     elif times.dtype.kind in "iuf":
-        result = native.seconds_to_nanos(packed(times, np.float64))
+        result = native.seconds_to_nanos(packed(times, np.float64), room)
     elif times.dtype.kind == "m":  # `tolist` would turn some durations into integers
         raise _not_a_time(times[0], f" in row {first_row}")
     else:
