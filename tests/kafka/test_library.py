@@ -1,6 +1,7 @@
 """`streamtally.kafka.attach` in a consumer loop of the user's own."""
 
 import itertools
+import json
 import re
 import struct
 import subprocess
@@ -14,6 +15,7 @@ from services.process import PATIENCE, wait_for
 
 import streamtally.kafka
 from streamtally import Confusion, Error, Grouped, Sliding
+from streamtally.sources.kafka_cluster import Cluster
 
 from .actors import LABELS, PROTOCOLS, both_stores, stored
 
@@ -56,9 +58,9 @@ class Loop:
 def loop(stream, state):
     made = []
 
-    def loop(tally=None, protocol="eager", **options):
+    def loop(tally=None, protocol="eager", settings=None, **options):
         tally = Confusion() if tally is None else tally
-        made.append(Loop(stream, tally, state, PROTOCOLS[protocol], **options))
+        made.append(Loop(stream, tally, state, PROTOCOLS[protocol] | (settings or {}), **options))
         return made[-1]
 
     yield loop
@@ -206,3 +208,37 @@ def test_the_example_on_a_real_broker(kafka):
     run = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert run.returncode == 0, run.stderr
     assert '"events":1000,' in run.stdout.splitlines()[-1].replace(" ", "")
+
+
+def test_a_label_of_the_other_type_is_skipped_in_an_empty_partition_too(kafka, stream, loop):
+    def decode(messages):
+        labels = [json.loads(message.value()) for message in messages]
+        return {"y_true": labels, "y_pred": labels}
+
+    kafka.produce(stream.topic, [b"1"] * 10, partition=0)
+    reader = loop(decode=decode)
+    run([reader], lambda: total(reader) == 10)
+    kafka.produce(stream.topic, [b'"test"', b"0"], partition=1)
+    with pytest.warns(UserWarning, match="Skipping"):
+        run([reader], lambda: total(reader) == 11)
+    assert (reader.counter.tally().labels, reader.counter.skipped) == ([0, 1], {"refused": 1})
+
+
+def test_an_end_that_more_messages_followed_asks_the_brokers_nothing(stream, loop, monkeypatch):
+    reader = loop(settings={"enable.partition.eof": True})
+    stream.send(5)
+    run([reader], lambda: total(reader) == stream.total)
+    held = []
+    for _ in range(2):
+        stream.send(1, partition=0)
+        end = 5 + stream.total - 10
+        wait_for(
+            lambda end=end: (
+                held.extend(reader.consumer.consume(10, 0.05))
+                or any(m.error() and m.offset() == end for m in held)
+            ),
+            "the end of the partition",
+        )
+    monkeypatch.setattr(Cluster, "ends", lambda *_: pytest.fail("it asked for the ends"))
+    reader.counter.update_many(held)
+    assert total(reader) == stream.total

@@ -38,7 +38,7 @@ class Details(msgspec.Struct, omit_defaults=True):
     gaps: int = 0
     columns: dict[str, str] | None = None  # the default fields that the messages turned out to have
     position: dict[str, Any] | None = None  # in a file
-    blank: bool = False  # no message has had the fields yet
+    blank: bool = False  # no message has been counted yet
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +116,7 @@ class Store:
         if version != VERSION:
             raise FormatError(f"{self.name} was written by a later release. Upgrade streamtally.")
         whose = f"The checkpoints of group {show(stream.group)} in {self.name}"
-        mend = "To count anew, pass another --group or --state."
+        mend = "To count anew, pass another --group."
         if topic_id != stream.topic_id:
             raise InputError(
                 f"{whose} are of an earlier topic {show(stream.topic)}: it has been re-created, or "

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamtally._errors import InputError, show
 from streamtally.monitor.checkpoints import Details
-from streamtally.monitor.counting import Counting
+from streamtally.monitor.counting import Counting, Label
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.notes import SkipNotes
 from streamtally.sources.batch import Batch, Skips, positions
@@ -37,7 +37,7 @@ class Counter(Protocol):
 
     @property
     def blank(self) -> bool:
-        """Whether it is certain that no message so far could be read."""
+        """Whether it is certain that no message so far has been counted."""
 
     def empty(self) -> Any: ...
 
@@ -71,7 +71,7 @@ class MessageReader:
         self._fields, self._stamped = fields, stamped and fields.time is None
         self._decoder = JsonDecoder(fields, "The topic")
         self.columns: dict[str, str] | None = None
-        self.complaint: str | None = None  # why no message so far had the fields
+        self.complaint: str | None = None  # a field that the first messages lacked
 
     def adopt(self, columns: dict[str, str] | None) -> None:
         if columns is not None and self.columns is None:
@@ -91,13 +91,17 @@ class MessageReader:
         batch = self._decoder.decode(values, run.offsets, run.place)
         if self.columns is None and (found := self._decoder.columns):
             self.columns = {n: getattr(found, n) or "" for n in ("true", "pred", "score")}
-            self.complaint = None
+            self.complaint = self._lacking(values)  # A group or a time may still be missing.
         elif self.columns is None and self.complaint is None:
-            try:
-                JsonDecoder(self._fields, "The topic").settle(values)
-            except InputError as error:
-                self.complaint = str(error)
+            self.complaint = self._lacking(values)
         return self._with_times(batch, run) if self._stamped and len(batch) else batch
+
+    def _lacking(self, values: list[Any]) -> str | None:
+        try:
+            JsonDecoder(self._fields, "The topic so far").settle(values)
+        except InputError as error:
+            return str(error)
+        return None
 
     def _with_times(self, batch: Batch, run: Run) -> Batch:
         millis = run.times()[np.searchsorted(run.offsets, positions(batch.rows))]
@@ -114,6 +118,7 @@ class JsonCounter:
     """Counts JSON messages into ledgers like `pattern`."""
 
     all_time = False  # whether alerts need counts that no window takes away
+    blank = True
 
     def __init__(self, pattern: Ledger, fields: Fields, options: dict[str, Any]) -> None:
         self._pattern, self.options = pattern.to_bytes(), options
@@ -124,21 +129,19 @@ class JsonCounter:
     def columns(self) -> dict[str, str] | None:
         return self.reader.columns
 
-    @property
-    def blank(self) -> bool:
-        return self.reader.columns is None
-
     def empty(self) -> Ledger:
         return Ledger.from_bytes(self._pattern)
 
     def load(self, data: bytes, details: Details) -> Ledger:
         self.reader.adopt(details.columns)
+        self.blank = self.blank and details.blank
         return Ledger.from_bytes(data)
 
     def add(self, counts: Ledger, run: Run) -> None:
         if self.all_time:
             counts.keep_all_time()
-        counts.add(self.reader.read(run))
+        counts.add(self.reader.read(run), running=True)
+        self.blank = self.blank and not counts.rows
 
 
 @dataclass
@@ -172,6 +175,7 @@ class DecodingCounter:
         options: dict[str, Any],
     ) -> None:
         self._pattern, self._decode, self._bad, self.options = pattern, decode, bad, options
+        self._label: Label | None = None  # any one that has been counted
 
     def empty(self) -> Decoded:
         return Decoded(copy.copy(self._pattern))
@@ -180,7 +184,17 @@ class DecodingCounter:
         tallies, raw = bundle.unpack(data)
         notes = SkipNotes.read(raw)
         # Merging leaves today's limits in force.
-        return self.empty().merge(Decoded(tallies["tally"], Skips(notes.skipped, notes.examples)))
+        skips = Skips(notes.skipped, notes.examples)
+        return self._share_type(self.empty().merge(Decoded(tallies["tally"], skips)))
+
+    def _share_type(self, counts: Decoded) -> Decoded:
+        """Has every partition take labels of one type, text or integer, so that they merge."""
+        book = counts.tally._book
+        if self._label is None and book.labels:
+            self._label = book.labels[0]
+        elif self._label is not None and not book.labels:
+            book.add(self._label)
+        return counts
 
     def add(self, counts: Decoded, run: Run) -> None:
         empty = [row for row, value in enumerate(run.values()) if value is None]
@@ -189,7 +203,8 @@ class DecodingCounter:
             counts.skips.add("tombstone", len(empty), where, "no value")
             run = run.take(sorted(set(range(len(run.offsets))).difference(empty)))
         if len(run.offsets):
-            self._add(counts, run)
+            self._add(self._share_type(counts), run)
+            self._share_type(counts)
 
     def _add(self, counts: Decoded, run: Run) -> None:
         """Halves a batch that fails, until the messages at fault stand alone."""

@@ -119,7 +119,7 @@ class FileFeed:
 
     def step(self, timeout: float) -> None:
         if (batch := self._follower.read(timeout)) is not None:
-            self._ledger.add(batch)
+            self._ledger.add(batch, running=True)
 
     def checkpoint(self) -> None:
         if self._store is None:

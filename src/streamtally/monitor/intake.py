@@ -13,7 +13,7 @@ from streamtally.monitor.counting import DEFAULT_THRESHOLD, Counting, Label
 from streamtally.monitor.coverage import ARRIVED, Coverage, JoinCounts
 from streamtally.monitor.detector import Detector
 from streamtally.monitor.estimator import Estimator
-from streamtally.monitor.screen import screen_scores, screen_times, screen_weights
+from streamtally.monitor.screen import screen_scores, screen_times, screen_truths, screen_weights
 from streamtally.monitor.trend import Trend
 from streamtally.sources.batch import Batch, Skips
 from streamtally.sources.ids import IdCheck
@@ -88,11 +88,14 @@ class Intake:
     def _first(self) -> Tally:
         return next(iter(self.tallies.values()))
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch, running: bool = False) -> None:
         """Counts the rows of a batch, and skips by reason those that a tally would refuse.
 
-        Under a time window, a batch without times happens now.
+        Under a time window, a batch without times happens now. A `running` stream is read again
+        after a restart, so there a stray label is skipped where it would otherwise be an error.
         """
+        if running and self.counting.pos_label is None and self._is_cut(batch):
+            batch = screen_truths(batch, self._first_labels)
         if self.coverage is None or self.coverage.join is not None:
             return self._add(batch)
         batch = self.screen(batch, live=False)
@@ -157,6 +160,10 @@ class Intake:
         if self.coverage is None:
             return self.events
         return self.events + self.coverage.arrived
+
+    def _is_cut(self, batch: Batch) -> bool:
+        """Whether the predictions are made from the scores."""
+        return self.counting.threshold is not None or batch.y_pred is None
 
     def _threshold_for(self, batch: Batch) -> float | None:
         if self.counting.threshold is not None:

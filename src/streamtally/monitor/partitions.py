@@ -195,10 +195,12 @@ class Partitions:
     def _reach_end(self, key: tuple[str, int], end: int) -> None:
         if (held := self._owned(key)) is None:
             return
-        first = self._marks(key)[0]
+        first, last = self._marks(key)
         if end < held.offset:
-            with suppress(UnreachableError):
-                self.check_ends(key[0])
+            # Usually more messages followed in the same batch. Asking each time would stall.
+            if last < held.offset:
+                with suppress(UnreachableError):
+                    self.check_ends(key[0])
         elif _NOT_STARTED < held.offset < min(first, end):
             self._note_gap(key, held, min(first, end) - held.offset)
             held.offset = min(first, end)
@@ -211,6 +213,16 @@ class Partitions:
         held = {index: own.offset for (name, index), own in self.each.items() if name == topic}
         return all(end == 0 or held.get(index, -1) >= end for index, end in ends.items())
 
+    def others_behind(self, topic: str) -> set[tuple[int, int]]:
+        """The partitions of other consumers that have more to read, each with its offset."""
+        count = self._cluster.topic(topic).partitions
+        held = [self.each.get((topic, index)) or Partition(None) for index in range(count)]
+        if all(own.owned for own in held):
+            return set()
+        ends = self._cluster.ends(topic, count)
+        others = ((index, own.offset) for index, own in enumerate(held) if not own.owned)
+        return {(index, offset) for index, offset in others if max(offset, 0) < ends[index]}
+
     def check_ends(self, topic: str) -> dict[int, int]:
         """Where each partition ends now. Raises if one has lost messages that were counted."""
         stream = self.follow(topic)
@@ -221,7 +233,7 @@ class Partitions:
                 raise InputError(
                     f"Partition {index} of {show(topic)} was counted up to offset {held.offset:,}, "
                     f"but now ends at {end:,}: its log was cut back. To count what is there, pass "
-                    "another --group or --state."
+                    "another --group."
                 )
         return ends
 
@@ -265,7 +277,7 @@ def _confirm(stream: Stream, now: Topic) -> None:
     if now.id != stream.topic_id:
         raise InputError(
             f"The topic {show(stream.topic)} has been re-created, and its events are not "
-            "mixed with the old one's. To count it, pass another --group or --state."
+            "mixed with the old one's. To count it, pass another --group."
         )
 
 

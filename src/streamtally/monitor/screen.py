@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamtally._core.native import TIME_RANGE
-from streamtally.monitor.counting import Counting
+from streamtally._errors import show
+from streamtally.monitor.counting import Counting, Label
+from streamtally.monitor.labels import implies_one
 from streamtally.sources.batch import Batch, Example, Skips
 
 _SLACK = 0.001  # Scores clips a probability that lies this little outside [0, 1].
 _HEAVIEST = 1e100  # Sums of squared weights must stay finite.
+_MOST_STRAY = 0.1
 
 _MENDS = {
     "bad_weight": f"A weight is at most {_HEAVIEST:g}. Check the --weight column.",
@@ -62,6 +67,25 @@ def screen_scores(batch: Batch, counting: Counting, skips: Skips) -> Batch:
     outside = (wide < -_SLACK) | (wide > 1 + _SLACK)
     _note(batch, outside, score, "score_out_of_range", skips)
     return batch.take(~outside)
+
+
+def screen_truths(batch: Batch, seen: Set[Label]) -> Batch:
+    """The rows whose truth is 1 or its opposite, given the labels `seen` before them.
+
+    Where a stream starts with many other labels, they are its classes, and all are kept.
+    """
+    if batch.y_true is None or implies_one({*seen, *batch.y_true.values} - {None}):
+        return batch
+    values, codes = batch.y_true.values, batch.y_true.codes
+    rows = dict(zip(values, np.bincount(codes, minlength=len(values)).tolist(), strict=True))
+    negative = max((0, -1), key=lambda label: (label in seen, rows.get(label, 0)))
+    stray = np.array([value not in (1, negative, None) for value in values])[codes]
+    if not stray.any() or (not seen and stray.mean() > _MOST_STRAY):
+        return batch
+    row, skipped = int(stray.argmax()), Skips().merge(batch.skipped)
+    label = f"the true label is {show(values[codes[row]])}"
+    skipped.add("bad_true", int(stray.sum()), batch.where(row), label)
+    return replace(batch.take(~stray), skipped=skipped)
 
 
 def _note(

@@ -25,6 +25,7 @@ from streamtally.sources.fields import Fields
 from streamtally.sources.kafka_cluster import Cluster, UnreachableError
 
 _BATCH = 10_000
+STALLED_SECONDS = 15.0
 
 
 class TopicFeed:
@@ -52,6 +53,9 @@ class TopicFeed:
         self._rules = rules
         self._problem: str | None = None
         self._joined = self._closing = False
+        self._others = Chore(STALLED_SECONDS)
+        self._behind: set[tuple[int, int]] = set()  # others' partitions, with their offsets
+        self._stalled: list[int] = []
         try:
             ends = self._partitions.check_ends(topic)
             self._ends = ends if until_end else None
@@ -113,12 +117,27 @@ class TopicFeed:
         if self._alerts is not None and self._problem is None:
             self._test_alerts()
             self._alerts.checkpoint()
+        if self._joined and self._problem is None and not self._others.wait:
+            with self._others, suppress(UnreachableError):
+                self._check_others()
         owned = [key for key, held in partitions.each.items() if held.owned and held.saved >= 0]
         if changed and owned and self._problem is None:
             # Nothing is read from these offsets again: they are for tools that watch lag.
             offsets = [TopicPartition(*key, partitions.each[key].saved) for key in owned]
             with suppress(KafkaException):
                 self._consumer.commit(offsets=offsets, asynchronous=True)
+
+    def _check_others(self) -> None:
+        """A member with another store takes partitions whose counts never get here."""
+        behind = self._partitions.others_behind(self._topic)
+        stalled = sorted(index for index, _ in behind & self._behind)
+        if stalled and not self._stalled:
+            self._partitions.warnings.append(
+                f"The figures are partial: partition {stalled[0]} has messages that no checkpoint "
+                "in this store is taking in. Check that the group's other consumers are running "
+                "and use the same --state, or pass another --group."
+            )
+        self._behind, self._stalled = behind, stalled
 
     def snapshot(self, live: bool) -> Snapshot:
         partitions = self._partitions
@@ -127,7 +146,8 @@ class TopicFeed:
         whole: Ledger = self._rules.cover(partitions.merged())
         if self._alerts is not None:
             whole.alerts = [detector.copy() for detector in self._alerts.detectors]
-        if live and (caught_up or self._problem):
+        caught_up = caught_up and not self._stalled
+        if live and (caught_up or self._stalled or self._problem):
             whole.advance()
         shares = []
         for key, held in owned.items():

@@ -25,6 +25,7 @@ REASONS = {
     "too_large": "Shorten it, or check that this is the right column.",
     "wrong_type": "Each field must hold one number, text or boolean, not a list or an object.",
     "missing_true": _NA_MEND,
+    "bad_true": "The scores are for 1 against 0 or -1. For other labels, pass --pos-label.",
     "missing_pred": _NA_MEND,
     "missing_score": "Fill it in, or pass --score '' to count without scores.",
     "bad_score": "A score is a finite number.",

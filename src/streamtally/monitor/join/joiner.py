@@ -171,7 +171,8 @@ class LiveJoiner(Joiner):
     def _count(self, events: Events, stage: str) -> None:
         if events.times:
             batch = self._batch(events)
-            self.ledger.add(replace(batch, y_true=factorize(unpacked(events.labels))))
+            y_true = factorize(unpacked(events.labels))
+            self.ledger.add(replace(batch, y_true=y_true), running=True)
             self.ledger.note(stage, batch)
 
 
