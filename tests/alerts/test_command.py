@@ -166,3 +166,36 @@ def test_odd_text_stays_text_in_metrics(watch, odd_log):
     families = {f.name: f.samples for f in text_string_to_metric_families(process.get("/metrics"))}
     assert {s.labels["site"] for s in families["streamtally_group_alert_firing"]} == set(TEXTS)
     assert {s.labels["class"] for s in families["streamtally_class_f1"]} == set(TEXTS)
+
+
+def test_a_rule_on_another_average_than_the_reports_says_so(run, write):
+    ts = [START] + [START + 7200] * 200
+    log = write(y_true=[-1] + [0, 1] * 100, y_pred=[0] + [0, 1] * 100, ts=ts)
+    options = ["report", log, "--time", "ts", "--sliding", "1h", "--alert", "recall<0.1"]
+    assert "tested on the macro average" in " ".join(run(*options).stderr.split())
+    assert run(*options, "--pos-label", 1).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("window", "later", "state"),
+    [
+        (["--sliding", "1h"], 600, "firing"),
+        (["--sliding", "1h"], 7200, "ok"),
+        (["--tumbling", "1h"], 3600, "firing"),
+        (["--tumbling", "1h"], 7200, "ok"),
+        (["--half-life", "1m"], 7200, "ok"),
+        ([], 7200, "firing"),
+    ],
+)
+def test_a_retired_group_does_not_keep_a_rule_firing(report, write, watch, window, later, state):
+    hits, ts = [0] * 50 + [1] * 1000, [START] * 50 + [START + later] * 1000
+    log = write(y_true=[1] * 1050, y_pred=hits, model=[f"v{hit}" for hit in hits], ts=ts)
+    options = [log, "--time", "ts", "--by", "model", *window]
+    found = report(*options)
+    assert found["rules"][0]["state"] == state
+    [own] = [alert for alert in found["alerts"] if alert["key"]]
+    assert (own["resolved_event"], own["dormant"]) == (None, state == "ok")
+    # A live monitor moves its clock to now, which empties the window of every group.
+    live = watch(*options, "--alert", RULE, "--serve", 0)
+    live.until(events=1050, caught_up=True)
+    assert f'alert_firing{{rule="{RULE}"}} {float(state == "firing")}' in live.get("/metrics")

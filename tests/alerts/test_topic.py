@@ -47,3 +47,20 @@ def test_two_consumers_each_test_the_whole_topic(kafka, watch, tmp_path):
     firing = {"rule": RULE, "state": "firing", "fired": 1, "false_alarm_rate": 1e-5}
     for process in both:
         assert process.until(events=100, rules=[firing])["alerts"][0]["event"] > 50
+
+
+def test_counts_that_a_rule_has_not_seen_are_tested(kafka, run, report):
+    stream = Stream(kafka)
+
+    def after(y_pred, *options):
+        rows = [json.dumps({"y_true": 1, "y_pred": p}).encode() for p in y_pred]
+        kafka.produce(stream.topic, rows, 0)
+        usual = ["--state", "state.db", "--group", stream.group, "--until-end", "--format", "json"]
+        return json.loads(run("watch", kafka.url(stream.topic), *usual, *options).stdout)
+
+    assert after([1] * 50, "--alert", RULE)["rules"][0]["state"] == "ok"
+    after([0] * 500)
+    assert report("state.db")["rules"][0]["state"] == "firing"
+    assert after([], "--alert", "recall<0.01")["rules"][0]["state"] == "ok"
+    assert after([0], "--alert", "recall<0.01")["rules"][0]["state"] == "ok"
+    assert after([], "--alert", "recall<0.5")["rules"][0]["state"] == "firing"

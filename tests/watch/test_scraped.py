@@ -60,3 +60,14 @@ def test_the_documented_queries_give_the_f1_of_report(kafka, prometheus, watch, 
 
     assert ask(lingering('sum(streamtally_events_total{topic="predictions"})'))[0] > stream.total
     assert ask(lingering(MACRO)) == [pytest.approx(f1, rel=1e-12)]
+
+
+def test_under_last_no_partition_gives_counts_to_be_summed(kafka, watch, tmp_path):
+    stream = Stream(kafka, partitions=2)
+    stream.send(200)
+    options = ["--state", tmp_path / "state.db", "--group", stream.group, "--last", 100]
+    process = watch(kafka.url(stream.topic), *options, "--serve", 0)
+    process.until(events=400)
+    text = process.get("/metrics")
+    assert "streamtally_f1{" in text and "streamtally_events_total{" in text
+    assert "streamtally_tp" not in text and "streamtally_weight" not in text

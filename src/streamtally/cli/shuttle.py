@@ -156,7 +156,7 @@ def _conclude(
     unlike = [
         n for n in single if not all(map(math.isclose, merged[n].counts(1), single[n].counts(1)))
     ]
-    fired = alerts.summarise_alerts(ledger.alerts, quiet=False)["alerts"]
+    fired = alerts.summarise_alerts(ledger, quiet=False)["alerts"]
     report = Path(tempfile.mkdtemp(prefix="streamtally-")) / "demo.html"
     report.write_bytes(page.render(page.data(Snapshot(ledger), None, note=_NOTE)))
     draw(

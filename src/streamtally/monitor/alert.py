@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Set
 from typing import Any, Self
 
 import msgspec
@@ -44,8 +45,10 @@ class Watched(msgspec.Struct):
         return list(map(Detector.restore, watched.alerts)), seen, watched.no_data_after
 
 
-def state_of(detector: Detector, quiet: bool) -> str:
-    return "no_data" if quiet or not detector.tested else "firing" if detector.firing else "ok"
+def state_of(detector: Detector, quiet: bool, dormant: Set[Key] = frozenset()) -> str:
+    if quiet or not detector.tested:
+        return "no_data"
+    return "firing" if any(firing.key not in dormant for firing in detector.firing) else "ok"
 
 
 class Alert:

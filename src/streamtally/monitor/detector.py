@@ -95,6 +95,10 @@ class Detector:
         """Whether any event has borne on the metric: under a mistyped label, none ever does."""
         return bool(self._sums[0, 0] > 0 or self.fired)
 
+    @property
+    def macro(self) -> bool:
+        return self._positive is None
+
     def label_codes(self, labels: Iterable[Label]) -> Ints:
         codes = [self._labels.setdefault(str(label), len(self._labels)) for label in labels]
         return np.array(codes, np.int64)
@@ -218,7 +222,7 @@ class Detector:
         self._make_room(self._sums.shape[1] > 2)
 
     def save(self) -> Saved:
-        self._make_room(self._positive is None)
+        self._make_room(self.macro)
         return Saved(
             *(self.rule, self.rate, self.by, self.pos_label, self.events, self.fired),
             [msgspec.structs.replace(firing) for firing in self.firings],
@@ -235,7 +239,7 @@ class Detector:
             self.events, self.fired, self.firings = saved.events, saved.fired, saved.firings
             self.label_codes(saved.labels)
             self.series_of(saved.keys)
-            self._make_room(self._positive is None)
+            self._make_room(self.macro)
             self._state = np.frombuffer(saved.state, "<f8").reshape(self._state.shape).astype(float)
             self._sums = np.frombuffer(saved.sums, "<f8").reshape(self._sums.shape).astype(float)
             if any(f.key is not None and len(f.key) != len(self.by) for f in self.firings):

@@ -19,7 +19,9 @@ from streamtally.monitor.trend import Trend
 from streamtally.sources.batch import Skips
 from streamtally.sources.ids import IdCheck
 from streamtally.tallies import bundle
-from streamtally.windows import Last
+from streamtally.tallies.state import Key
+from streamtally.windows import Last, Tumbling
+from streamtally.windows.times import SECOND
 
 
 class Ledger(Intake):
@@ -27,6 +29,8 @@ class Ledger(Intake):
 
     A `merge` that raises has changed nothing.
     """
+
+    _dormant: frozenset[Key] | None = None  # settled once `advance` has moved a copy to now
 
     def merge(self, other: Ledger) -> Self:
         """Adds `other`, which is unchanged. The result has the tallies that both have."""
@@ -82,8 +86,23 @@ class Ledger(Intake):
     def advance(self, t: Any = None) -> None:
         """Moves the clock of a time window forward to `t`, by default now."""
         t = time.time() if t is None else t
+        self._dormant = self.dormant()  # A stream that has stopped has retired no group.
         self._first.advance(t)
         self.advance_with(self)
+
+    def dormant(self) -> frozenset[Key]:
+        """The groups with an open firing that have fallen silent while the stream went on."""
+        if self._dormant is not None:
+            return self._dormant
+        firing = {f.key for detector in self.alerts for f in detector.firing if f.key is not None}
+        groups: Any = self.tallies.get("groups")
+        if not firing or groups is None or not self.counting.timed or groups.overflow.total:
+            return frozenset()
+        heard = set(groups.keys())
+        if isinstance(window := self.counting.window, Tumbling):  # Its period may just have begun.
+            since = groups._store.clock / SECOND - 2 * window.size
+            heard.update(*(p.keys() for start, p in groups.history() if start.timestamp() > since))
+        return frozenset(firing - heard if heard else ())
 
     def advance_with(self, other: Ledger) -> None:
         """Moves the clock of a time window forward to that of `other`."""

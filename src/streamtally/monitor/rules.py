@@ -79,18 +79,14 @@ class TopicAlerts:
 
     def __init__(self, rules: Rules, counting: Counting, store: Store, stream: Stream) -> None:
         self._store, self._stream = store, stream
-        saved, self._seen = stored(store.load(stream))
+        saved, self._seen = _saved(store.load(stream))
         self.detectors = rules.detectors(counting, saved)
         self._saved = max((detector.events for detector in saved), default=0)
-        for detector in self.detectors:
-            detector.events = self._saved
+        new = [detector for detector in self.detectors if detector not in saved]
+        increments.add_growth(new, {}, self._seen, self._saved, time.time())
 
     def check(self, partitions: list[Ledger]) -> None:
-        totals = [ledger.all_time() for ledger in partitions]
-        now = increments.counts_of([tally for tally in totals if tally is not None])
-        # After a rebalance, the counts may stand behind what has been tested.
-        events = max(sum(ledger.events for ledger in partitions), self.detectors[0].events)
-        increments.add_growth(self.detectors, self._seen, now, events, time.time())
+        _test_growth(self.detectors, self._seen, partitions, time.time())
 
     def checkpoint(self) -> None:
         if (events := self.detectors[0].events) > self._saved:
@@ -99,7 +95,25 @@ class TopicAlerts:
             self._saved = events
 
 
-def stored(checkpoints: list[Checkpoint]) -> tuple[list[Detector], increments.Counts]:
+def _test_growth(
+    detectors: list[Detector], seen: increments.Counts, partitions: list[Ledger], now: float | None
+) -> None:
+    totals = [ledger.all_time() for ledger in partitions]
+    counts = increments.counts_of([tally for tally in totals if tally is not None])
+    # After a rebalance, the counts may stand behind what has been tested.
+    events = max(sum(ledger.events for ledger in partitions), detectors[0].events)
+    increments.add_growth(detectors, seen, counts, events, now)
+
+
+def stored(checkpoints: list[Checkpoint], partitions: list[Ledger]) -> list[Detector]:
+    """A topic's alerts, brought up to its counts: a run without them may have gone on."""
+    detectors, seen = _saved(checkpoints)
+    if detectors:
+        _test_growth(detectors, seen, partitions, None)
+    return detectors
+
+
+def _saved(checkpoints: list[Checkpoint]) -> tuple[list[Detector], increments.Counts]:
     """The alerts among a topic's checkpoints, and the counts that they have seen."""
     found = [each for each in checkpoints if each.partition == _PARTITION]
     return Watched.unpack(found[0].data)[:2] if found else ([], {})

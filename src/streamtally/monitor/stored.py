@@ -28,7 +28,8 @@ def read(where: str, group: str | None, topic: str | None) -> tuple[Ledger, int]
     if not found:
         raise InputError(f"{store.name} holds no counts yet. Let streamtally watch run first.")
     whole, *rest = (Ledger.from_bytes(each.data) for each in found)
+    alerts = rules.stored(checkpoints, [whole, *rest])
     for ledger in rest:
         whole.merge(ledger)
-    whole.alerts = whole.alerts or rules.stored(checkpoints)[0]
+    whole.alerts = whole.alerts or alerts
     return whole, sum(each.details.gaps for each in found)

@@ -7,12 +7,13 @@ from typing import Any
 
 from streamtally._errors import show
 from streamtally.monitor.alert import state_of
-from streamtally.monitor.detector import Detector
+from streamtally.monitor.ledger import Ledger
 from streamtally.views.text import iso
 
 
-def summarise_alerts(detectors: list[Detector], quiet: bool) -> dict[str, Any]:
+def summarise_alerts(ledger: Ledger, quiet: bool) -> dict[str, Any]:
     """`alerts` has each firing, oldest first, and `rules` the state of each rule now."""
+    detectors, dormant = ledger.alerts, ledger.dormant()
     firings = [
         {
             "rule": detector.rule,
@@ -21,6 +22,7 @@ def summarise_alerts(detectors: list[Detector], quiet: bool) -> dict[str, Any]:
             "value": firing.value,
             "time": None if firing.time is None else iso(datetime.fromtimestamp(firing.time, UTC)),
             "resolved_event": firing.resolved_event,
+            "dormant": firing.resolved_event is None and firing.key in dormant,
         }
         for detector in detectors
         for firing in detector.firings
@@ -30,7 +32,7 @@ def summarise_alerts(detectors: list[Detector], quiet: bool) -> dict[str, Any]:
         "rules": [
             {
                 "rule": detector.rule,
-                "state": state_of(detector, quiet),
+                "state": state_of(detector, quiet, dormant),
                 "fired": detector.fired,
                 "false_alarm_rate": detector.rate,
             }
@@ -45,4 +47,8 @@ def in_words(alert: dict[str, Any]) -> str:
     text += f", at about {alert['value']:.2f}"
     if alert["resolved_event"] is not None:
         text += f"; resolved at event {alert['resolved_event']:,}"
-    return text
+    return text + "; the group has since fallen silent" * bool(alert["dormant"])
+
+
+def is_over(alert: dict[str, Any]) -> bool:
+    return alert["resolved_event"] is not None or alert["dormant"]

@@ -22,6 +22,7 @@ def about(snapshot: Snapshot, summary: Summary) -> Iterator[str]:
         yield f"Gaps: {snapshot.gaps:,} offsets were removed before they were read."
     yield from about_counts(snapshot.ledger)
     yield from about_labels(summary)
+    yield from about_alerts(snapshot.ledger, summary)
     yield from labelling.cautions(snapshot.ledger, summary)
 
 
@@ -32,6 +33,7 @@ def first_time(snapshot: Snapshot, summary: Summary | None, told: set[str]) -> I
         *about_counts(snapshot.ledger),
         *labelling.cautions(snapshot.ledger, summary or {}),
         *(about_labels(summary or {}) if settled else ()),
+        *(about_alerts(snapshot.ledger, summary or {}) if settled else ()),
     ):
         kind = re.sub(r"[\d,]+ rows?", "", caution).partition(". ")[0][:32]
         if kind not in told and len(told) < 100:
@@ -95,6 +97,16 @@ def about_labels(summary: Summary) -> Iterator[str]:
             yield f"The positive label {show(pos_label)} is not among the labels: {_some(labels)}."
         elif summary["threshold"] is not None and not summary["overall"]["support"]:
             yield f"No row in view has the positive label {show(pos_label)} as its truth."
+
+
+def about_alerts(ledger: Ledger, summary: Summary) -> Iterator[str]:
+    """An alert has no window, so it remembers labels that the report has forgotten."""
+    for detector in ledger.alerts:
+        if detector.macro and summary["pos_label"] is not None:
+            yield (
+                f"{detector.rule} is tested on the macro average, not on the binary one shown, "
+                "since earlier rows had other labels. To test class 1, count with --pos-label 1."
+            )
 
 
 def _lookalikes(values: Sequence[Any]) -> str:

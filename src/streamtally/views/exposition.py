@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any
@@ -22,8 +22,10 @@ from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.sources.batch import REASONS
 from streamtally.tallies import Confusion, Grouped
+from streamtally.tallies.state import Key
 from streamtally.views import labelling, series
 from streamtally.views.series import Labels, Sample, Series, View, within
+from streamtally.windows import Last
 
 _MOST_FIRING_GROUPS = 200  # for each rule, so that they leave room for the figures
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -102,7 +104,9 @@ def render(snapshot: Snapshot) -> bytes:
     """The text format of all that is fixed once the snapshot is taken."""
     out, ledger = Series(), snapshot.ledger
     out.add([("caught_up", {}, snapshot.caught_up), ("source_up", {}, snapshot.problem is None)])
-    add_alerts(out, [(detector, snapshot.quiet) for detector in ledger.alerts])
+    add_alerts(
+        out, [(detector, snapshot.quiet) for detector in ledger.alerts], dormant=ledger.dormant()
+    )
     overall, by_class, by_group = _labelling(ledger)
     out.add(overall)
     everything = _counted(ledger, {})
@@ -119,7 +123,9 @@ def render(snapshot: Snapshot) -> bytes:
         shares = []
         for share in snapshot.shares:
             labels = {"topic": series.label_value(share.topic), "partition": str(share.partition)}
-            shares.append(_counted(share.ledger, labels))
+            # Each partition's own last events do not add up to the topic's.
+            if not isinstance(ledger.counting.window, Last):
+                shares.append(_counted(share.ledger, labels))
             # Every reason for every partition would use up much of the cap on zeros.
             samples = _accounts(share.ledger, ledger.skips.counts)
             samples.append(("gap_offsets", {}, share.gaps))
@@ -165,19 +171,23 @@ def _labelling(ledger: Ledger) -> tuple[list[Sample], list[list[Sample]], list[l
 
 
 def add_alerts(
-    out: Series, alerts: Sequence[tuple[Detector, bool]], taken: Iterable[str] = ()
+    out: Series,
+    alerts: Sequence[tuple[Detector, bool]],
+    taken: Iterable[str] = (),
+    dormant: Set[Key] = frozenset(),
 ) -> None:
     """Adds the state of each detector, given whether its stream has gone quiet."""
     for detector, quiet in alerts:
         rule, no_data = {"rule": detector.rule}, state_of(detector, quiet) == "no_data"
+        firings = [firing for firing in detector.firing if firing.key not in dormant]
         out.add(
             [
-                ("alert_firing", rule, bool(detector.firing)),
+                ("alert_firing", rule, bool(firings)),
                 ("alert_no_data", rule, no_data),
                 ("alerts_fired", rule, detector.fired),
             ]
         )
-        keys = [firing.key for firing in detector.firing if firing.key is not None]
+        keys = [firing.key for firing in firings if firing.key is not None]
         names = series.group_label_names(detector.by, taken)
         for labels in series.group_labels(names, keys[:_MOST_FIRING_GROUPS]):
             out.add([("group_alert_firing", {**rule, **labels}, 1)])

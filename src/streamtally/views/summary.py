@@ -28,7 +28,7 @@ def describe(
 ) -> Summary:
     """The summary of the ledger, with what is known of its source; more if that is `running`."""
     summary = summarise(snapshot.ledger, beta, most) | {"gaps": snapshot.gaps}
-    summary |= summarise_alerts(snapshot.ledger.alerts, snapshot.quiet)
+    summary |= summarise_alerts(snapshot.ledger, snapshot.quiet)
     add_labelling(summary, snapshot.ledger)
     if running:
         summary["time"] = iso(datetime.fromtimestamp(snapshot.taken_at, UTC))

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streamtally.views import terminal_labelling as labelling
-from streamtally.views.alerts import in_words
+from streamtally.views.alerts import in_words, is_over
 from streamtally.views.summary import Summary, worst_first
 from streamtally.views.tables import MAX_ROWS, amount, counted, fits, rate, table
 from streamtally.views.text import printable
@@ -87,11 +87,9 @@ def _alerts(summary: Summary) -> Iterator[Text]:
         yield Text.assemble(f"Alert {rule['rule']}: ", (words, style))
         own = [alert for alert in summary["alerts"] if alert["rule"] == rule["rule"]]
         # Those still firing matter most, and of those the ones for the whole.
-        own.sort(key=lambda a: (a["resolved_event"] is None, a["key"] is None, a["event"]))
+        own.sort(key=lambda a: (not is_over(a), a["key"] is None, a["event"]))
         for alert in sorted(own[-_MAX_ALERTS:], key=lambda alert: alert["event"]):
-            yield Text(
-                f"  {printable(in_words(alert))}", "dim" if alert["resolved_event"] else "red"
-            )
+            yield Text(f"  {printable(in_words(alert))}", "dim" if is_over(alert) else "red")
         if rule["fired"] > _MAX_ALERTS:
             yield Text(f"  and {rule['fired'] - _MAX_ALERTS:,} more; see --format json", "dim")
 

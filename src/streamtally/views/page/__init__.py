@@ -30,8 +30,8 @@ def data(
     summary = describe(snapshot, beta, MAX_ROWS, running=readings is not None)
     overall, firings = summary["overall"], summary["alerts"]
     # What still fires comes first, the whole before its groups, and then the newest.
-    firings.sort(key=lambda a: (a["resolved_event"] is not None, bool(a["key"]), -a["event"]))
-    firing = [alert["key"] for alert in firings if alert["resolved_event"] is None]
+    firings.sort(key=lambda a: (alerts.is_over(a), bool(a["key"]), -a["event"]))
+    firing = [alert["key"] for alert in firings if not alerts.is_over(alert)]
     trend = over_time(snapshot.ledger, summary, readings or [])
     content: dict[str, Any] = {
         "summary": summary,

@@ -81,9 +81,9 @@ function drawAlerts({ summary, alerts, counts }) {
   const badge = ({ rule, state }) => element("span", `rule ${state}`, `${rule} · ${state.replace("_", " ")}`);
   fill("rules", summary.rules.map(badge));
   const shown = alerts.length < counts.alerts ? `; ${alerts.length} shown` : "";
-  setText("alerts-note", counts.alerts > 1 ? `${amount(counts.firing)} open, ${amount(counts.alerts - counts.firing)} resolved${shown}` : "");
-  const item = ({ resolved_event: resolved, text, time }) =>
-    element("li", resolved === null ? "" : "resolved", time ? element("small", "", moment(time)) : "", text);
+  setText("alerts-note", counts.alerts > 1 ? `${amount(counts.firing)} open, ${amount(counts.alerts - counts.firing)} over${shown}` : "");
+  const item = ({ resolved_event: resolved, dormant, text, time }) =>
+    element("li", resolved === null && !dormant ? "" : "resolved", time ? element("small", "", moment(time)) : "", text);
   fill("firings", alerts.map(item));
 }
 
