@@ -49,6 +49,12 @@ FORMS = {
     "header with a line break": lines(HEAD + ',"a\nnote"', "{},x"),
     "padded": lines("y_true, y_pred, score, note", '{}, "a,\nb"'),
     "spark escapes": lines(HEAD + ",note", '{},"say \\"a, b\\" now"'),
+    "spark escapes and line breaks": lines(HEAD + ",note", '{},"say \\"a\\"\nnow \\\\"'),
+    "a backslash before the closing quote": lines("dir,note," + HEAD, '"C:\\","a",{}'),
+    "dashes under the header": lines(HEAD + "\n------,------,-----"),
+    "unquoted tabs": (
+        'note\ty_true\ty_pred\tscore\n"a\t1\tcaf\xe9\t0.25\nb\t0\t1\t0.5\nc"\tcaf\xe9\t0\t1\n'
+    ),
     "cat": f"{HEAD}\n{BODY[0]}\n{HEAD}\n{BODY[1]}\n\ufeff{HEAD.upper()}\n{BODY[2]}\n",
 }
 
@@ -147,7 +153,7 @@ def test_day_and_month(read):
 
 def test_dates_written_as_numbers_are_not_taken_for_1970(read):
     assert days(read, 20240131, 20240201) == ["2024-01-31", "2024-02-01"]
-    assert days(read, 0, 20240131) == ["1970-01-01", "1970-08-23"]
+    assert days(read, 0, 1, 20240131) == ["1970-01-01", "1970-01-01", "1970-08-23"]
     with pytest.raises(InputError, match="spreadsheet"):
         days(read, 45292, 45293.5)
 
@@ -214,3 +220,42 @@ def test_any_bytes_give_clean_rows_or_an_input_error(read, pieces):
         assert "log" in str(error)
     else:
         assert found.pairs[0] == (7, 7)
+
+
+@settings(**REUSED)
+@given(st.lists(st.text('ab" \n\\', max_size=6), min_size=1, max_size=30), st.integers(20, 200))
+def test_sparks_escapes_give_back_the_text(read, texts, size):
+    texts = [f'x"x{text}x' for text in texts]
+    escaped = (text.replace("\\", "\\\\").replace('"', '\\"') for text in texts)
+    with blocks_of(size):
+        found = read("y_true,y_pred\n" + "".join(f'"{text}",1\n' for text in escaped))
+    assert (found.true, found.skipped) == (texts, {})
+
+
+def test_a_stand_in_among_digit_dates_is_skipped(read):
+    times = ["20260101", "0", "20260102", "unknown", "20260103"]
+    found = read("y_true,y_pred,t\n" + "".join(f"1,1,{t}\n" for t in times), time="t")
+    assert found.time == [(1_767_225_600 + 86_400 * day) * 10**9 for day in range(3)]
+    assert found.skipped == {"bad_time": 2}
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("1e+05", "100000"),
+        ("1.2e+07", "12000000"),
+        ("1.230000000000000000e+02", "123"),
+        ("1790000000000004901.0000000000", "1790000000000004901"),
+        ("123456789012345.0", "123456789012345"),
+        ("12e45", "12e45"),
+        ("+4917", "+4917"),
+        ("9007199254740992.0", None),
+        ("1.7900000000000049e+18", None),
+        ("1.23457E+11", None),
+        ("1.23E+11", None),
+        ("1.23457e+11", None),
+    ],
+)
+def test_an_id_in_float_form_is_read_only_if_exact(read, written, meant):
+    found = read(f"y_true,y_pred,id\n1,1,{written}\n", id="id")
+    assert (found.id, found.skipped) == (([meant], {}) if meant else ([], {"bad_id": 1}))

@@ -258,3 +258,11 @@ def test_reading_does_not_import_pandas(tmp_path):
 def test_the_census_log(real_logs):
     found = gather(files.read(real_logs / "census_ma_employment.parquet", Fields()))
     assert Counter(found.pairs) == {(1, 1): 120069, (0, 1): 28776, (1, 0): 19130, (0, 0): 109702}
+
+
+def test_a_merged_cell_counts_in_every_row_that_it_covers(read):
+    keys = {"model": ["a", "a", "a", "b", "b"], "site": ["x", "x", "y", "y", "z"], "n": range(5)}
+    frame = pd.DataFrame({**keys, "y_true": 1, "y_pred": 0}).set_index(list(keys))
+    frame.to_excel(out := io.BytesIO())
+    found = read(out.getvalue(), by=("model", "site"))
+    assert found.by == {"model": keys["model"], "site": keys["site"]}

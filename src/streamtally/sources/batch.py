@@ -43,7 +43,7 @@ REASONS = {
     "undecodable": "Check the message against what your decoder expects.",
     "refused": "Have your decoder give values that the tally takes.",
     "missing_id": "Give every row an id.",
-    "bad_id": "An id is text or an integer; a float may have lost digits.",
+    "bad_id": "A float may have lost digits. Save the ids as text or as integers.",
 }
 
 

@@ -114,7 +114,8 @@ def _are_plain_ids(column: pa.Array) -> bool:
     if not len(column) or column.null_count or not _matches(column, "[!-~]+").all():
         return False
     words = arrays.from_strings(sorted(values.NA_WORDS)).cast(column.type)
-    odd = pc.or_(pc.is_in(column, value_set=words), pc.ends_with(column, ".0"))
+    floated = pc.match_substring_regex(column, r"(?:\.0+|\+\d+)$")
+    odd = pc.or_(pc.is_in(column, value_set=words), floated)
     longest = arrays.to_numpy(pc.binary_length(column)).max()
     return bool(longest <= MAX_VALUE_CHARS and not arrays.to_numpy(odd).any())
 

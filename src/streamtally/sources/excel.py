@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,6 +23,7 @@ from streamtally.sources.values import spell
 
 _BATCH_ROWS = 5000
 _EXCEL_ROWS = 1 << 20
+_MERGE = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})"')
 
 
 def read(source: Source, fields: Fields, constants: Mapping[str, str]) -> Iterator[Batch]:
@@ -29,12 +31,13 @@ def read(source: Source, fields: Fields, constants: Mapping[str, str]) -> Iterat
     with _reading(source):
         book = _open(source)
         sheet, names, above = _choose(book.worksheets, fields, constants, source.name)
+        merged = _merged_down(sheet)
     found, constants = fields.find_with(names, constants, source.name)
     cleaner = Cleaner(fields, found, constants=constants, learn=True)
     indices = {name: names.index(name) for name in cleaner.names}
     place = f"{source.name}, sheet {show(sheet.title)}, row"
-    rows = sheet.iter_rows(min_row=above + 1, max_col=len(names), values_only=True)
     at = above + 1
+    rows = _filled(sheet.iter_rows(min_row=at, max_col=len(names), values_only=True), at, merged)
     while True:
         with _reading(source):
             part = list(islice(rows, _BATCH_ROWS))
@@ -100,6 +103,37 @@ def _choose(
             "Save each sheet that you want counted as a file of its own."
         )
     return usable[0] if usable else max(tables, key=lambda table: table[0])[1]
+
+
+def _merged_down(sheet: Any) -> dict[int, dict[int, int]]:
+    """For each row at which merged cells start, the last row of each by its column's index.
+
+    They are listed after the rows, and openpyxl gives them only if it loads the whole sheet.
+    """
+    from openpyxl.utils import column_index_from_string
+
+    merged: dict[int, dict[int, int]] = {}
+    text, left = b"", _EXCEL_ROWS
+    with sheet._get_source() as xml:
+        while piece := xml.read(1 << 20):
+            text = text[-100:] + piece
+            for column, first, last in _MERGE.findall(text) if b"mergeCell" in text else ():
+                index = column_index_from_string(column.decode()) - 1
+                merged.setdefault(int(first), {})[index] = int(last)
+                if (left := left - 1) < 0:
+                    raise ValueError("more merged cells than a sheet has rows")
+    return merged
+
+
+def _filled(
+    rows: Iterator[Sequence[Any]], first: int, merged: dict[int, dict[int, int]]
+) -> Iterator[Sequence[Any]]:
+    """The rows with a merged cell's value in each that it covers, as in pandas' MultiIndex."""
+    going: dict[int, tuple[int, Any]] = {}
+    for at, row in enumerate(rows, first):
+        going = {i: span for i, span in going.items() if span[0] >= at}
+        going |= {i: (last, row[i]) for i, last in merged.get(at, {}).items() if i < len(row)}
+        yield [going[i][1] if i in going else cell for i, cell in enumerate(row)] if going else row
 
 
 def _is_blank(row: Sequence[Any]) -> bool:

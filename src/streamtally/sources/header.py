@@ -15,6 +15,7 @@ from streamtally.sources.values import decode
 
 _SEPARATORS = ",;\t|"
 _SAMPLE_ROWS = 20
+_RULE = re.compile(r"(?=.*---)[-+: ,;\t|]++\r?\n")  # under the header, as database shells draw it
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +91,8 @@ def find(data: bytes, fields: Fields, name: str) -> Header:
     header = "".join(lines[first : last + 1])
     names = [cell.strip() for cell in split(header, separator)]
     names[:1] = [cell.removeprefix("# ") for cell in names[:1]]
+    if last + 1 < len(lines) and _RULE.fullmatch(lines[last + 1]):
+        last += 1
     below = [line for line in lines[last + 1 :] if line.strip()][:_SAMPLE_ROWS]
     padded = separator != " " and any(_is_padded(line, separator) for line in [header, *below])
     padded = padded or (separator != " " and header.count(separator + " ") == len(names) - 1 > 0)

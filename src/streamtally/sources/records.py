@@ -49,7 +49,23 @@ class Records:
         self._spanning = re.compile(record(any_lines))
         start = rb"(?<![^%b\n])" % mark
         self._closed = re.compile(rb'(?:[^"]++|%b%b|(?!%b)")*+' % (start, quoted, start))
+        # Where both readings fit a field, the standard one wins.
+        self._quoted = re.compile(
+            rb'%b(?:%b(?=[%b\r\n])|("(?:[^"\\]++|\\.)*+(?:"(?=[%b\r\n])|\Z)))'
+            % (start, quoted, mark, mark),
+            re.DOTALL,
+        )
         self.blank = re.compile(rb'(?:[\s\x1a%b]|"")*+' % mark)
+
+    def unescaped(self, data: bytes, backslash: bytes = b"\\") -> bytes:
+        """The text with Spark's \\" inside quoted fields as "", and their \\\\ as `backslash`."""
+
+        def standard(found: re.Match[bytes]) -> bytes:
+            if found[1] is None:
+                return found[0]
+            return backslash.join(p.replace(b'\\"', b'""') for p in found[1].split(b"\\\\"))
+
+        return self._quoted.sub(standard, data) if b"\\" in data and b'\\"' in data else data
 
     def cut(self, data: bytes) -> int:
         """Where the last whole record of `data` ends; 0 if more text is needed to tell."""
@@ -111,6 +127,9 @@ class Records:
             elif spanning := self._spanning.match(data, at):
                 text, records, lines = spanning[0], 1, spanning[0].count(b"\n")
                 at = spanning.end()
+                if self._are_rows(text):
+                    text = b"".join(self._record(row.split(b"\t")) for row in _lines(text))
+                    records = lines
             else:
                 original = data[at : data.index(b"\n", at) + 1]
                 at += len(original)
@@ -127,6 +146,15 @@ class Records:
         shifts = np.array(starts, np.int64) - (np.cumsum(sizes) - sizes)
         return Sifted(b"".join(good), np.arange(sizes.sum()) + np.repeat(shifts, sizes), bad)
 
+    def _are_rows(self, text: bytes) -> bool:
+        """Tab-separated text is often not quoted at all, and hardly any field holds a tab."""
+        tabs = {line.count(b"\t") for line in _lines(text)}
+        return self._separator == "\t" and tabs == {self._width - 1}
+
+    def _record(self, cells: list[bytes]) -> bytes:
+        quoted = (b'"' + cell.replace(b'"', b'""') + b'"' for cell in cells)
+        return self._separator.encode().join(quoted) + b"\n"
+
     def _mended(self, line: bytes) -> bytes:
         """The line as a good record, if its only faults are Spark's \\" or empty extra fields."""
         escaped = b'\\"' in line
@@ -137,5 +165,8 @@ class Records:
         cells = split(line.decode("latin-1"), self._separator, "\\" if escaped else None)
         if len(cells) < self._width or any(cell.strip() for cell in cells[self._width :]):
             return b""
-        quoted = ('"' + cell.replace('"', '""') + '"' for cell in cells[: self._width])
-        return (self._separator.join(quoted) + "\n").encode("latin-1")
+        return self._record([cell.encode("latin-1") for cell in cells[: self._width]])
+
+
+def _lines(text: bytes) -> list[bytes]:
+    return text.replace(b"\r\n", b"\n").split(b"\n")[:-1]

@@ -62,7 +62,8 @@ class TimeStyle:
             pairs = {(int(found["d"]), int(found["m"])) for found in dates}
             proven = {"dmy" if a > b else "mdy" for a, b in pairs if min(a, b) <= 12 < max(a, b)}
             order = proven.pop() if len(proven) == 1 else None
-        return cls(order, bool(texts) and all(map(_DIGITS_DATE.fullmatch, texts)))
+        digit_dates = sum(1 for text in texts if _DIGITS_DATE.fullmatch(text))
+        return cls(order, 2 * digit_dates >= len(texts) > 0)
 
 
 def are_spreadsheet_days(sample: Iterable[object]) -> bool:
@@ -95,6 +96,8 @@ def time(value: object, style: TimeStyle) -> int | Fault:
         return Fault.BAD
     if style.digit_dates and (digits := _DIGITS_DATE.fullmatch(text)):
         text = f"{digits[1]}T{digits[2] or '00'}"
+    elif style.digit_dates and _INTEGER.fullmatch(text):
+        return Fault.BAD  # 0 and 99999999 stand for no date.
     if _INTEGER.fullmatch(text):
         return _epoch(int(text)) if abs(int(text)) < _LIMIT else Fault.BAD
     for pattern in _ONE_WAY:

@@ -46,7 +46,7 @@ _LABEL_NUMBER = re.compile(
     r"[+-]?(?:0|[1-9][0-9]*)(?:\.[0-9]*(?:[eE][+-]?[0-9]{1,3})?|[eE][+-][0-9]{1,3})?"
 )
 _COMMA_NUMBER = re.compile(r"[+-]?[0-9]+,[0-9]+(?:[eE][+-]?[0-9]+)?")
-_FLOATED_ID = re.compile(r"(-?[0-9]{1,15})\.0")
+_FLOATED_ID = re.compile(r"-?[0-9]+\.0+|-?[0-9](?:\.[0-9]+)?[eE]\+[0-9]{1,3}")
 NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _NUMBER = re.compile(NUMBER)
 _GROUPED = re.compile(
@@ -134,9 +134,16 @@ def identifier(value: object) -> str | Fault:
         return Fault.MISSING
     if len(text) > MAX_VALUE_CHARS:
         return Fault.TOO_LARGE
-    if whole := _FLOATED_ID.fullmatch(text):
-        return whole[1]
-    return Fault.BAD if isinstance(value, float) else text
+    if not _FLOATED_ID.fullmatch(text):
+        return Fault.BAD if isinstance(value, float) else text
+    exact = Decimal(text)
+    _, digits, exponent = exact.as_tuple()
+    if "+" not in text:  # Only a database's decimal has a second zero, and that is exact.
+        return text.partition(".")[0] if len(digits) <= 16 or text.endswith("00") else Fault.BAD
+    # R writes 100000 as 1e+05. Excel's 1.23457E+11 and C's 1.23457e+11 have lost digits.
+    spelled_out = int(exponent) <= 0 or ("e" in text and len(digits) < 5)
+    whole = spelled_out and abs(exact) < 10**15 and exact == int(exact)
+    return str(int(exact)) if whole else Fault.BAD
 
 
 def decimal_mark(text: str) -> str | None:
