@@ -1,5 +1,7 @@
 """What is particular to Grouped: keys, roll-ups, the shared clock and overflow."""
 
+from datetime import date
+
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -80,3 +82,12 @@ def test_an_event_of_no_weight_keeps_its_place_in_last_through_a_merge():
         shard.update("ann", 1, 1, w=w, t=t)
         single.update("ann", 1, 1, w=w, t=t)
     assert (a + b).total == single.total == 0
+
+
+@pytest.mark.parametrize("column", [list, pd.Series, pl.Series, pa.array])
+def test_a_date_is_a_key_as_iso_text(column):
+    days, grouped = [date(2026, 1, 31), None, date(2026, 1, 31)], Grouped(Confusion(), "day")
+    grouped.update_many({"day": column(days)}, [1, 1, 1], [1, 1, 1])
+    grouped.update(days[0], 1, 1)
+    assert totals(grouped) == {("2026-01-31",): 3, (None,): 1}
+    assert grouped[days[0]].total == 3

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Callable, Mapping
+from datetime import date
 from decimal import Decimal
 from typing import Any
 
@@ -20,18 +21,21 @@ from streamtally.tallies.tables import column_names
 
 
 def as_value(value: Any, name: str, where: str = "") -> int | float | str | None:
-    """One part of a key: None if missing, and an int if it is a whole number."""
+    """One part of a key: None if missing, an int if it is a whole number, a date as ISO text."""
     value = plain_scalar(value)
     if isinstance(value, str):
         return as_text(value, f"The group {name}", where)
     if is_missing(value):
         return None
+    if type(value) is date or (isinstance(value, np.datetime64) and value.dtype == "M8[D]"):
+        return str(value)
     number = isinstance(value, numbers.Real | Decimal) and not isinstance(value, np.timedelta64)
     if number and LOWEST <= value <= HIGHEST:
         return int(value) if value == math.floor(value) else float(value)
     raise InputError(
         f"The group {name} is {show(value)}{where}. "
-        "A group value is a string, a number within 64 bits, or None: convert it to a string."
+        "A group value is a string, a number within 64 bits, a date or None: convert it to a "
+        "string."
     )
 
 
