@@ -4,7 +4,6 @@ import csv
 import io
 import json
 
-import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -21,15 +20,6 @@ reusing_fixtures = settings(suppress_health_check=list(HealthCheck))
 
 def watched(run, *arguments):
     return json.loads(run("watch", *arguments, "--until-end", "--format", "json").stdout)
-
-
-@pytest.fixture
-def put(write):
-    def put(predictions, labels):
-        write("p.csv", pd.DataFrame(predictions))
-        write("l.csv", pd.DataFrame(labels))
-
-    return put
 
 
 @reusing_fixtures

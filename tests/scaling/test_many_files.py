@@ -129,3 +129,9 @@ def test_workers_end_with_a_command_that_is_killed(tmp_path):
             command.send_signal(signal.SIGKILL)
         # The pipe closes only once the worker, which shares it, has ended.
         assert command.communicate(timeout=60)[0] == b""
+
+
+def test_scores_that_go_unused_cost_no_row_in_any_worker(report, tmp_path):
+    for number, label in enumerate([2, 1, 1, 1]):
+        (tmp_path / f"{number}.csv").write_text(f"y_true,y_pred,score\n{label},1,1.5\n0,0,0.5\n")
+    assert report()["events"] == 8

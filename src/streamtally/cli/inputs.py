@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from streamtally import codec
-from streamtally._errors import Error, InputError, show
-from streamtally.cli import settings, workers
+from streamtally._errors import InputError
+from streamtally.cli import logs, workers
 from streamtally.cli.console import progress_bar, warn
 from streamtally.codec.frame import HEAD, stated_size
 from streamtally.monitor import databases, stored
@@ -21,10 +18,8 @@ from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.rules import NO_RULES, Rules
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.sources import files
-from streamtally.sources.batch import Batch, Skips
 from streamtally.sources.fields import Fields
 from streamtally.sources.files import Source
-from streamtally.sources.ids import scores_as_labels
 
 
 class Choice(NamedTuple):
@@ -63,7 +58,7 @@ def count(
         )
     ledger, gaps = stored.read(stores[0], *choice)
     if strict:
-        refuse_skips(ledger.skips)
+        logs.refuse_skips(ledger.skips)
     return Snapshot(rules.apply(_agreed(ledger, "The store", given)), gaps=gaps)
 
 
@@ -121,35 +116,13 @@ def _count_in_turn(
                 ledger = ledger or rules.apply(
                     Ledger(ahead[1].counting if ahead else Counting(**given))
                 )
-                _add(ledger, source, fields, strict, _reporter(show_progress, title, ledger))
+                logs.add(ledger, source, fields, strict, _reporter(show_progress, title, ledger))
         if strict:
-            refuse_skips(ledger.skips)
+            logs.refuse_skips(ledger.skips)
     assert ledger is not None
     if fields is not None and not any_log and replace(fields, carries="both") != Fields():
         raise InputError("Saved tallies have no columns to choose. Leave out the column options.")
     return ledger
-
-
-def check_output(path: Path) -> None:
-    """Refuses, before any work, a place where saving would fail or would destroy other data."""
-    if str(path) == "-" or (path.exists() and not path.is_file()):
-        raise InputError(f"Cannot save to {path}: give the path of a file, such as out.tally.")
-    if not path.parent.is_dir():
-        raise InputError(f"Cannot save to {path}: the folder {path.parent} does not exist.")
-    if path.exists():
-        with path.open("rb") as file:
-            if file.read(len(codec.MAGIC)) not in (b"", codec.MAGIC):
-                raise InputError(
-                    f"{path} exists and is not a saved tally. Save elsewhere, or delete it first."
-                )
-
-
-def save(ledger: Ledger, path: Path) -> None:
-    """Writes the whole ledger, or leaves the file as it was."""
-    try:
-        codec.write_atomic(path, ledger.to_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot save to {path}: {error.strerror}.") from None
 
 
 def _warn_of_repeats(paths: Sequence[str]) -> None:
@@ -172,11 +145,11 @@ def _first_saved(paths: Sequence[str], given: dict[str, Any]) -> tuple[int, Ledg
 
 def _load(source: Source, given: dict[str, Any]) -> Ledger:
     data = bytearray(source.read(HEAD.size))
-    with _about(source):
+    with logs.about(source):
         size = stated_size(bytes(data))
     while piece := source.read(min(size + 1 - len(data), 1 << 24)):
         data += piece
-    with _about(source):
+    with logs.about(source):
         saved = Ledger.from_bytes(bytes(data))
     return _agreed(saved, source.name, given)
 
@@ -194,66 +167,8 @@ def _agreed(saved: Ledger, source: str, given: dict[str, Any]) -> Ledger:
 
 
 def _merge(ledger: Ledger, saved: Ledger, source: Source) -> Ledger:
-    with _about(source):
+    with logs.about(source):
         return ledger.merge(saved)
-
-
-def _add(
-    ledger: Ledger, source: Source, fields: Fields, strict: bool, progress: files.Progress
-) -> None:
-    counting = ledger.counting
-    if counting.timed and fields.time is None:
-        raise InputError(
-            f"The window ({counting.window}) needs the time of each row. Name its column with "
-            "--time, or use --last N to go by rows."
-        )
-    fields = settings.fields_for(counting, fields)
-    rows, events, skipped = ledger.rows, ledger.events, ledger.skips.total
-    example = None
-    lookalikes: set[str] = set()
-    for batch in _batches(source, fields, progress):
-        with _about(source):
-            if ledger.events == events:
-                _refuse_scores_as_labels(batch)
-            ledger.add(batch)
-            if fields.score and ledger.events > events and not ledger.has_scores:
-                raise InputError(_why_no_scores(ledger))
-        if ledger.threshold is not None:
-            lookalikes |= _lookalikes(batch, counting.pos_label)
-        example = example or next(iter(batch.skipped.examples.values()), None)
-        if strict:
-            refuse_skips(ledger.skips)
-    for label in sorted(lookalikes):
-        warn(f"{show(label)} differs from the positive label only in case, and counts as negative.")
-    if ledger.rows == rows and (lost := ledger.skips.total - skipped):
-        example = example or list(ledger.skips.examples.values())[-1]
-        raise InputError(f"No row of {source.name} can be counted ({lost:,} skipped). {example}")
-
-
-def _batches(source: Source, fields: Fields, progress: files.Progress) -> Iterator[Batch]:
-    try:
-        yield from files.read(source, fields, progress=progress)
-    except InputError as error:
-        if fields.pred != "" or "predictions or scores" not in str(error):
-            raise
-        raise InputError(
-            f"{source.name} has no column 'score' or 'y_score' to make predictions from. "
-            "Name one with --score."
-        ) from None
-
-
-def _lookalikes(batch: Batch, pos_label: int | str | None) -> set[str]:
-    """A threshold pools the other labels, so that the report itself could not show these."""
-    if batch.y_true is None or not isinstance(pos_label, str):
-        return set()
-    folded = pos_label.casefold()
-    return {label for label in batch.y_true.values if str(label).casefold() == folded} - {pos_label}
-
-
-def _why_no_scores(ledger: Ledger) -> str:
-    if ledger.counting.pos_label is None and not ledger.binary:
-        return "The labels are not 0 and 1. Say which one the scores are for with --pos-label."
-    return "An earlier input has no scores. Leave out --score, or that input."
 
 
 def _reporter(
@@ -263,25 +178,3 @@ def _reporter(
         show_progress(f"{ledger.events:,} events  {title}", done / total if total else None)
 
     return progress
-
-
-def refuse_skips(skips: Skips) -> None:
-    for reason in skips.counts:
-        example = skips.examples.get(reason, "")
-        raise InputError(f"--strict allows no skipped row ({reason}). {example}")
-
-
-def _refuse_scores_as_labels(batch: Batch) -> None:
-    if batch.y_true is None or batch.y_pred is None:
-        return
-    if message := scores_as_labels(batch.y_true.values, batch.y_pred.values):
-        raise InputError(message)
-
-
-@contextmanager
-def _about(source: Source) -> Iterator[None]:
-    """Puts the name of the file in front of an error from a layer that does not know it."""
-    try:
-        yield
-    except Error as error:
-        raise type(error)(f"{source.name}: {error}") from None

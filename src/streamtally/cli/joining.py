@@ -8,7 +8,7 @@ from typing import Any
 
 from streamtally import codec
 from streamtally._errors import Error, InputError, show
-from streamtally.cli import inputs, settings
+from streamtally.cli import logs, settings
 from streamtally.cli.console import progress_bar, warn
 from streamtally.monitor.counting import Counting
 from streamtally.monitor.estimator import Estimator
@@ -100,6 +100,7 @@ def count(
     try:
         with progress_bar() as show_progress:
             joiner = WholeJoiner(ledger, joining, state)
+            firsts = {"truth": Batch(range(0))}
 
             def read(
                 sources: Sequence[str], side: Fields, take: Callable[[Batch], Span | None]
@@ -107,11 +108,14 @@ def count(
                 times, rows, skipped = [], 0, ledger.skips.total
                 for path in files.expand(sources):
                     for batch in files.read(path, side):
+                        if not rows:
+                            firsts[side.carries] = batch
+                            logs.refuse_scores_as_labels(firsts["truth"].y_true, batch.y_pred)
                         times.append(take(batch))
                         rows += len(batch)
                         show_progress(f"{rows:,} rows  {path}", None)
                         if strict:
-                            inputs.refuse_skips(ledger.skips)
+                            logs.refuse_skips(ledger.skips)
                 if not rows and ledger.skips.total > skipped:
                     example = list(ledger.skips.examples.values())[-1]
                     raise InputError(f"No row of {sources[0]} can be used. {example}")
@@ -123,6 +127,8 @@ def count(
             joiner.finish()
             if unshared := no_shared_id(ledger):
                 raise InputError(unshared)
+            if ledger.events:
+                logs.refuse_unused_scores(ledger, fields)
     finally:
         state.close()
     if (

@@ -13,10 +13,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamtally._errors import InputError
-from streamtally.cli import inputs
+from streamtally.cli import logs
 from streamtally.cli.console import say, warn
 from streamtally.cli.options import Format
-from streamtally.cli.output import print_report
+from streamtally.cli.output import print_report, save_tally
 from streamtally.monitor.feeds import Feed, follow
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.views import cautions, charts, exports, labelling, terminal
@@ -63,7 +63,7 @@ def run(feed: Feed, showing: Showing, save: Path | None, strict: bool) -> None:
         nonlocal stepped
         stepped = time.monotonic()
         for skips in feed.skips() if strict else ():
-            inputs.refuse_skips(skips)
+            logs.refuse_skips(skips)
 
     with stop_on_signals() as stop, ExitStack() as stack:
         if showing.serve is not None:
@@ -103,7 +103,7 @@ def run(feed: Feed, showing: Showing, save: Path | None, strict: bool) -> None:
     if feed.finished and (unshared := labelling.no_shared_id(final.ledger)):
         raise InputError(unshared)
     if save is not None:
-        inputs.save(feed.snapshot(live=False).ledger, save)
+        save_tally(feed.snapshot(live=False).ledger, save)
     output = showing.output or (Format.json if showing.lines else Format.table)
     print_report(final, output, showing.beta, running=not feed.finished or showing.lines)
 

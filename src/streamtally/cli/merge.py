@@ -20,11 +20,12 @@ def merge(
 ) -> None:
     """Add saved tallies into one, with the counts of a single pass."""
     from streamtally.cli import inputs
+    from streamtally.cli.output import check_output, save_tally
     from streamtally.views import cautions
 
-    inputs.check_output(output)
+    check_output(output)
     ledger = inputs.count(paths, {}, None).ledger
-    inputs.save(ledger, output)
+    save_tally(ledger, output)
     for caution in cautions.about_counts(ledger):
         warn(caution)
     say(f"Saved {ledger.events:,} event{'s' * (ledger.events != 1)} to {output}.")

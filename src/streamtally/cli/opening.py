@@ -93,7 +93,7 @@ def _join(
         raise InputError("A running join needs --wait, such as 48h, so that pending rows can go.")
     if source == joining.source == "-":
         raise InputError("Only one of the two sources can be standard input.")
-    check_window(counting.window, joining.wait)
+    check_window(counting.window, joining.wait, joining.unlabelled_as is not None)
     name, labels = (
         configs[s][0] if s in configs else os.path.abspath(s) for s in (source, joining.source)
     )

@@ -51,7 +51,7 @@ def report(
 ) -> None:
     """Print precision, recall and F1 of logs and saved tallies, read as one stream."""
     from streamtally.cli import inputs, joining, settings
-    from streamtally.cli.output import print_report
+    from streamtally.cli.output import check_output, print_report, save_tally
     from streamtally.monitor.counting import Counting
     from streamtally.sources.fields import Fields
 
@@ -63,7 +63,7 @@ def report(
     fields = Fields(true, pred, score, weight, time, id, keep_na=keep_na, date_order=order)
     fields = joining.prepare(fields, join, reference)
     if save is not None:
-        inputs.check_output(save)
+        check_output(save)
 
     rules = settings.rules(alert, false_alarm_rate, output is options.Format.html, estimator)
     if join is not None:
@@ -71,7 +71,7 @@ def report(
     else:
         snapshot = inputs.count(paths, given, fields, strict, inputs.Choice(group, topic), rules)
     if save is not None:
-        inputs.save(snapshot.ledger, save)
+        save_tally(snapshot.ledger, save)
     fired = bool(alert) and any(detector.fired for detector in snapshot.ledger.alerts)
     try:
         print_report(snapshot, output, beta)

@@ -56,7 +56,8 @@ def watch(
     """Follow a Kafka topic, a growing file or standard input, and show its metrics live."""
     from contextlib import ExitStack
 
-    from streamtally.cli import inputs, joining, live, opening, settings
+    from streamtally.cli import joining, live, opening, settings
+    from streamtally.cli.output import check_output
     from streamtally.monitor.counting import Counting
     from streamtally.sources.fields import Fields
 
@@ -69,7 +70,7 @@ def watch(
     fields = joining.prepare(fields, join, reference)
     counting = Counting(**given)
     if save is not None:
-        inputs.check_output(save)
+        check_output(save)
     rules = settings.rules(
         alert, false_alarm_rate, serve is not None or output == "html", estimator
     )

@@ -62,6 +62,8 @@ def merged(
                 return None
             if any(isinstance(t, Grouped) and t.overflow.total for t in part.tallies.values()):
                 return None  # A group that other runs keep may have lost rows to the overflow.
+            if "score_out_of_range" in ledger.skips.counts and not ledger.has_scores:
+                return None  # One pass may have given up the scores before it came to those rows.
             show_progress(f"{ledger.events:,} events  {title}", done / len(runs))
     return ledger
 

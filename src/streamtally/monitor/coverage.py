@@ -184,7 +184,7 @@ def whole(tally: Any) -> Any:
 
 
 def summarise(coverage: Coverage, text: bool) -> dict[str, Any]:
-    """The join's counts over all time, with the coverage in view by class and by period.
+    """The join's counts over all time, with the coverage in view by class, group and period.
 
     Classes are integers where they can be, unless the labels are `text`.
     """
@@ -199,4 +199,9 @@ def summarise(coverage: Coverage, text: bool) -> dict[str, Any]:
             join.watermark is not None and end * 1e9 + join.wait <= join.watermark
         )
         history.append({"start": start, **row, "open": not closed})
-    return {**join.to_dict(), "classes": shares(whole(stages), text)["classes"], "history": history}
+    groups = [
+        {"key": dict(zip(stages.by, key, strict=True)), **shares(own, text)}
+        for key, own in (stages.items() if isinstance(stages, Grouped) else ())
+    ]
+    classes = shares(whole(stages), text)["classes"]
+    return {**join.to_dict(), "classes": classes, "groups": groups, "history": history}

@@ -41,6 +41,8 @@ class Intake:
         self.events = 0
         self.skips = Skips()
         self.had_scores = False
+        # Of the positive label. A threshold pools the other labels, so no report could show them.
+        self.lookalikes: set[Label] = set()
         self.alerts: list[Detector] = []
         self.trend: Trend | None = None  # kept only for a page, and not saved
         self.coverage: Coverage | None = None  # kept where predictions may have no label
@@ -138,6 +140,12 @@ class Intake:
         if live and counting.window is None:  # A time far ahead would expire all that is pending.
             counting = replace(counting, window=Sliding("1d"))
         batch = screen_times(replace(batch, skipped=Skips()), counting, time.time(), skips)
+        joining = self.coverage is not None and self.coverage.join is not None
+        spare = joining and self.estimator is None and not self._is_cut(batch)
+        if spare and counting.pos_label is None and batch.score is not None:
+            self._first_labels = self._labels_with(batch, True)
+            if not self.binary:  # The scores will be left out, so they must cost no row.
+                self.had_scores, batch = True, replace(batch, score=None)
         return screen_scores(screen_weights(batch, skips), counting, skips)
 
     def cover(self, join: JoinCounts | None) -> Coverage:
@@ -194,6 +202,8 @@ class Intake:
         y_true, y_pred = batch.y_true, batch.y_pred
         assert y_true is not None
         if threshold is not None and batch.score is not None:
+            lookalikes = labels.differing_in_case(y_true, self.counting.pos_label)
+            self.lookalikes = first_few(self.lookalikes | lookalikes)
             clip = self.counting.scale == "probability" and not 0 < threshold <= 1
             score = batch.score.clip(0, 1) if clip else batch.score
             y_true, y_pred = labels.cut(y_true, score, threshold, self.counting.pos_label)

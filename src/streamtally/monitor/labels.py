@@ -26,6 +26,13 @@ def in_use(column: Coded, weight: Weights = None) -> set[Label]:
     return {column.values[code] for code in np.flatnonzero(np.bincount(codes)).tolist()}
 
 
+def differing_in_case(column: Coded, label: Label | None) -> set[Label]:
+    if not isinstance(label, str):
+        return set()
+    folded = label.casefold()
+    return {value for value in column.values if str(value).casefold() == folded} - {label}
+
+
 def has_text(column: Coded, weight: Weights) -> bool:
     """Whether a row that weighs something has a text label."""
     return _any_text(column.values) and _any_text(in_use(column, weight))

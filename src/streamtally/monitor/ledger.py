@@ -78,6 +78,7 @@ class Ledger(Intake):
         self.events += other.events
         self.skips.merge(other.skips)
         self.had_scores |= other.had_scores
+        self.lookalikes = first_few(self.lookalikes | other.lookalikes)
         self._text |= other._text
         self._default_threshold |= other._default_threshold
         self._first_labels = seen
@@ -138,6 +139,7 @@ class Ledger(Intake):
             text=self._text,
             had_scores=self.had_scores,
             first_labels=sorted(self._first_labels, key=repr),
+            lookalikes=sorted(self.lookalikes, key=repr),
             alerts=[detector.save() for detector in self.alerts],
         )
         extra = {} if self._all_time is None else {"all_time": self._all_time}
@@ -165,6 +167,7 @@ class Ledger(Intake):
         ledger._text = notes.text
         ledger._default_threshold = notes.default_threshold
         ledger._first_labels = set(notes.first_labels)
+        ledger.lookalikes = set(notes.lookalikes)
         return ledger
 
 

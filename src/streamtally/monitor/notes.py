@@ -47,6 +47,7 @@ class Notes(SkipNotes, kw_only=True):
     join: JoinCounts | None = None
     arrived: _Count = 0
     unread: dict[str, str] = {}
+    lookalikes: list[int | str] = []
 
 
 def interpret(

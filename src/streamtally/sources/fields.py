@@ -58,6 +58,7 @@ class Fields:
     keep_na: bool = False
     date_order: Literal["dmy", "mdy"] | None = None
     carries: Literal["both", "truth", "predictions", "any"] = "both"
+    time_optional: bool = False
 
     def __post_init__(self) -> None:
         if self.date_order not in (None, "dmy", "mdy"):
@@ -97,7 +98,9 @@ class Fields:
             raise self._missing("true", None, available, source)
         if pred is None and score is None and self.carries != "truth":
             raise self._missing("pred", None, available, source)
-        weight, time = named("weight", self.weight), named("time", self.time)
+        weight = named("weight", self.weight)
+        lacking = self.time_optional and not _match(self.time or "", available, source)
+        time = None if lacking else named("time", self.time)
         by = tuple(named("by", name) or "" for name in self.by)
         return Columns(true, pred, score, weight, time, named("id", self.id), by)
 

@@ -51,6 +51,8 @@ def about_counts(ledger: Ledger) -> Iterator[str]:
             f"The field {show(name)} is not read, since the first events lacked it. It turns up at "
             f"{where}. To use it, count the events from there on in a run of their own."
         )
+    for label in sorted(ledger.lookalikes, key=str):
+        yield f"{show(label)} differs from the positive label only in case, and counts as negative."
     if ledger.had_scores and not ledger.has_scores:
         if ledger.binary:
             yield "Scores are left out, since only some of the inputs have them."

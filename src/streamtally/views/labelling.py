@@ -40,10 +40,9 @@ def _add_coverage(summary: Summary, coverage: Coverage, text: bool) -> None:
     for period in summary["history"]:
         own = by_start.get(period["start"], {})
         period.update(coverage=own.get("coverage"), open=own.get("open", True))
-    by_key = dict(stages.items()) if isinstance(stages, Grouped) else {}
+    by_key = {tuple(group["key"].values()): group["coverage"] for group in join["groups"]}
     for group in summary["groups"]:
-        own_stages = by_key.get(tuple(group["key"].values()))
-        group["coverage"] = own_stages and covering.shares(own_stages)["coverage"]
+        group["coverage"] = by_key.get(tuple(group["key"].values()))
 
 
 def _all_scored(coverage: Coverage) -> bool:
@@ -119,9 +118,28 @@ def cautions(ledger: Ledger, summary: Summary) -> Iterator[str]:
         yield unshared
     if summary and ledger.estimator is not None and summary["estimate"] is None:
         yield "There is no estimate, since some of the predictions were counted without a score."
+    if summary.get("join"):
+        yield from _about_coverage(summary)
+
+
+def _about_coverage(summary: Summary) -> Iterator[str]:
+    classes = summary["join"]["classes"]
+    if bare := [g for g in summary["join"]["groups"] if not g["labelled"] + g["assumed"]]:
+        key = ", ".join(f"{name}={show(value)}" for name, value in bare[0]["key"].items())
+        more = f" and {len(bare) - 1:,} more" * (len(bare) > 1)
+        yield f"Groups with predictions but no label yet have no figures: {key}{more}."
+    total, labelled, assumed = (
+        sum(row[name] for row in classes) for name in ("predictions", "labelled", "assumed")
+    )
+    if assumed and (waiting := 1 - (labelled + assumed) / total) >= 0.01:
+        yield (
+            f"The figures lean toward the reported labels: {waiting:.0%} of the predictions in "
+            "view wait for a label, and count as --unlabelled-as only once their wait is over. "
+            "Go by the closed periods of --tumbling or --sliding."
+        )
     known = {
         row["label"]: min((row["labelled"] + row["assumed"]) / row["predictions"], 1.0)
-        for row in (summary.get("join") or {}).get("classes", ())
+        for row in classes
         if row["predictions"] >= 100
     }
     if known and max(known.values()) - min(known.values()) > 0.2:

@@ -41,6 +41,7 @@ class JoinFeed:
         rules.apply(self._ledger)
         self._problem: str | None = None
         self._warnings: list[str] = []
+        self._told_of_order = False
         self._saved_at = time.time() if state.lasting else None
         self._sides = [predictions(self._joiner.add_predictions)]
         try:
@@ -77,7 +78,7 @@ class JoinFeed:
             for clock, at_end in clocks
             if not (clock.is_idle(at_end) or (ended and at_end))
         ]
-        if None in busy:
+        if None in busy or (all(side.whole for side in self._sides) and not ended):
             return None
         seen = [clock.latest for clock, _ in clocks if clock.latest is not None]
         return min((t for t in busy if t is not None), default=max(seen, default=None))
@@ -125,6 +126,12 @@ class JoinFeed:
 
     def warnings(self) -> list[str]:
         said, self._warnings = self._warnings, []
+        if self._joiner.out_of_order and not self._told_of_order:
+            self._told_of_order = True
+            said.append(
+                "Rows are coming far out of time order, so predictions may have expired before "
+                "their labels were read. Lengthen --wait, or join whole files with report."
+            )
         return said + [warning for side in self._sides for warning in side.warnings()]
 
     def close(self) -> None:

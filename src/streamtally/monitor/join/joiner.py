@@ -39,8 +39,11 @@ class Joining:
 
     def sides(self, fields: Fields) -> tuple[Fields, Fields]:
         """The columns to read of the predictions, and of the labels."""
-        time = self.truth_time or (fields.time if self.wait is not None else None)
-        truth = replace(fields, carries="truth", weight=None, by=(), time=time)
+        truth = replace(fields, carries="truth", weight=None, by=())
+        if self.truth_time:
+            truth = replace(truth, time=self.truth_time)
+        elif self.wait is None:  # Their times then only tell which of an id's labels is first.
+            truth = replace(truth, time_optional=True)
         return replace(fields, carries="predictions"), truth
 
 
@@ -62,7 +65,7 @@ class Joiner:
     _live: bool
 
     def __init__(self, ledger: Ledger, joining: Joining, state: JoinState) -> None:
-        check_window(ledger.counting.window, joining.wait)
+        check_window(ledger.counting.window, joining.wait, joining.unlabelled_as is not None)
         self._counts = (ledger.coverage and ledger.coverage.join) or JoinCounts(joining.wait)
         if ledger.coverage is None or ledger.coverage.join is None:
             ledger.cover(self._counts)
@@ -148,6 +151,14 @@ class LiveJoiner(Joiner):
     def __init__(self, ledger: Ledger, joining: Joining, state: JoinState) -> None:
         super().__init__(ledger, joining, state)
         self._pairing = Pairing(state.db, self._counts)
+        self.out_of_order = False
+
+    def _screen(self, batch: Batch) -> tuple[Batch, Span | None]:
+        batch, span = super()._screen(batch)
+        watermark, wait = self._counts.watermark, self._counts.wait or 0
+        if span is not None and watermark is not None:
+            self.out_of_order |= span.earliest < watermark - wait // 10
+        return batch, span
 
     def _take_predictions(
         self, part: Batch, ids: list[str], times: list[int], rows: list[bytes]

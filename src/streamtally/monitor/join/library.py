@@ -61,7 +61,7 @@ class Join(Generic[T]):
         if not isinstance(tally, Tally) or tally.total:
             raise InputError("Join takes an empty tally, as a pattern, such as Confusion().")
         counts = JoinCounts(times.length_of(wait, "wait"))
-        check_window(tally.window, counts.wait)
+        check_window(tally.window, counts.wait, unlabelled_as is not None)
         self._grace = times.seconds_in(grace, "grace") * times.SECOND
         if not self._grace >= 0:
             raise InputError("grace cannot be negative. Give math.inf to expire only by advance().")

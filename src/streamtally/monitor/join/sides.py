@@ -58,6 +58,7 @@ class Clock:
 
 class Side(Protocol):
     lag_unit: str
+    whole: bool  # a file that is read to its end, whose rows may be in any order
 
     @property
     def finished(self) -> bool: ...
@@ -87,7 +88,7 @@ class FileSide:
     def __init__(
         self, path: str, fields: Fields, state: JoinState, take: Take, until_end: bool
     ) -> None:
-        self._store, self._take = state.store, take
+        self._store, self._take, self.whole = state.store, take, until_end
         self._stream = Stream(state.group + OFFSETS, f"file of {fields.carries}")
         saved = next(iter(self._store.load(self._stream)), None)
         self._clock = Clock.from_bytes(saved.data) if saved else Clock()
@@ -153,7 +154,7 @@ class _Passing:
 class TopicSide:
     """Reads every partition itself, and joins no group: a join runs in one process."""
 
-    lag_unit = "messages"
+    lag_unit, whole = "messages", False
 
     def __init__(
         self,

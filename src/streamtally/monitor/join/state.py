@@ -20,7 +20,7 @@ from streamtally.windows.times import SECOND, duration_text
 _CACHE_KIB = 128 * 1024
 
 
-def check_window(window: Window | None, wait: int | None) -> None:
+def check_window(window: Window | None, wait: int | None, assuming: bool) -> None:
     """A joined event takes its prediction's time, so the window must outlast the wait."""
     if window is None:
         return
@@ -40,6 +40,11 @@ def check_window(window: Window | None, wait: int | None) -> None:
         raise InputError(
             f"The window ({window}) is shorter than the wait ({duration_text(wait / SECOND)}): it "
             "would drop the slow labels and bias recall. Lengthen it, or shorten the wait."
+        )
+    if assuming and keeps == wait / SECOND and not isinstance(window, Decay):
+        raise InputError(
+            f"The window ({window}) ends just as the wait does, so the predictions that get no "
+            "label would never be in view. Lengthen it, or shorten the wait."
         )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 from itertools import compress
 
@@ -22,6 +23,7 @@ from streamtally.monitor.join.state import JoinState
 from streamtally.monitor.ledger import Ledger
 from streamtally.sources.batch import Batch
 from streamtally.tallies.columns import factorize
+from streamtally.windows.times import SECOND
 
 _SETUP = (
     "PRAGMA cache_size = -8192",  # It also bounds the memory of each sort.
@@ -34,6 +36,9 @@ _FIRST_LABELS = """
 INSERT INTO firsts SELECT id, time, value, 0, 0 FROM labels WHERE true ORDER BY id, time, value
 ON CONFLICT (id) DO UPDATE SET duplicates = duplicates + (value = excluded.value),
     conflicts = conflicts + (value != excluded.value)"""
+_LATEST = """
+SELECT max(time) FROM (SELECT time FROM predictions UNION ALL SELECT time FROM labels)
+WHERE time <= ?"""
 # Beside min(), SQLite takes the other columns from the row that has the minimum.
 _JOINED = """
 SELECT p.time, p.value, l.value, l.time
@@ -72,7 +77,7 @@ class WholeJoiner(Joiner):
         """With no wait nothing more can come, so every prediction without a label expires."""
         counts, db, before = self._counts, self._state.db, 2**63 - 1
         if counts.wait is not None and self._latest is not None:
-            before = counts.cutoff(self._latest)
+            before = counts.cutoff(self._reached(self._latest))
         with self._state.writing(), gc_paused():
             db.execute(_FIRST_LABELS)
             repeats = db.execute("SELECT total(duplicates), total(conflicts) FROM firsts")
@@ -83,11 +88,19 @@ class WholeJoiner(Joiner):
                 self._count_all(Events(times, predictions, labels), label_times, before)
         counts.repeated_predictions -= counts.predictions
 
+    def _reached(self, latest: int) -> int:
+        """The latest time that can be real: one mistyped year must not expire all that waits."""
+        if latest <= (tomorrow := time.time_ns() + 86_400 * SECOND):
+            return latest
+        with self._state.writing():
+            [real] = self._state.db.execute(_LATEST, (tomorrow,)).fetchone()
+        return latest if real is None else int(real)
+
     def _count_all(self, events: Events, label_times: list[int | None], before: int) -> None:
         counts, batch = self._counts, self._batch(events)
         wait = 2**64 if counts.wait is None else counts.wait
         pairs = zip(events.times, label_times, strict=True)
-        timely = [known is not None and abs(known - time) <= wait for time, known in pairs]
+        timely = [known is not None and abs(known - t) <= wait for t, known in pairs]
         joined = np.array(timely)
         expired = ~joined & (np.array(events.times) < before)
         counts.predictions += len(batch)
