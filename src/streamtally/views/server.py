@@ -23,7 +23,7 @@ from streamtally.views import exposition, page
 
 _PROMPT_SECONDS = 0.25  # A wait as short as this is not worth a stale answer.
 # Of the time, for each route. A monitor that has caught up has time to spare.
-_SHARE_BEHIND, _SHARE_CAUGHT_UP = 0.03, 0.2
+_SHARE_BEHIND, _SHARE_CAUGHT_UP = 0.015, 0.2
 _ADDRESS = re.compile(r"(?:(?:\[(?P<v6>[^\]]+)\]|(?P<host>[^:\[\]]*)):)?(?P<port>[0-9]{1,5})")
 
 
