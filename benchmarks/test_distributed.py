@@ -43,19 +43,22 @@ def spark_frame(tmp_path_factory):
         yield spark.read.parquet(folder)
 
 
-def on_spark(frame):
+def on_spark(frame, window=None):
     from streamtally.spark import aggregate
 
-    return aggregate(frame, Confusion())
+    return aggregate(frame, Confusion(window))
 
 
-@speed("Spark `aggregate`, 20M rows", against="MLlib's evaluator", target=1, rounds=5)
-def test_spark_beside_mllib(spark_frame):
+@pytest.mark.parametrize("window", [None, Sliding("1h")], ids=str)
+@speed(
+    "Spark `aggregate`, 20M rows, window {window}", against="MLlib's evaluator", target=1, rounds=5
+)
+def test_spark_beside_mllib(spark_frame, window):
     from pyspark.ml.evaluation import MulticlassClassificationEvaluator
 
     evaluator = MulticlassClassificationEvaluator(labelCol="y_true", predictionCol="y_pred")
     return (
-        lambda: on_spark(spark_frame).f1(average="weighted"),
+        lambda: on_spark(spark_frame, window).f1(average="weighted"),
         lambda: evaluator.evaluate(spark_frame),
     )
 

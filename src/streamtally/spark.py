@@ -6,6 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic
@@ -24,6 +25,7 @@ __all__ = ["Sink", "aggregate"]
 
 _SCHEMA = "part int, tally binary"
 _FAN_IN = 32
+_PLAIN = {"boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "string", "date"}
 _OURS = re.compile(r"^\s*streamtally\.(InputError|MergeError): (.*)$", re.MULTILINE)
 
 
@@ -49,10 +51,19 @@ def aggregate(
         raise InputError("frame is a stream. Count it with foreachBatch(streamtally.spark.Sink).")
     names = plan.columns(frame.columns, partial(_has_field, frame))
     chosen = frame.select(*(_column(frame, n).alias(f"c{i}") for i, n in enumerate(names)))
+    if plan.unweighted_pairs and all(kind in _PLAIN for _, kind in chosen.dtypes):
+        # Turning rows into Arrow costs several times what it costs Spark to count equal ones.
+        distinct = chosen.groupBy(*chosen.columns).count().coalesce(1)
+        with suppress(InputError):  # The longer way names the row at fault.
+            return _collect(plan, distinct.mapInArrow(partial(_repeat, plan, names), _SCHEMA))
     parts = chosen.mapInArrow(partial(_count, plan, names), _SCHEMA)
     # The middle of the tree, so that the driver gets few tallies from many partitions. Each merge
     # is of neighbours, in order, which settles ties under `Last` as a single pass would.
     parts = parts.groupBy(functions.floor(parts.part / _FAN_IN)).applyInArrow(_merge, _SCHEMA)
+    return _collect(plan, parts)
+
+
+def _collect(plan: Plan[T], parts: DataFrame) -> T:
     try:
         rows = sorted(parts.collect())
     except PySparkException as error:
@@ -88,6 +99,11 @@ def _row(part: int, tally: Any) -> pa.RecordBatch:
 def _count(plan: Plan[T], names: list[str], batches: Any) -> Iterator[pa.RecordBatch]:
     part = TaskContext.get().partitionId()
     yield _row(part, plan.count((batch.rename_columns(names) for batch in batches), part))
+
+
+def _repeat(plan: Plan[T], names: list[str], batches: Any) -> Iterator[pa.RecordBatch]:
+    pairs = ((b.drop_columns("count").rename_columns(names), b["count"]) for b in batches)
+    yield _row(0, plan.count_repeated(pairs))
 
 
 def _merge(parts: pa.Table) -> pa.Table:

@@ -64,6 +64,17 @@ def test_the_census_log_gives_scikit_learns_figures(engine, logs):
     assert f1 == [0.832853, 0.831632, 0.835181, 0.835034]
 
 
+def test_equal_rows_stay_events_of_their_own(engine, simulated):
+    log = simulated[["y_true", "y_pred"]].assign(count=simulated.index % 3)
+    pattern = Grouped(Confusion(), "count")
+    got = engine.aggregate(engine.split(log, 3), pattern).overall()
+    want = single_pass(pattern, log).overall()
+    assert got.interval("f1") == want.interval("f1")
+    for tally in (got, want):
+        tally.revert(1, 1)
+    assert got.counts(1) == want.counts(1)
+
+
 def test_weights_and_other_column_names(engine, simulated):
     log = simulated.rename(columns={"y_true": "a.b", "y_pred": "it`s said"})
     got = engine.aggregate(

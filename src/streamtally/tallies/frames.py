@@ -9,8 +9,10 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from streamtally._core import Records
 from streamtally._errors import InputError, MergeError, show
 from streamtally.tallies.columns import as_column, to_numpy
+from streamtally.tallies.confusion import Confusion
 from streamtally.tallies.grouped import Grouped
 from streamtally.tallies.tally import Tally
 from streamtally.windows import Last, times
@@ -43,6 +45,8 @@ class Plan(Generic[T]):
             several = isinstance(names, list | tuple)
             if not (names and role[0] == "y" if several else isinstance(names, str | int)):
                 raise InputError(f"{role} must name a column of the frame, not be {show(names)}.")
+        plain = isinstance(inner, Confusion) and tally.window is None and w is None and t is None
+        self.unweighted_pairs = plain  # so that equal rows can be counted at once
         self._now = time.time()  # one time for all tasks, whenever they run
 
     def columns(
@@ -77,6 +81,18 @@ class Plan(Generic[T]):
             done += len(batch)
         return tally
 
+    def count_repeated(self, batches: Iterable[tuple[Any, Any]]) -> T:
+        """The tally of `unweighted_pairs`, from batches with the number of times of each row."""
+
+        def as_events(records: Records) -> Records:
+            records["n"] = records["sums"][:, 1] = records["sums"][:, 0]
+            return records
+
+        tally = self.pattern.clone()
+        for batch, repeats in batches:
+            self._add(tally, batch, repeats)
+        return tally._install(tally._export().with_records(as_events))
+
     def _latest(self, batch: Any) -> T:
         """A frame has no order of arrival, so its last rows are those with the latest times."""
         column = to_numpy(as_column(batch[self._roles["t"]], "t"))
@@ -87,8 +103,8 @@ class Plan(Generic[T]):
             self._add(self.pattern.clone(), batch)  # raises with the row's number before sorting
             raise
 
-    def _add(self, tally: T, batch: Any) -> T:
-        arguments: dict[str, Any] = {"t": self._now}
+    def _add(self, tally: T, batch: Any, w: Any = None) -> T:
+        arguments: dict[str, Any] = {"t": self._now, "w": w}
         for role, names in self._roles.items():
             if not isinstance(names, list | tuple):
                 arguments[role] = batch[names]
