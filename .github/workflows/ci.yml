@@ -33,7 +33,7 @@ jobs:
       matrix:
         include:
           - { python: "3.11", end: oldest }
-          - { python: "3.13", end: newest }
+          - { python: "3.14", end: newest }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

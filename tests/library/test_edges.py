@@ -178,7 +178,7 @@ def test_a_label_that_every_event_has_has_no_specificity(seed):
 
 def chunked_dictionary(values, kind):
     parts = (pa.array([value], pa.float64()).cast(kind) for value in values)
-    return pa.chunked_array([part.dictionary_encode(null_encoding="encode") for part in parts])
+    return pa.chunked_array([pa.DictionaryArray.from_arrays([0], part) for part in parts])
 
 
 @pytest.mark.parametrize(

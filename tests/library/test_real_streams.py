@@ -135,7 +135,8 @@ def test_calibration_of_simulated_scores(n_bins):
     rng = np.random.default_rng(0)
     score = rng.beta(0.5, 2, size=50_000)
     y = rng.random(len(score)) < score**1.5
-    sc, (seen, said) = counted(y, score), calibration_curve(y, score, n_bins=n_bins)
+    sc = counted(y, score)
+    seen, said = calibration_curve(y, score, n_bins=n_bins, strategy="uniform")
     assert_close(sc.calibration_curve(n_bins), (seen, said))
     sizes = np.histogram(score, n_bins, (0, 1))[0]
     assert_close(sc.calibration_error(n_bins), np.average(abs(seen - said), weights=sizes))
