@@ -19,6 +19,11 @@ def test_with_no_wait_the_earliest_label_wins_if_labels_have_times(run, put):
     predictions, labels = {"id": [1], "y_pred": [1], "t": [START]}, {"id": [1, 1], "y_true": [0, 1]}
     put(predictions, labels | {"t": [START + 9, START + 5]})
     assert run.json(*FILES, "--time", "t")["overall"]["f1"] == 1
+    put(predictions, labels | {"t": [None, START]})
+    assert run.json(*FILES, "--time", "t")["overall"]["f1"] == 1
+    put(predictions, labels | {"t": ["01/02/2023", None]})
+    found = run.json(*FILES, "--time", "t")
+    assert (found["overall"]["f1"], found["skipped"]) == (0, {})
     put(predictions, labels)
     assert run.json(*FILES, "--time", "t")["overall"]["f1"] == 0
 

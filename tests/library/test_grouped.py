@@ -1,7 +1,9 @@
 """What is particular to Grouped: keys, roll-ups, the shared clock and overflow."""
 
 from datetime import date
+from functools import partial
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -84,7 +86,9 @@ def test_an_event_of_no_weight_keeps_its_place_in_last_through_a_merge():
     assert (a + b).total == single.total == 0
 
 
-@pytest.mark.parametrize("column", [list, pd.Series, pl.Series, pa.array])
+@pytest.mark.parametrize(
+    "column", [list, pd.Series, pl.Series, pa.array, partial(np.array, dtype="M8[D]")]
+)
 def test_a_date_is_a_key_as_iso_text(column):
     days, grouped = [date(2026, 1, 31), None, date(2026, 1, 31)], Grouped(Confusion(), "day")
     grouped.update_many({"day": column(days)}, [1, 1, 1], [1, 1, 1])

@@ -259,3 +259,14 @@ def test_a_stand_in_among_digit_dates_is_skipped(read):
 def test_an_id_in_float_form_is_read_only_if_exact(read, written, meant):
     found = read(f"y_true,y_pred,id\n1,1,{written}\n", id="id")
     assert (found.id, found.skipped) == (([meant], {}) if meant else ([], {"bad_id": 1}))
+
+
+@settings(**REUSED)
+@given(st.lists(st.text('a",\n\\', max_size=6), min_size=1, max_size=30), st.integers(20, 200))
+def test_backslashes_in_a_standard_file_are_text(read, texts, size):
+    rows = [[f"x{text}y\\", f"x{text}x"] for text in texts]
+    writer = csv.writer(out := io.StringIO(), quoting=csv.QUOTE_ALL, lineterminator="\n")
+    writer.writerows([["y_pred", "y_true"], *(row[::-1] for row in rows)])
+    with blocks_of(size):
+        found = read(out.getvalue().rstrip("\n"))
+    assert (found.pairs, found.skipped) == (list(map(tuple, rows)), {})

@@ -10,6 +10,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -39,7 +40,7 @@ def parquet(columns, **options):
 
 
 def workbook(**sheets):
-    book = pytest.importorskip("openpyxl").Workbook()
+    book = openpyxl.Workbook()
     for title, rows in sheets.items():
         sheet = book.create_sheet(title)
         for row in rows:
@@ -266,3 +267,13 @@ def test_a_merged_cell_counts_in_every_row_that_it_covers(read):
     frame.to_excel(out := io.BytesIO())
     found = read(out.getvalue(), by=("model", "site"))
     assert found.by == {"model": keys["model"], "site": keys["site"]}
+
+
+def test_a_record_that_is_merged_in_every_column_counts_once(read):
+    book = openpyxl.Workbook()
+    for row in [("y_true", "y_pred"), (1, 1), (None, None), (0, 1)]:
+        book.active.append(row)
+    for cells in ("A2:A3", "B2:B3"):
+        book.active.merge_cells(cells)
+    book.save(out := io.BytesIO())
+    assert read(out.getvalue()).pairs == [(1, 1), (0, 1)]

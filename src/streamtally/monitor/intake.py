@@ -97,7 +97,7 @@ class Intake:
         after a restart, so there a stray label is skipped where it would otherwise be an error.
         """
         if running and self.counting.pos_label is None and self._is_cut(batch):
-            batch = screen_truths(batch, self._first_labels)
+            batch = screen_truths(batch, self._first_labels, self.events, self.skips)
         if self.coverage is None or self.coverage.join is not None:
             return self._add(batch)
         batch = self.screen(batch, live=False)

@@ -17,7 +17,7 @@ from streamtally.sources.batch import Batch, Example, Skips
 
 _SLACK = 0.001  # Scores clips a probability that lies this little outside [0, 1].
 _HEAVIEST = 1e100  # Sums of squared weights must stay finite.
-_MOST_STRAY = 0.1
+_MOST_STRAY, _FEW_STRAYS = 0.1, 20
 
 _MENDS = {
     "bad_weight": f"A weight is at most {_HEAVIEST:g}. Check the --weight column.",
@@ -69,10 +69,10 @@ def screen_scores(batch: Batch, counting: Counting, skips: Skips) -> Batch:
     return batch.take(~outside)
 
 
-def screen_truths(batch: Batch, seen: Set[Label]) -> Batch:
-    """The rows whose truth is 1 or its opposite, given the labels `seen` before them.
+def screen_truths(batch: Batch, seen: Set[Label], events: int, skips: Skips) -> Batch:
+    """The rows whose truth is 1 or its opposite, given the labels `seen` in earlier `events`.
 
-    Where a stream starts with many other labels, they are its classes, and all are kept.
+    Other labels that are common are the stream's classes, not strays, and then all are kept.
     """
     if batch.y_true is None or implies_one({*seen, *batch.y_true.values} - {None}):
         return batch
@@ -80,7 +80,10 @@ def screen_truths(batch: Batch, seen: Set[Label]) -> Batch:
     rows = dict(zip(values, np.bincount(codes, minlength=len(values)).tolist(), strict=True))
     negative = max((0, -1), key=lambda label: (label in seen, rows.get(label, 0)))
     stray = np.array([value not in (1, negative, None) for value in values])[codes]
-    if not stray.any() or (not seen and stray.mean() > _MOST_STRAY):
+    earlier = skips.counts.get("bad_true", 0)
+    strays = earlier + int(stray.sum())
+    common = strays > _MOST_STRAY * (events + earlier + len(batch))
+    if not stray.any() or (common and (not seen or strays >= _FEW_STRAYS)):
         return batch
     row, skipped = int(stray.argmax()), Skips().merge(batch.skipped)
     label = f"the true label is {show(values[codes[row]])}"

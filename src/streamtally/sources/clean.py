@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -139,7 +140,7 @@ class Cleaner:
             else:
                 spread = column.take(arrays.from_numpy(np.arange(0, len(column), every)))
                 sample = arrays.distinct(arrays.decoded(spread)).values
-            if are_spreadsheet_days(sample):
+            if are_spreadsheet_days(sample) and not self._fields.time_optional:
                 raise InputError(
                     f"The times in {show(self.columns.time)}, such as {_describe(column, 0)}, look "
                     "like a spreadsheet's day numbers. Format the column as dates and save it "
@@ -147,6 +148,9 @@ class Cleaner:
                 )
             self._style = TimeStyle.of(sample, self._fields.date_order)
         nanoseconds, faults = columns.instants(column, self._style or TimeStyle())
+        if self._fields.time_optional and faults is not None:  # Such rows come last, in order.
+            now = time.time_ns() + np.arange(len(faults))
+            nanoseconds, faults = np.where(faults, now, nanoseconds), None
         return nanoseconds.view("M8[ns]"), faults
 
 

@@ -84,7 +84,7 @@ class Parser:
         self._padding = re.compile(rb'(%b|\n|^) +"' % re.escape(layout.separator.encode()))
 
     def cut(self, data: bytes) -> int:
-        data = self._records.unescaped(data, b"  ")  # as long as before
+        data = self._records.unescaped(data, whole=False)
         if not self._layout.padded or b'"' not in data:
             return self._records.cut(data)
         # Moving the spaces inside the quotes keeps every position as it is.
@@ -104,7 +104,7 @@ class Parser:
         """The block ready for `parse`. One that grew while a quote was open is divided again."""
         if self._layout.padded:
             block = self._padding.sub(rb'\1"', block)
-        return self._records.parts(self._records.unescaped(block), text.BLOCK_BYTES)
+        return self._records.parts(self._records.unescaped(block, whole=True), text.BLOCK_BYTES)
 
     def parse(self, data: bytes, line: int, lines: int, before: bytes = b"") -> Batch:
         """The batch of a block that has `lines` line ends and starts on line `line`.

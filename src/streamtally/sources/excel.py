@@ -133,7 +133,10 @@ def _filled(
     for at, row in enumerate(rows, first):
         going = {i: span for i, span in going.items() if span[0] >= at}
         going |= {i: (last, row[i]) for i, last in merged.get(at, {}).items() if i < len(row)}
-        yield [going[i][1] if i in going else cell for i, cell in enumerate(row)] if going else row
+        if not going or _is_blank(row):  # One record may be merged in all its columns.
+            yield row
+        else:
+            yield [going[i][1] if i in going else cell for i, cell in enumerate(row)]
 
 
 def _is_blank(row: Sequence[Any]) -> bool:

@@ -58,7 +58,7 @@ class Fields:
     keep_na: bool = False
     date_order: Literal["dmy", "mdy"] | None = None
     carries: Literal["both", "truth", "predictions", "any"] = "both"
-    time_optional: bool = False
+    time_optional: bool = False  # the source, or a row, counts without a time too
 
     def __post_init__(self) -> None:
         if self.date_order not in (None, "dmy", "mdy"):

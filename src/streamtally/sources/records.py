@@ -49,23 +49,27 @@ class Records:
         self._spanning = re.compile(record(any_lines))
         start = rb"(?<![^%b\n])" % mark
         self._closed = re.compile(rb'(?:[^"]++|%b%b|(?!%b)")*+' % (start, quoted, start))
-        # Where both readings fit a field, the standard one wins.
-        self._quoted = re.compile(
-            rb'%b(?:%b(?=[%b\r\n])|("(?:[^"\\]++|\\.)*+(?:"(?=[%b\r\n])|\Z)))'
-            % (start, quoted, mark, mark),
-            re.DOTALL,
+        # Where both readings fit a field, or may yet, the standard one wins.
+        end, escaped = rb"(?=[%b\r\n]|\Z)" % mark, rb'"(?:[^"\\]++|\\.)*+'
+        self._fields, self._fields_so_far = (
+            re.compile(rb"%b(?:%b%b|(%b%b))" % (start, quoted[:-1], close, escaped, close), re.S)
+            for close in (b'"' + end, rb'(?:"%b|\\?\Z)' % end)
         )
         self.blank = re.compile(rb'(?:[\s\x1a%b]|"")*+' % mark)
 
-    def unescaped(self, data: bytes, backslash: bytes = b"\\") -> bytes:
-        """The text with Spark's \\" inside quoted fields as "", and their \\\\ as `backslash`."""
+    def unescaped(self, data: bytes, whole: bool) -> bytes:
+        """The text with Spark's escapes inside quoted fields in the standard form.
+
+        Unless it is `whole` records, the last field may be open, and every position is kept.
+        """
+        fields, backslash = (self._fields, b"\\") if whole else (self._fields_so_far, b"  ")
 
         def standard(found: re.Match[bytes]) -> bytes:
             if found[1] is None:
                 return found[0]
             return backslash.join(p.replace(b'\\"', b'""') for p in found[1].split(b"\\\\"))
 
-        return self._quoted.sub(standard, data) if b"\\" in data and b'\\"' in data else data
+        return fields.sub(standard, data) if b"\\" in data and b'\\"' in data else data
 
     def cut(self, data: bytes) -> int:
         """Where the last whole record of `data` ends; 0 if more text is needed to tell."""

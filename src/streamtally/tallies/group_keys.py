@@ -28,7 +28,7 @@ def as_value(value: Any, name: str, where: str = "") -> int | float | str | None
     if is_missing(value):
         return None
     if type(value) is date or (isinstance(value, np.datetime64) and value.dtype == "M8[D]"):
-        return str(value)
+        return str(value) if value == value else None
     number = isinstance(value, numbers.Real | Decimal) and not isinstance(value, np.timedelta64)
     if number and LOWEST <= value <= HIGHEST:
         return int(value) if value == math.floor(value) else float(value)
