@@ -138,3 +138,10 @@ def test_groups_past_the_limit_are_owned_up_to(run):
 def test_a_file_that_is_no_report_is_refused(run, make):
     Path("a.tally").write_bytes(make())
     assert run.error("report", "a.tally").startswith("error: a.tally: ")
+
+
+def test_weights_that_would_overflow_a_report_are_refused(run):
+    cm = streamtally.Confusion()
+    cm.update(1, 1, w=1e300)
+    cm.save("heavy.tally")
+    assert "smaller weights" in " ".join(run.error("report", "heavy.tally").split())

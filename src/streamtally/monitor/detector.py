@@ -246,8 +246,9 @@ class Detector:
                 raise ValueError("a key does not fit")
             if not all(abs(f.time or 0) <= 2**63 / 1e9 for f in self.firings):
                 raise ValueError("a time is out of range")
-            if not (np.isfinite(self._state).all() and np.isfinite(self._sums).all()):
-                raise ValueError("its evidence is not a number")
+            shown = [x for f in self.firings for x in (f.value, *(f.key or ())) if type(x) is float]
+            if not all(np.isfinite(part).all() for part in (self._state, self._sums, shown)):
+                raise ValueError("a value is not a number")
         except ValueError as error:
             raise FormatError(f"A saved alert is damaged ({error}). Restore a copy.") from None
         self._reopen()

@@ -14,7 +14,7 @@ from streamtally.monitor import coverage, increments, labels
 from streamtally.monitor.coverage import Coverage
 from streamtally.monitor.detector import Detector
 from streamtally.monitor.intake import OF_SCORES, Intake, as_text, first_few, which_positive
-from streamtally.monitor.notes import Notes, interpret
+from streamtally.monitor.notes import Notes, check_weights, interpret
 from streamtally.monitor.trend import Trend
 from streamtally.sources.batch import Skips
 from streamtally.sources.ids import IdCheck
@@ -152,6 +152,7 @@ class Ledger(Intake):
     def from_bytes(cls, data: bytes) -> Self:
         """A saved ledger, or a ledger round one saved Confusion, Scores or Grouped."""
         tallies, raw = bundle.unpack(data)
+        check_weights(tallies.values())
         all_time = tallies.pop("all_time", None)
         covering = {name: tallies.pop(name) for name in coverage.NAMES if name in tallies}
         counting, tallies, notes = interpret(tallies, raw)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -15,6 +16,7 @@ from streamtally.sources.batch import Example
 from streamtally.tallies import Confusion, Grouped, Scores, Tally
 
 NAMES = ("confusion", "scores", "groups", "group_scores")
+_HEAVIEST_CELL = 1e200
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -83,6 +85,16 @@ def interpret(
         if name != _name(tally) or own != counting:
             raise FormatError("Its tallies do not belong to one report. Save it again.")
     return counting, {name: tallies[name] for name in NAMES if name in tallies}, notes
+
+
+def check_weights(tallies: Iterable[Tally]) -> None:
+    """Refuses sums that would overflow in a report. The command itself never counts so much."""
+    for store in (store for tally in tallies for store in tally._stores()):
+        if store.dump()["sums"][:, 0].max(initial=0) > _HEAVIEST_CELL:
+            raise FormatError(
+                f"It holds a weight above {_HEAVIEST_CELL:g}, which is too much to report. "
+                "Count again with smaller weights."
+            )
 
 
 def _inner(tally: Tally) -> Confusion | Scores:
