@@ -52,7 +52,7 @@ def data(
     if estimate := summary["estimate"]:
         del estimate["history"], estimate["groups"]
     if join := summary["join"]:
-        del join["history"]
+        del join["history"], join["groups"]
         content["counts"]["predicted"] = len(join["classes"])
         least = sorted(join["classes"], key=lambda row: row["coverage"] or 0)[:MAX_ROWS]
         join["classes"] = [row | {"label": str(row["label"])} for row in least]

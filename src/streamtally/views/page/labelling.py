@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from streamtally.monitor import coverage
 from streamtally.monitor.ledger import Ledger
-from streamtally.tallies import Grouped
 from streamtally.views.summary import Summary
 
 _RATES = ("precision", "recall", "f1")
@@ -15,8 +13,6 @@ _RATES = ("precision", "recall", "f1")
 def labelling(ledger: Ledger, summary: Summary, most: int) -> Summary:
     """At most `most` periods, newest first, and as many groups, worst first."""
     join, estimate = summary["join"] or {}, summary["estimate"] or {}
-    stages = ledger.coverage.tallies["coverage"] if ledger.coverage and join else None
-    groups = stages.items() if isinstance(stages, Grouped) else []
 
     def by_start(part: Summary) -> dict[Any, Summary]:
         return {(period["start"],): period for period in part.get("history", ())}
@@ -27,7 +23,7 @@ def labelling(ledger: Ledger, summary: Summary, most: int) -> Summary:
     periods = _rows(by_start(join), by_start(estimate), by_start(summary))[::-1]
     for period in periods:
         period["names"] = [period["names"][0].replace("T", " ")[:19].removesuffix(":00")]
-    rows = _rows({k: coverage.shares(own) for k, own in groups}, by_key(estimate), by_key(summary))
+    rows = _rows(by_key(join), by_key(estimate), by_key(summary))
     ranks = [row["estimated"]["f1"] if estimate else row["coverage"] for row in rows]
     order = sorted(range(len(rows)), key=lambda at: 2 if ranks[at] is None else ranks[at])
     return {
