@@ -87,3 +87,9 @@ def test_a_running_join_warns_of_rows_far_out_of_order(put, watch, tmp_path):
     with (tmp_path / "l.csv").open("a") as file:
         file.write(f"1,1,{START}\n")
     process._wait_for(lambda: "out of time order" in process.stderr)
+
+
+def test_labels_may_have_several_columns_without_a_name(run, put, tmp_path):
+    put({"id": [1], "y_pred": 1}, {"id": [1], "y_true": 1})
+    (tmp_path / "l.csv").write_text(",,id,y_true\n0,0,1,1\n")
+    assert run.json(*FILES)["events"] == 1

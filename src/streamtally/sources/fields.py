@@ -99,7 +99,7 @@ class Fields:
         if pred is None and score is None and self.carries != "truth":
             raise self._missing("pred", None, available, source)
         weight = named("weight", self.weight)
-        lacking = self.time_optional and not _match(self.time or "", available, source)
+        lacking = self.time_optional and self.time and not _match(self.time, available, source)
         time = None if lacking else named("time", self.time)
         by = tuple(named("by", name) or "" for name in self.by)
         return Columns(true, pred, score, weight, time, named("id", self.id), by)
