@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import gc
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -15,6 +14,7 @@ from streamtally.monitor.checkpoints import Store
 from streamtally.monitor.counters import JsonCounter, options_of
 from streamtally.monitor.counting import Counting
 from streamtally.monitor.feeds import Chore
+from streamtally.monitor.garbage import gc_paused
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.partitions import Partitions
 from streamtally.monitor.rules import Rules, TopicAlerts
@@ -86,16 +86,11 @@ class TopicFeed:
         return not self._partitions.unsaved
 
     def step(self, timeout: float) -> None:
-        # Messages die with their batch and form no cycles, yet searching them took much of a run.
-        collecting = gc.isenabled()
-        gc.disable()
         try:
-            self._partitions.add(self._consumer.consume(_BATCH, timeout), self._topic)
+            with gc_paused():
+                self._partitions.add(self._consumer.consume(_BATCH, timeout), self._topic)
         except KafkaException as error:
             raise InputError(f"Kafka refuses to go on: {self._cluster.words(error)}") from None
-        finally:
-            if collecting:
-                gc.enable()
         if not self._testing.wait:
             with self._testing:
                 self._test_alerts()

@@ -12,12 +12,12 @@ import numpy as np
 
 from streamtally._core import Label
 from streamtally.monitor.coverage import ARRIVED, ASSUMED, LABELLED, JoinCounts
+from streamtally.monitor.garbage import gc_paused
 from streamtally.monitor.join.pairing import (
     CHUNK,
     Events,
     Pairing,
     columns,
-    gc_paused,
     packed,
     unpacked,
 )

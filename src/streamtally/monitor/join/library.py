@@ -18,8 +18,9 @@ import numpy as np
 from streamtally._errors import InputError, show
 from streamtally.monitor import coverage
 from streamtally.monitor.coverage import ARRIVED, ASSUMED, LABELLED, Coverage, JoinCounts
+from streamtally.monitor.garbage import gc_paused
 from streamtally.monitor.join import values
-from streamtally.monitor.join.pairing import Events, Pairing, columns, gc_paused, packed, unpacked
+from streamtally.monitor.join.pairing import Events, Pairing, columns, packed, unpacked
 from streamtally.monitor.join.state import JoinState, check_window
 from streamtally.tallies import Confusion, Grouped, MultiLabel, Scores, Tally, bundle
 from streamtally.tallies import state as states

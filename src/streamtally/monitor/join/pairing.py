@@ -6,11 +6,9 @@ Values are bound as `bytearray`, since sqlite3 searches for an adapter for every
 
 from __future__ import annotations
 
-import gc
 import sqlite3
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -73,18 +71,6 @@ def unpacked(values: Sequence[bytes]) -> list[Any]:
 
 def columns(rows: Sequence[Any], count: int) -> list[list[Any]]:
     return [list(map(itemgetter(place), rows)) for place in range(count)]
-
-
-@contextmanager
-def gc_paused() -> Iterator[None]:
-    """A batch's many tuples form no cycles, yet the collector would search them over and over."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def insert(db: sqlite3.Connection, statement: str, row: str, rows: Iterable[Any]) -> None:

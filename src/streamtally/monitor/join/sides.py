@@ -14,8 +14,8 @@ from confluent_kafka import KafkaException, TopicPartition
 from streamtally._errors import InputError
 from streamtally.monitor.checkpoints import OFFSETS, Checkpoint, Details, Stream
 from streamtally.monitor.counters import MessageReader
+from streamtally.monitor.garbage import gc_paused
 from streamtally.monitor.join.joiner import Span
-from streamtally.monitor.join.pairing import gc_paused
 from streamtally.monitor.join.state import JoinState
 from streamtally.monitor.partitions import Partitions
 from streamtally.sources.batch import Batch

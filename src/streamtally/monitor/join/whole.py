@@ -9,12 +9,12 @@ from itertools import compress
 import numpy as np
 
 from streamtally.monitor.coverage import ARRIVED, ASSUMED, LABELLED
+from streamtally.monitor.garbage import gc_paused
 from streamtally.monitor.join.joiner import Joiner, Joining
 from streamtally.monitor.join.pairing import (
     CHUNK,
     Events,
     columns,
-    gc_paused,
     insert,
     packed,
     unpacked,
