@@ -152,8 +152,9 @@ class Records:
 
     def _are_rows(self, text: bytes) -> bool:
         """Tab-separated text is often not quoted at all, and hardly any field holds a tab."""
-        tabs = {line.count(b"\t") for line in _lines(text)}
-        return self._separator == "\t" and tabs == {self._width - 1}
+        return self._separator == "\t" and all(
+            line.count(b"\t") == self._width - 1 for line in _lines(text)
+        )
 
     def _record(self, cells: list[bytes]) -> bytes:
         quoted = (b'"' + cell.replace(b'"', b'""') + b'"' for cell in cells)
