@@ -12,7 +12,7 @@ from streamtally._errors import InputError, show
 from streamtally.metrics import intervals, rates
 from streamtally.metrics.rates import Counts
 from streamtally.tallies.columns import as_column, factorize
-from streamtally.tallies.labels import Admission, as_label, as_labels, check_type
+from streamtally.tallies.labels import Admission, as_label, as_labels, check_type, implies_one
 from streamtally.tallies.rated import Rated
 from streamtally.tallies.report import Report
 from streamtally.tallies.revert import Revertible
@@ -135,7 +135,7 @@ class Confusion(native.PairCounter, Revertible, Rated):
         if chosen is not None:
             check_type(chosen, labels, "pos_label")
             return chosen
-        if {0, 1}.issuperset(labels) or {-1, 1}.issuperset(labels):
+        if implies_one(labels):
             return 1
         raise InputError(
             f"The labels are {show(labels)}, so none is plainly the positive one. Name it with "

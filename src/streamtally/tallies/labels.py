@@ -68,6 +68,12 @@ def as_text(value: str, name: str, where: str = "") -> str:
         ) from None
 
 
+def implies_one(labels: Iterable[Label]) -> bool:
+    """Whether 1 is the positive label without anyone saying so: among 0 and 1, or -1 and 1."""
+    distinct = set(labels)
+    return distinct <= {0, 1} or distinct <= {-1, 1}
+
+
 def check_type(label: Label, known: Iterable[Label], name: str, where: str = "") -> None:
     """Refuse a string among numbers, or a number among strings."""
     other = next(iter(known), label)

@@ -1,0 +1,86 @@
+"""How the rest of streamtally looks inside a tally. No other package touches a tally's privates."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from streamtally._core import Floats, Label
+from streamtally.metrics import curves, intervals, rates
+from streamtally.tallies.confusion import Confusion
+from streamtally.tallies.grouped import Grouped
+from streamtally.tallies.multilabel import MultiLabel
+from streamtally.tallies.scores import Scores
+from streamtally.tallies.state import State
+from streamtally.tallies.tally import Tally
+
+
+def pattern(tally: Tally) -> Tally:
+    """The empty tally that a Grouped was made from; any other tally itself."""
+    return tally._pattern if isinstance(tally, Grouped) else tally
+
+
+def group_columns(tally: Tally) -> tuple[str, ...]:
+    return tuple(tally.by) if isinstance(tally, Grouped) else ()
+
+
+def whole(tally: Tally) -> Any:
+    """All groups together, for a Grouped; any other tally itself."""
+    return tally.overall() if isinstance(tally, Grouped) else tally
+
+
+def known_labels(tally: Tally) -> list[Label]:
+    """Every label that has a code, in view or not, in the order of the codes."""
+    with tally._guard:
+        return tally._book.labels[:]
+
+
+def clock(tally: Tally) -> int:
+    """The time, in nanoseconds, at which a time window ends."""
+    return tally._store.clock
+
+
+def set_clock(tally: Tally, nanos: int) -> None:
+    """Moves a time window forward to another tally's `clock`. Other windows are left alone."""
+    if tally._window._timed:
+        with tally._guard:
+            tally._store.advance(nanos)
+
+
+def events_in_view(tally: Tally) -> int:
+    return tally._events()
+
+
+def cell_count(tally: Tally) -> int:
+    """How many cells the tally holds, over all its groups and periods."""
+    with tally._guard:
+        return sum(store.size() for store in tally._stores())
+
+
+def heaviest_cell(tally: Tally) -> float:
+    with tally._guard:
+        return max(float(store.dump()["sums"][:, 0].max(initial=0)) for store in tally._stores())
+
+
+def in_view(tally: Tally) -> State:
+    """The labels and the cells in view, of the whole or of each group."""
+    return tally._view()
+
+
+def class_counts(tally: Confusion | MultiLabel) -> tuple[list[Label], Floats]:
+    """The labels in view, sorted, and a row of (tp, fp, fn, tn) in weight for each."""
+    with tally._guard:
+        if isinstance(tally, MultiLabel):
+            labels, counts, _ = tally._read()
+        else:
+            labels, _, counts = tally._margins()
+        return labels, counts[:, : rates.SUPPORT] * 2.0**tally._store.scale
+
+
+def pairs(confusion: Confusion) -> intervals.Cells:
+    """The matrix's cells that are not 0, with each label given by its place in `labels`."""
+    with confusion._guard:
+        return confusion._cells(confusion._margins()[1])
+
+
+def histogram(scores: Scores) -> curves.Histogram:
+    return scores._histogram()
