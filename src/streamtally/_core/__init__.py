@@ -19,8 +19,8 @@ class Dump(NamedTuple):
     """All that a store holds, as plain values."""
 
     records: Records
-    clock: int
-    mark: int
+    clock: int  # the latest time seen, in nanoseconds; under Decay(events=), the number of events
+    mark: int  # Decay's landmark, or Last's summing position: see docs/format.md
     too_old: int
 
     @classmethod

@@ -29,7 +29,7 @@ def damaged(cause: str) -> FormatError:
 def encode(saved: SavedFile) -> bytes:
     body = msgspec.msgpack.encode(saved)
     head = HEAD.pack(MAGIC, VERSION, len(body))
-    stated_size(head)  # what could not be read back is not written
+    stated_size(head)  # raises if the file would be too large to load again
     return b"".join((head, body, _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(head)))))
 
 

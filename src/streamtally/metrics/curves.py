@@ -33,7 +33,10 @@ def _shares(running: Floats) -> Floats:
 
 
 def roc_auc_bounds(bins: Histogram) -> tuple[float, float]:
-    """Pairs that share a bin count as all wrong, then as all right."""
+    """The exact AUC lies within these bounds.
+
+    Pairs of a positive and a negative in one bin count as wrong in the first, right in the second.
+    """
     positives, negatives = bins.positive.sum(), bins.negative.sum()
     if not (positives > 0 and negatives > 0):
         return math.nan, math.nan
@@ -74,7 +77,10 @@ def best_threshold(bins: Histogram, rate: Rate) -> float:
 
 
 def threshold_for(bins: Histogram, name: str, target: float) -> float:
-    """Of the edges where `name` reaches `target`, the best for the other rate, then for it."""
+    """Among the edges where the rate `name` reaches `target`, the best for the other rate.
+
+    The two rates are precision and recall. A tie goes to the edge with the higher `name`.
+    """
     precision, recall = bins.precision_recall()
     held, other = (precision, recall) if name == "precision" else (recall, precision)
     reached = np.flatnonzero((held >= target) & ~np.isnan(other))

@@ -1,4 +1,4 @@
-"""The confusion to expect of scores that have no labels, given a labelled reference."""
+"""Estimates the confusion matrix of unlabelled scores, by calibrating on a labelled reference."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _SEED = 0
 
 
 class Calibration(NamedTuple):
-    """Steps that rise with the score: each one's lowest edge, share of positives, and events."""
+    """A rising step function: each step's lowest score, share of positives, and sample size."""
 
     starts: Floats
     shares: Floats
@@ -60,13 +60,13 @@ def _counts(positive: Floats, w: Floats) -> Floats:
 
 
 def expected(calibration: Calibration, cells: Unlabelled) -> Floats:
-    """One row of (tp, fp, fn, tn, 0)."""
+    """The expected counts, as one row of (tp, fp, fn, tn, 0)."""
     w = _by_step(calibration, cells, cells.w)
     return _counts(w * calibration.shares, w)
 
 
 def drawn(calibration: Calibration, cells: Unlabelled) -> Floats:
-    """Many such rows, which differ by the luck of the labels and by that of the reference."""
+    """Simulated rows of counts, with the sampling error of both the labels and the reference."""
     w, w2 = (_by_step(calibration, cells, column) for column in (cells.w, cells.w2))
     sizes = np.maximum(np.divide(w * w, w2, out=np.ones_like(w), where=w2 > 0).round(), 1)
     random, hits = np.random.default_rng(_SEED), calibration.shares * calibration.sizes
@@ -80,7 +80,7 @@ def figures(counts: Floats) -> dict[str, float]:
 
 
 def bands(counts: Floats, draws: Floats, level: float) -> dict[str, tuple[float, float]]:
-    """For each rate, the middle of the draws, widened if need be to hold the expected figure."""
+    """For each rate, the central `level` of the draws, widened to hold the expected figure."""
     result = {}
     for name, figure in figures(counts).items():
         values = rates.BY_NAME[name].over(draws, None, math.nan)

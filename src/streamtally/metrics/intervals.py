@@ -17,7 +17,7 @@ from streamtally.metrics import rates
 UNDEFINED = (math.nan, math.nan)
 _SEED = 0
 _MOST_DRAWS, _FEWEST_DRAWS = 1000, 200
-_MOST_CELLS = 2000  # that are drawn one by one, and that many times
+_MOST_CELLS = 2000  # a larger matrix has its errors pooled by class, and gets fewer draws
 _BLOCK = 500_000  # random numbers held at a time
 
 
@@ -62,7 +62,7 @@ def for_accuracy(cells: Cells, level: float) -> tuple[float, float]:
 
 
 def for_class(rate: Rate, cells: Cells, index: int, level: float) -> tuple[float, float]:
-    """Each rate is a proportion, but for F1, which is 2J / (1 + J) of the Jaccard index."""
+    """Wilson's interval for one class. F1 is no proportion, so it is mapped from Jaccard's."""
     true, said = cells.truth == index, cells.guess == index
     hits = ~true & ~said if rate.of_negatives else true & said
     misses = (true & ~said & (rate.per_fn > 0)) | (said & ~true & (rate.per_fp > 0))
@@ -71,7 +71,7 @@ def for_class(rate: Rate, cells: Cells, index: int, level: float) -> tuple[float
 
 
 def for_micro(rate: Rate, cells: Cells, classes: int, level: float) -> tuple[float, float]:
-    """A micro average rises with accuracy and depends on nothing else."""
+    """The interval of accuracy, mapped to a micro average, which depends on nothing else."""
     ends = np.array([[a, 1 - a, 1 - a, classes - 2 + a, 1] for a in for_accuracy(cells, level)])
     low, high = rate.over(ends, None, math.nan).tolist()
     return UNDEFINED if rate.of_negatives and classes < 2 else (low, high)
@@ -112,7 +112,10 @@ def for_mean(
 
 
 def _pooled(cells: Cells, classes: int) -> Cells:
-    """Each class's errors as two cells, against one more class that stands for the rest."""
+    """A smaller matrix: each class keeps its hits, one cell for all its fn and one for its fp.
+
+    The other side of those two cells is an extra class, numbered `classes`.
+    """
     right, own, rest = cells.truth == cells.guess, np.arange(classes), np.full(classes, classes)
     w, w2 = (
         np.concatenate(
@@ -126,6 +129,7 @@ def _pooled(cells: Cells, classes: int) -> Cells:
 
 
 def _margins(cells: Cells, drawn: Floats, prior: Floats, pooled: bool) -> Floats:
+    """(tp, fp, fn, tn, support) for each draw and class, from the drawn weights of the cells."""
     size, classes, _ = prior.shape
     table = np.zeros((size, classes, 5))
     right = cells.truth == cells.guess

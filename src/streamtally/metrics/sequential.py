@@ -3,8 +3,11 @@
 Each CUSUM bets on one size of fall, and keeps `V = max(1, V * likelihood ratio)`. At the floor, `V`
 gains on average at most `d` a trial, where `d` is the fall that it bets on; above it, less. So by
 the maximal inequality, the mean of `(V - 1) / d` over the CUSUMs reaches `1 / rate` within `n`
-trials with probability at most `n * rate`. Taking trials in lumps can only lower a CUSUM, so this
-holds however seldom the test is run.
+trials with probability at most `n * rate`. Pooling several trials into one step can only lower a
+CUSUM, so this holds however seldom the test is run.
+
+A series is one proportion under test, such as a group's recall. It turns when its alarm starts or
+ends.
 """
 
 from __future__ import annotations
@@ -16,7 +19,7 @@ from numpy.typing import NDArray
 
 from streamtally._core import Floats, Ints
 
-# By which each CUSUM multiplies the odds of a miss. Saved alerts depend on these.
+# The factor by which each CUSUM bets that the odds of a miss grew. Saved alerts depend on these.
 ODDS = np.array([1.1, 1.3, 1.8, 3.0, 6.0, 20.0])
 _BETS = np.stack([ODDS, 1 / ODDS], axis=1)  # on a fall, and on a recovery
 
@@ -28,9 +31,10 @@ _DECISIVE = 1000.0  # evidence beyond any limit; capping a step there keeps runn
 
 
 class Trials(NamedTuple):
-    """Rows of one trial or of a lump, sorted by series and in order of arrival within one.
+    """Rows of one trial or several pooled, sorted by series and then by order of arrival.
 
-    A hit or miss is `size` times as heavy as a usual trial, and is counted so many times over.
+    `hits` and `misses` are weights, in units of a usual trial. `hit_size` and `miss_size` are the
+    weight of a single hit or miss, in the same unit.
     """
 
     series: Ints
@@ -63,7 +67,10 @@ def run(
 def _until_turn(
     state: Floats, alarmed: NDArray[np.bool_], trials: Trials, floor: float, rate: float
 ) -> tuple[Ints, Floats, Ints]:
-    """Takes each series up to its first turn. Gives those rows, their values, and the rows left."""
+    """Runs each series up to its first turn.
+
+    Returns the rows of the turns, the recent proportion at each, and the rows not yet run.
+    """
     rows = np.arange(len(trials.series))
     starts = np.ones(len(rows), np.bool_)
     starts[1:] = trials.series[1:] != trials.series[:-1]
@@ -105,7 +112,11 @@ def _until_turn(
 
 
 def _gain(amount: Floats, size: Floats, ratio: Floats, side: NDArray[np.intp]) -> Floats:
-    """A heavy trial raises the stake, not the exponent: one outlier cannot pass for many events."""
+    """The log likelihood ratio that each row adds to each CUSUM.
+
+    A heavy trial multiplies `ratio - 1` by its size, rather than raising `ratio` to that power, so
+    that one outlier cannot pass for many events.
+    """
     gain: Floats
     if (size == 1).all():
         gain = np.log(ratio).take(side, axis=1) * amount
@@ -120,8 +131,8 @@ def _cusums(steps: Floats, start: Floats, first: NDArray[np.intp]) -> Floats:
     opening: Floats = np.maximum(start + steps[:, first], 0)
     if len(first) == steps.shape[1]:
         return opening
-    # A CUSUM is a running sum less its lowest point so far. A drop of more than a series can have
-    # gained makes the next one forget it.
+    # A CUSUM is a running sum less its lowest point so far. All series share one running sum, so
+    # each begins with a drop larger than the previous one's gains, which resets the lowest point.
     most = np.add.reduceat(np.maximum(steps, 0), first, axis=1) + start
     steps[:, first[1:]] = -most[:, :-1] - 1
     total: Floats = steps.cumsum(axis=1)

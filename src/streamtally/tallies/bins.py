@@ -18,8 +18,8 @@ from streamtally.tallies.state import LOW, half
 from streamtally.windows.times import as_float
 
 NAMES = {"probability": "probability-3", "real": "real-3"}
-WIDTHS = {"probability": 5, "real": 2}  # a probability's cell also sums these three:
-SCORE, LOG_LOSS, BRIER = 2, 3, 4
+WIDTHS = {"probability": 5, "real": 2}  # the number of sums in a cell
+SCORE, LOG_LOSS, BRIER = 2, 3, 4  # a probability's sums, after the weight and its square
 
 
 @cache
@@ -37,7 +37,7 @@ def edges(scale: str) -> Floats:
 
 @cache
 def finder(scale: str, size: int) -> native.Bins:
-    """Finds the bins of floats of `size` bytes, which meet each edge at their own precision."""
+    """The bin lookup for floats of `size` bytes, with the edges rounded to that precision."""
     with np.errstate(over="ignore", under="ignore"):
         rounded = edges(scale).astype(f"f{size}").astype(np.float64)
     return native.Bins(rounded, scale == "probability")
@@ -95,5 +95,6 @@ def score_sums(records: Records) -> Floats:
 
 
 def _places(records: Records) -> tuple[Ints, Ints]:
+    """The bins in use, highest first, and each record's place among them."""
     used, places = np.unique(-half(records["key"], LOW), return_inverse=True)
     return -used, places

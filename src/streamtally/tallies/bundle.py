@@ -1,29 +1,74 @@
-"""Tallies to the saved format and back. Stored bytes are checked before the core sees them."""
+"""Tallies to the saved format and back. Stored bytes are checked before the core sees them.
+
+Pickles refer to `from_bytes` by this module's name, so neither may be renamed.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from streamtally import codec
-from streamtally._core import Dump, native, packed
+from streamtally._core import Dump, Ints, native, packed
 from streamtally._errors import FormatError, InputError, show
 from streamtally.codec.frame import damaged
 from streamtally.tallies import bins
-from streamtally.tallies.class_scores import ClassScores
-from streamtally.tallies.confusion import Confusion
-from streamtally.tallies.grouped import Grouped
+from streamtally.tallies.accumulator import Accumulator
 from streamtally.tallies.labels import as_labels
-from streamtally.tallies.multilabel import MultiLabel
-from streamtally.tallies.scores import Scores
-from streamtally.tallies.state import State
-from streamtally.tallies.tally import Tally
+from streamtally.tallies.state import Key, State
 from streamtally.windows import KINDS, Last
 
-_TALLIES: dict[str, Any] = {k._kind: k for k in (Confusion, Scores, ClassScores, MultiLabel)}
+GROUPED = "grouped"  # never a saved kind: a Grouped is saved as its pattern's kind, plus `by`
+_CLASSES: dict[str, Any] = {}  # by `_kind`; filled as each kind of tally is defined
+
+
+class Grouping(NamedTuple):
+    """The arguments that a Grouped was made with."""
+
+    pattern: Saveable
+    by: list[str]
+    max_groups: int
+
+
+class Saveable(Accumulator):
+    """Saving and pickling. A subclass that sets `_kind` is registered, so that it can be loaded."""
+
+    _kind: ClassVar[str]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "_kind" in vars(cls):
+            _CLASSES[cls._kind] = cls
+
+    def _settings(self) -> dict[str, Any]:
+        """The constructor's arguments, except the window."""
+        raise NotImplementedError
+
+    def _valid_keys(self, keys: Ints) -> bool:
+        """Whether these cell keys, read from a file, are all ones that this tally could make."""
+        raise NotImplementedError
+
+    def _grouping(self) -> Grouping | None:
+        """None, except in a Grouped."""
+        return None
+
+    def _key(self, key: Any) -> Key:
+        """A group's key, checked and normalised. Only a Grouped has keys."""
+        raise NotImplementedError
+
+    def to_bytes(self) -> bytes:
+        """The saved format. `streamtally.from_bytes` gives a tally that goes on as this one."""
+        return pack({"tally": self}, {})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the saved format to a file, atomically. `streamtally.load` reads it."""
+        codec.write_atomic(path, self.to_bytes())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_bytes, (self.to_bytes(),)
 
 
 def from_bytes(data: bytes | bytearray | memoryview, part: str | None = None) -> Any:
@@ -47,20 +92,22 @@ def load(path: str | os.PathLike[str], part: str | None = None) -> Any:
         raise FormatError(f"Cannot load {os.fspath(path)!r}. {error}") from None
 
 
-def pack(tallies: Mapping[str, Tally], notes: dict[str, Any]) -> bytes:
+def pack(tallies: Mapping[str, Saveable], notes: dict[str, Any]) -> bytes:
+    """One saved file that holds several named tallies, and notes of plain values."""
     return codec.encode(codec.SavedFile([_save(*entry) for entry in tallies.items()], notes))
 
 
 def unpack(data: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The tallies by name, and the notes, that `pack` was given."""
     saved = codec.decode(data)
     return {tally.name: _restore(tally) for tally in saved.tallies}, saved.notes
 
 
-def _save(name: str, tally: Tally) -> codec.SavedTally:
+def _save(name: str, tally: Saveable) -> codec.SavedTally:
     with tally._guard:
         state = tally._export()
-    grouped = tally if isinstance(tally, Grouped) else None
-    pattern = tally if grouped is None else grouped._pattern
+    grouped = tally._grouping()
+    pattern = tally if grouped is None else grouped.pattern
     settings, window = pattern._settings(), tally._window
     if "scale" in settings:
         settings["bins"] = bins.NAMES[settings["scale"]]
@@ -71,7 +118,7 @@ def _save(name: str, tally: Tally) -> codec.SavedTally:
         settings=settings,
         window=codec.SavedWindow(window._name, window._shape(), window._max_future),
         by=None if grouped is None else grouped.by,
-        max_groups=None if grouped is None else grouped._max_groups,
+        max_groups=None if grouped is None else grouped.max_groups,
         labels=state.labels,
         stores=[
             codec.SavedStore(
@@ -82,7 +129,7 @@ def _save(name: str, tally: Tally) -> codec.SavedTally:
     )
 
 
-def _restore(saved: codec.SavedTally) -> Tally:
+def _restore(saved: codec.SavedTally) -> Saveable:
     try:
         tally = _empty(saved)
         labels = as_labels(saved.labels, [])
@@ -91,7 +138,7 @@ def _restore(saved: codec.SavedTally) -> Tally:
         tally._book.reset(labels)
         tally._check_labels(dict.fromkeys(labels, ""))
         keys = [store.group for store in saved.stores]
-        groups = [tally._key(key) for key in keys[1:]] if isinstance(tally, Grouped) else []
+        groups = [tally._key(key) for key in keys[1:]] if saved.by is not None else []
     except InputError as error:
         raise damaged(f"it has a setting or label that cannot be ({error})") from None
     if keys != [None, *groups] or len(set(groups)) < len(groups):
@@ -107,25 +154,30 @@ def _restore(saved: codec.SavedTally) -> Tally:
     return tally
 
 
-def _empty(saved: codec.SavedTally) -> Tally:
+def _empty(saved: codec.SavedTally) -> Saveable:
+    """An empty tally with the saved kind, window, settings and grouping."""
     settings = dict(saved.settings)
     scheme = settings.pop("bins", None)
-    if saved.kind not in _TALLIES or scheme != bins.NAMES.get(str(settings.get("scale"))):
+    known = saved.kind in _CLASSES and saved.kind != GROUPED
+    if not known or scheme != bins.NAMES.get(str(settings.get("scale"))):
         raise FormatError(
             f"This release does not know the saved tally's kind ({show(saved.kind)}) or bins "
             f"({show(scheme)}). Upgrade streamtally."
         )
     try:
         window = KINDS[saved.window.kind]._from_shape(saved.window.shape, saved.window.max_future)
-        tally: Tally = _TALLIES[saved.kind](window=window, **settings)
+        tally: Saveable = _CLASSES[saved.kind](window=window, **settings)
     except (KeyError, TypeError):
         raise damaged("its settings are not those of its kind") from None
     if window._shape() != saved.window.shape or tally._settings() != settings:
         raise damaged("its settings are incomplete")
-    return tally if saved.by is None else Grouped(tally, saved.by, saved.max_groups or 0)
+    if saved.by is not None:
+        tally = _CLASSES[GROUPED](tally, saved.by, saved.max_groups or 0)
+    return tally
 
 
-def _checked(tally: Tally, store: codec.SavedStore) -> Dump:
+def _checked(tally: Saveable, store: codec.SavedStore) -> Dump:
+    """The saved store's contents. Raises FormatError for any that counting could not produce."""
     layout = native.record_type(tally._store.width)
     if len(store.records) % layout.itemsize:
         raise damaged("a cell is cut off")

@@ -14,10 +14,10 @@ from streamtally._errors import InputError, show
 from streamtally.metrics import curves, rates
 from streamtally.tallies import bins
 from streamtally.tallies import state as states
+from streamtally.tallies.accumulator import MOST_CLASSES
+from streamtally.tallies.chunks import Chunk, UpdateInput
 from streamtally.tallies.columns import as_column, factorize, is_column, is_from, to_scores
-from streamtally.tallies.counting import MOST_CLASSES
 from streamtally.tallies.labels import as_label, as_labels
-from streamtally.tallies.rows import Batch, Rows
 from streamtally.tallies.scores import Scores, middle
 from streamtally.tallies.state import HIGH, LOW, half
 from streamtally.tallies.tables import as_table, column_names, dense, unwrapped
@@ -64,7 +64,7 @@ class ClassScores(native.ClassScoreCounter, Tally):
         known = half(keys, HIGH) < 2 * len(self._book)
         return bool((known & (half(keys, LOW) < len(bins.edges(self._scale)))).all())
 
-    def _cells_per_row(self, batch: Batch) -> int:
+    def _cells_per_row(self, batch: UpdateInput) -> int:
         return len(self._book)
 
     def _once_per_event(self, records: Records) -> Records:
@@ -85,7 +85,7 @@ class ClassScores(native.ClassScoreCounter, Tally):
 
     def update_many(self, y_true: Any, y_score: Any, w: Any = None, t: Any = None) -> None:
         """Count a batch as `update` would count its rows in turn: all of them, or none."""
-        self._count(Batch(self._window, self._columns(y_true, y_score), w, t))
+        self._count(UpdateInput(self._window, self._columns(y_true, y_score), w, t))
 
     def _columns(self, y_true: Any, other: Any) -> dict[str, Any]:
         other = unwrapped(other)
@@ -104,7 +104,7 @@ class ClassScores(native.ClassScoreCounter, Tally):
             order = [place.get(label, -1) for label in spelling]
             if -1 not in order:
                 return None if order == sorted(order) else order
-        # Numbers may be a dataframe's default names, which say nothing.
+        # Only text names can be a mistake: numbers may just be a dataframe's default names.
         for name, label in zip(names, spelling, strict=True):
             if isinstance(name, str) and name != label and name in spelling:
                 raise InputError(
@@ -113,8 +113,8 @@ class ClassScores(native.ClassScoreCounter, Tally):
                 )
         return None
 
-    def _encode(self, rows: Rows, columns: list[Any]) -> None:
-        truth, admission, classes = factorize(columns[0]), rows.admission, len(self._book)
+    def _encode(self, chunk: Chunk, columns: list[Any]) -> None:
+        truth, admission, classes = factorize(columns[0]), chunk.admission, len(self._book)
         admission.refuse_missing(truth, "y_true")
         codes = self._book.find_all(truth.values)[0]
         for row in np.sort(np.unique(truth.codes, return_index=True)[1]).tolist():
@@ -122,10 +122,10 @@ class ClassScores(native.ClassScoreCounter, Tally):
             if codes[index] < 0:
                 codes[index] = self._column_of(truth.values[index], "y_true", admission.where(row))
         positive = (codes.take(truth.codes)[:, None] == np.arange(classes)).ravel()
-        high = np.tile(2 * np.arange(classes), rows.count) + positive
+        high = np.tile(2 * np.arange(classes), chunk.count) + positive
         scores = self._scores(columns[1], admission.where)
-        rows.starts = np.arange(rows.count + 1) * classes
-        rows.keys, rows.extras = bins.place(
+        chunk.starts = np.arange(chunk.count + 1) * classes
+        chunk.keys, chunk.extras = bins.place(
             self._scale, scores, high, positive, lambda at: admission.where(at // classes)
         )
 
@@ -139,7 +139,7 @@ class ClassScores(native.ClassScoreCounter, Tally):
         return code
 
     def _scores(self, table: Any, where: Callable[[int], str]) -> NDArray[Any]:
-        """The scores of all rows, end to end."""
+        """The scores as one flat array: row after row, each in the order of the labels."""
         classes = len(self._book)
         if isinstance(table, list):
             lines = [self._line(line, where(row)) for row, line in enumerate(table)]
@@ -151,6 +151,7 @@ class ClassScores(native.ClassScoreCounter, Tally):
         return dense(table).ravel()
 
     def _line(self, line: Any, where: str) -> Any:
+        """One event's scores, in the order of the labels."""
         classes = len(self._book)
         if isinstance(line, Mapping):
             scores = [0.0 if self._scale == "probability" else None] * classes

@@ -22,6 +22,7 @@ from streamtally.windows.times import as_float
 
 
 def is_from(value: object, module: str, *names: str) -> bool:
+    """`isinstance` for the named classes of a module, without importing that module."""
     loaded = sys.modules.get(module)
     return loaded is not None and isinstance(value, tuple(getattr(loaded, n, ()) for n in names))
 
@@ -102,6 +103,7 @@ def _from_arrow(array: Any) -> Any:
 
 
 def whole_arrow(array: Any) -> Any:
+    """An Arrow array in one piece, whether or not it was chunked."""
     if not hasattr(array, "chunks"):
         return array
     if array.num_chunks == 1:
@@ -184,7 +186,7 @@ def to_numpy(column: Any) -> NDArray[Any]:
 
 
 def to_scores(column: Any) -> NDArray[Any]:
-    """As `to_numpy`, but a float32 among other numbers stays one, to meet the edges as such."""
+    """As `to_numpy`, but a float32 among other numbers stays float32, which decides its bin."""
     if isinstance(column, list):
         kinds = set(map(type, column))
         if len(kinds) > 1 and not kinds <= {float, int, np.float64}:

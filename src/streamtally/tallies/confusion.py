@@ -11,12 +11,12 @@ from streamtally._core import Floats, Ints, Label, native, packed
 from streamtally._errors import InputError, show
 from streamtally.metrics import intervals, rates
 from streamtally.metrics.rates import Counts
+from streamtally.tallies.chunks import Chunk, UpdateInput
 from streamtally.tallies.columns import as_column, factorize
 from streamtally.tallies.labels import Admission, as_label, as_labels, check_type, implies_one
 from streamtally.tallies.rated import Rated
-from streamtally.tallies.report import Report
+from streamtally.tallies.report import ConfusionReport
 from streamtally.tallies.revert import Revertible
-from streamtally.tallies.rows import Batch, Rows
 from streamtally.tallies.state import HIGH, LOW, half
 from streamtally.windows import Window
 from streamtally.windows.times import Time
@@ -60,18 +60,18 @@ class Confusion(native.PairCounter, Revertible, Rated):
         super()._as_text()
         self._pos_label = None if self._pos_label is None else str(self._pos_label)
 
-    # Counting. `update` and `update_many` are compiled, and come here for all but the plain case.
+    # Counting. `update` and `update_many` are compiled, and fall back on these methods.
 
     def _columns(self, y_true: Any, other: Any) -> dict[str, Any]:
         return {"y_true": as_column(y_true, "y_true"), "y_pred": as_column(other, "y_pred")}
 
     def _update_many(self, y_true: Any, y_pred: Any, w: Any, t: Any) -> None:
-        batch = Batch(self._window, self._columns(y_true, y_pred), w, t)
+        batch = UpdateInput(self._window, self._columns(y_true, y_pred), w, t)
         if not (w is None and t is None and self._try_arrays(*batch.columns)):
             self._count(batch)
 
     def _try_admit(self, labels: list[int]) -> bool:
-        """Give codes to small integers, unless that needs a closer look."""
+        """Add small integer labels. False if the slow path must run, since it may have to raise."""
         book = self._book
         if book.labels and isinstance(book.labels[0], str):
             return False
@@ -81,12 +81,13 @@ class Confusion(native.PairCounter, Revertible, Rated):
             book.add(label)
         return True
 
-    def _encode(self, rows: Rows, columns: list[Any]) -> None:
-        keys = self._small_keys(rows.room, *columns)
-        rows.keys = self._any_keys(rows.admission, columns) if keys is None else keys
-        rows.classes = len(self._book)
+    def _encode(self, chunk: Chunk, columns: list[Any]) -> None:
+        keys = self._small_keys(chunk.room, *columns)
+        chunk.keys = self._any_keys(chunk.admission, columns) if keys is None else keys
+        chunk.classes = len(self._book)
 
     def _small_keys(self, room: Ints | None, y_true: Any, y_pred: Any) -> Ints | None:
+        """The cell keys of two NumPy arrays of known labels below 128; None for other input."""
         if not (type(y_true) is type(y_pred) is np.ndarray and y_true.dtype == y_pred.dtype):
             return None
         if y_true.dtype.kind not in "biu" or not y_true.dtype.isnative:
@@ -108,7 +109,7 @@ class Confusion(native.PairCounter, Revertible, Rated):
         return keys
 
     def revert(self, y_true: Label, y_pred: Label, w: float = 1.0, t: Time | None = None) -> None:
-        """Undo one `update`, given the same values. An event that has expired is let be."""
+        """Undo one `update`, given the same values. Does nothing if the event has expired."""
         self._revert(y_true, y_pred, w, t)
 
     # Reading.
@@ -125,7 +126,10 @@ class Confusion(native.PairCounter, Revertible, Rated):
             return self._margins()[0]
 
     def _margins(self) -> tuple[list[Label], Ints, Floats]:
-        """The labels in view, their codes, and each one's (tp, fp, fn, tn, support), unscaled."""
+        """The labels in view, their codes, and each one's (tp, fp, fn, tn, support).
+
+        Under Decay, multiply the counts by `2 ** store.scale` to get weights at the clock.
+        """
         counts, shown = native.margins_of(self._store, len(self._book))
         labels, codes = self._sorted_codes(shown)
         return labels, codes, counts[codes]
@@ -156,7 +160,7 @@ class Confusion(native.PairCounter, Revertible, Rated):
                 self._check_unused(pos_label, shown)
                 if chosen is not None:
                     every, _ = native.margins_of(self._store, len(self._book) + 1)
-                    counts = every[self._book.find_all(chosen)[0]]  # the last row is any unseen
+                    counts = every[self._book.find_all(chosen)[0]]  # unseen labels get the last row
         return rates.averaged(rate, counts, average, zero_division, empty=not shown)
 
     def _check_unused(self, pos_label: Any, shown: list[Label]) -> None:
@@ -173,7 +177,7 @@ class Confusion(native.PairCounter, Revertible, Rated):
         return Counts(*(count * factor for count in counts[:4]))
 
     def _cells(self, codes: Ints) -> intervals.Cells:
-        """The cells between these codes, numbered by their place among them, in that order."""
+        """The non-zero cells among these label codes. Rows and columns are places in `codes`."""
         records = self._store.cells()
         place = np.full(len(self._book) + 1, -1)
         place[codes] = np.arange(len(codes))
@@ -194,6 +198,7 @@ class Confusion(native.PairCounter, Revertible, Rated):
         return matrix
 
     def _agreement(self) -> tuple[float, float, float]:
+        """Balanced accuracy, MCC and Cohen's kappa."""
         with self._guard:
             counts, shown = native.margins_of(self._store, len(self._book))
             floor = self._store.floor
@@ -242,8 +247,8 @@ class Confusion(native.PairCounter, Revertible, Rated):
             return intervals.for_micro(rate, cells, len(shown), level)
         return intervals.for_mean(rate, cells, counts, average, level)
 
-    def report(self) -> Report:
+    def report(self) -> ConfusionReport:
         """Precision, recall, F1 and support by class: a table that prints, or `.to_dict()`."""
         with self._guard:
             labels, _, counts = self._margins()
-            return Report(labels, counts, 2.0**self._store.scale, self.accuracy())
+            return ConfusionReport(labels, counts, 2.0**self._store.scale, self.accuracy())

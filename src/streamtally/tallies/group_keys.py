@@ -1,4 +1,4 @@
-"""What a group's key is."""
+"""Checks and normalises the keys of groups."""
 
 from __future__ import annotations
 
@@ -73,6 +73,7 @@ def distinct_keys(
 
 
 def _is_plain(value: Any) -> bool:
+    """Whether `as_value` would surely return the value unchanged, and so can be skipped."""
     if type(value) is int:
         return LOWEST <= value <= HIGHEST
     return type(value) is str and len(value) < 100 and value.isascii()

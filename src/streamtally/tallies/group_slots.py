@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from streamtally._core import Dump, native
-from streamtally.tallies.counting import Undo
+from streamtally.tallies.accumulator import Undo
+from streamtally.tallies.chunks import Chunk
 from streamtally.tallies.group_keys import distinct_keys
-from streamtally.tallies.rows import Rows
 from streamtally.tallies.state import Key, State
 from streamtally.tallies.tally import Tally
 from streamtally.windows import Last
@@ -22,31 +22,32 @@ class Slotted(Tally):
 
     _by: list[str]
     _max_groups: int
-    # Freeing slots looks at every group, so it is done once an epoch: this is the latest such.
+    # The window's epoch at the last search for expired groups. The search visits every group, so
+    # it runs at most once in an epoch.
     _swept: int | None = None
 
     def _install(self, state: State) -> Self:
         self._swept = None
         return super()._install(state)
 
-    def _add(self, rows: Rows, columns: list[Any], undo: Undo) -> None:
-        codes, keys = distinct_keys(columns[2:], self._by, rows.admission.where)
-        self._prepare(rows, columns, undo)
+    def _add(self, chunk: Chunk, columns: list[Any], undo: Undo) -> None:
+        codes, keys = distinct_keys(columns[2:], self._by, chunk.admission.where)
+        self._prepare(chunk, columns, undo)
         new = [key for key in keys if key not in self._groups]
         if len(self._groups) + len(new) <= self._max_groups:
-            self._route(rows, codes, keys, list(dict.fromkeys(new)))
+            self._route(chunk, codes, keys, list(dict.fromkeys(new)))
             return
         # Slots come free as the clock moves, so take the rows a period at a time.
         window = self._window
-        times = np.full(rows.count, rows.now) if rows.t is None else rows.t
+        times = np.full(chunk.count, chunk.now) if chunk.t is None else chunk.t
         clocks = np.maximum(np.maximum.accumulate(times), self._store.clock)
-        w = np.ones(rows.count) if rows.w is None else rows.w
+        w = np.ones(chunk.count) if chunk.w is None else chunk.w
         claims = window._keeps(times, clocks) & ((w > 0) | isinstance(window, Last))
-        epochs = np.broadcast_to(window._epoch(clocks), rows.count)
-        cuts = [0, *(np.flatnonzero(np.diff(epochs)) + 1).tolist(), rows.count]
+        epochs = np.broadcast_to(window._epoch(clocks), chunk.count)
+        cuts = [0, *(np.flatnonzero(np.diff(epochs)) + 1).tolist(), chunk.count]
 
         def newcomers(start: int, stop: int) -> dict[Key, int]:
-            """The first row of each key that asks for a slot, in that order."""
+            """Each key in these rows that needs a slot, with its first row, in order of arrival."""
             asking = start + np.flatnonzero(claims[start:stop])
             firsts: dict[Key, int] = {}
             for row in asking[native.factorize_bits(codes[asking].view(np.uint32))[1]].tolist():
@@ -59,7 +60,7 @@ class Slotted(Tally):
                 admitted = list(newcomers(start, stop))[: self._max_groups - len(self._groups)]
                 part, firsts = native.factorize_bits(codes[start:stop].view(np.uint32))
                 used = [keys[code] for code in codes[start + firsts]]
-                self._route(rows.between(start, stop), part, used, admitted)
+                self._route(chunk.between(start, stop), part, used, admitted)
 
         for start, stop in itertools.pairwise(cuts):
             rest = start
@@ -73,10 +74,11 @@ class Slotted(Tally):
                     self._free_expired(math.log2(w[rest]) - age)
             route(rest, stop)
 
-    def _route(self, rows: Rows, codes: Any, keys: list[Key], admitted: list[Key]) -> None:
+    def _route(self, chunk: Chunk, codes: Any, keys: list[Key], admitted: list[Key]) -> None:
+        """Give slots to `admitted`, then add row `i` to the group `keys[codes[i]]`, or overflow."""
         for key in admitted:
             self._groups[key] = self._window._new_store(self._store.width)
-        rows.add_to(self._store, [self._groups.get(key, self._store) for key in keys], codes)
+        chunk.add_to(self._store, [self._groups.get(key, self._store) for key in keys], codes)
         for key in admitted:
             if not self._groups[key].size():  # its rows had no weight, or were too old
                 self._free(key)
@@ -85,6 +87,7 @@ class Slotted(Tally):
         self._store.too_old += self._groups.pop(key).too_old
 
     def _free_expired(self, coming: float) -> None:
+        """Free the slots of groups that are empty or have decayed away; `coming` as in `_faded`."""
         self._swept = self._window._epoch(self._store.clock)
         self._stores()
         faded = self._faded(coming)
@@ -92,7 +95,7 @@ class Slotted(Tally):
             self._free(key)
 
     def _faded(self, coming: float = -math.inf) -> set[Key | None]:
-        """Under decay by time, the groups (None: the overflow) with too small a share to show.
+        """The groups whose share has decayed below the floor. None stands for the overflow.
 
         `coming` is the base-2 logarithm of a weight that is about to join the total.
         """
@@ -107,7 +110,8 @@ class Slotted(Tally):
         super()._absorb(theirs)
         limit = self._max_groups
         if self._window._timed and len(self._groups.keys() | theirs.groups.keys()) > limit:
-            # Only the two together show which groups, of either side, have expired or faded.
+            # Which groups have expired depends on the merged clock and total, so merge them all
+            # first, and only then move those past the limit into the overflow.
             for key, dump in theirs.groups.items():
                 self._absorb_group(key, dump, math.inf)
             self._free_expired(-math.inf)

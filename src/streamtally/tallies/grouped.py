@@ -11,11 +11,12 @@ import numpy as np
 from streamtally._core import Dump, Ints, Label, Records, native
 from streamtally._errors import InputError, show
 from streamtally.tallies import state as states
+from streamtally.tallies.bundle import GROUPED, Grouping
+from streamtally.tallies.chunks import Chunk, UpdateInput
 from streamtally.tallies.columns import is_column
 from streamtally.tallies.group_keys import as_value, in_order, key_columns
 from streamtally.tallies.group_slots import Slotted
 from streamtally.tallies.labels import as_text
-from streamtally.tallies.rows import Batch, Rows
 from streamtally.tallies.state import Key, State
 from streamtally.tallies.tally import Tally
 from streamtally.windows import AllTime, Window
@@ -24,10 +25,11 @@ from streamtally.windows.times import Time
 
 T = TypeVar("T", bound=Tally)
 _UNSET: Any = object()
-_FEW_LABELS = 32  # so few that a group's copy may as well know the other groups' too
+_FEW_LABELS = 32  # up to here, a group's copy keeps unused labels: dropping them costs more
 
 
 def _names(by: Any) -> list[Any]:
+    """One column name or several, as a list."""
     return list(by) if is_column(by) and not isinstance(by, Set) else [by]
 
 
@@ -44,7 +46,7 @@ class Grouped(Slotted, Generic[T]):
     (0.5, 3.0)
     """
 
-    _kind = "grouped"
+    _kind = GROUPED
 
     def __init__(self, tally: T, by: str | Sequence[str], max_groups: int = 10_000) -> None:
         if not isinstance(tally, Tally) or isinstance(tally, Grouped):
@@ -67,6 +69,9 @@ class Grouped(Slotted, Generic[T]):
     def _settings(self) -> dict[str, Any]:
         return {"tally": self._pattern, "by": self.by, "max_groups": self._max_groups}
 
+    def _grouping(self) -> Grouping:
+        return Grouping(self._pattern, self.by, self._max_groups)
+
     def _like(self, window: Window) -> Self:
         return type(self)(self._pattern._like(window), self._by, self._max_groups)
 
@@ -76,7 +81,7 @@ class Grouped(Slotted, Generic[T]):
     def _check_labels(self, found: dict[Label, str]) -> None:
         self._pattern._check_labels(found)
 
-    def _cells_per_row(self, batch: Batch) -> int:
+    def _cells_per_row(self, batch: UpdateInput) -> int:
         return self._pattern._cells_per_row(batch)
 
     def _once_per_event(self, records: Records) -> Records:
@@ -143,23 +148,25 @@ class Grouped(Slotted, Generic[T]):
         self._count(self._batch(key_columns(keys, self._by), y_true, other, w, t, single=False))
 
     def _named(self, y_pred: Any, y_score: Any) -> Any:
+        """The `y_score=` argument. Raises TypeError unless it stands in for `y_pred`."""
         if y_pred is not _UNSET or y_score is _UNSET or self._pattern._second != "y_score":
             raise TypeError(f"After y_true, this tally takes {self._pattern._second} alone.")
         return y_score
 
     def _batch(
         self, keys: list[Any], y_true: Any, other: Any, w: Any, t: Any, single: bool
-    ) -> Batch:
+    ) -> UpdateInput:
         columns = self._pattern._columns(y_true, other)
         columns |= {f"the group {n}": column for n, column in zip(self._by, keys, strict=True)}
-        return Batch(self._window, columns, w, t, single=single)
+        return UpdateInput(self._window, columns, w, t, single=single)
 
-    def _encode(self, rows: Rows, columns: list[Any]) -> None:
-        self._pattern._encode(rows, columns[:2])
+    def _encode(self, chunk: Chunk, columns: list[Any]) -> None:
+        self._pattern._encode(chunk, columns[:2])
 
     # Reading.
 
     def _tally(self, labels: list[Label], dump: Dump, window: Window | None = None) -> T:
+        """A new tally like the pattern, holding one store's contents."""
         state = State(labels, dump, {})
         if len(labels) > _FEW_LABELS:
             state = states.compacted(state, self._shifts)
@@ -225,7 +232,7 @@ class Grouped(Slotted, Generic[T]):
         """The sum of every group's snapshot and the overflow's: one tally with no window."""
         view = self._view()
         records = np.concatenate([dump.records for dump in view.dumps()])
-        if self._window._timed:  # a class can fade from the whole and live on in a quiet group
+        if self._window._timed:  # A class may be negligible overall, though not in its own group.
             records = self._unfaded(records)
         return self._tally(view.labels, states.unwindowed(records), AllTime())
 

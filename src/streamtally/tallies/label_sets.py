@@ -1,4 +1,4 @@
-"""The forms in which an event's several labels come, brought to one."""
+"""Converts MultiLabel's input (sets, dicts, lists, indicator tables) to one form."""
 
 from __future__ import annotations
 
@@ -88,13 +88,14 @@ def _is_sequence(line: Any) -> bool:
 
 
 def _is_flags(line: Any) -> bool:
+    """Whether one event's labels are a row of indicators: a sequence, and not of strings."""
     if not _is_sequence(line) or len(line) == 0:
         return False
     return not isinstance(plain_scalar(next(iter(line))), str)
 
 
 def refuse_ragged(*sides: Any) -> None:
-    """Lists of numbers that differ in length are integer labels, which would be misread."""
+    """Raise for lists of numbers of unequal length: they are labels, not indicator rows."""
     lines = [
         line
         for side in sides

@@ -97,13 +97,14 @@ def as_labels(values: Any, known: list[Label]) -> list[Label]:
 
 
 class Admission:
-    """Gives codes to the labels of some rows, and remembers where each new label was found."""
+    """Gives codes to the labels of some rows, and notes each new label's row, for messages."""
 
     def __init__(self, book: native.Codebook, first_row: int | None, w: Floats | None) -> None:
         self.book, self.first_row, self.w = book, first_row, w
         self.found: dict[Label, str] = {}
 
     def where(self, row: int) -> str:
+        """Text such as " in row 7" for an error message; empty for a single event."""
         return "" if self.first_row is None else f" in row {self.first_row + row}"
 
     def codes(self, column: Coded, name: str, rows: Ints | None = None) -> Ints:

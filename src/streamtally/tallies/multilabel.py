@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from streamtally._core import Floats, Ints, Label, Records, native
 from streamtally._errors import InputError, show
 from streamtally.metrics import rates
+from streamtally.tallies.chunks import Chunk, UpdateInput
 from streamtally.tallies.coded import Coded
 from streamtally.tallies.label_sets import Indicators, as_side, entries, refuse_ragged
 from streamtally.tallies.labels import as_label, as_labels
 from streamtally.tallies.rated import Rated
-from streamtally.tallies.rows import Batch, Rows
 from streamtally.tallies.state import HIGH, LOW, half
 from streamtally.tallies.tally import Tally
 from streamtally.windows import Window
@@ -59,7 +59,7 @@ class MultiLabel(native.SetCounter, Tally, Rated):
 
     def update_many(self, y_true: Any, y_pred: Any, w: Any = None, t: Any = None) -> None:
         """Count two tables of indicators, or two sequences of label sets: all rows, or none."""
-        self._count(Batch(self._window, self._columns(y_true, y_pred), w, t))
+        self._count(UpdateInput(self._window, self._columns(y_true, y_pred), w, t))
 
     def _columns(self, y_true: Any, other: Any) -> dict[str, Any]:
         truth, guess = as_side(y_true, "y_true"), as_side(other, "y_pred")
@@ -77,31 +77,31 @@ class MultiLabel(native.SetCounter, Tally, Rated):
         refuse_ragged(truth, guess)
         return {"y_true": truth, "y_pred": guess}
 
-    def _cells_per_row(self, batch: Batch) -> int:
+    def _cells_per_row(self, batch: UpdateInput) -> int:
         truth = batch.columns[0]
         return truth.shape[1] + 1 if isinstance(truth, Indicators) else 4
 
-    def _encode(self, rows: Rows, columns: list[Any]) -> None:
+    def _encode(self, chunk: Chunk, columns: list[Any]) -> None:
         truth, guess = columns
         both = isinstance(truth, Indicators) and isinstance(guess, Indicators)
         if both and truth.labels == guess.labels:
-            self._encode_tables(rows, truth, guess)
+            self._encode_tables(chunk, truth, guess)
         else:
-            self._encode_entries(rows, truth, guess)
+            self._encode_entries(chunk, truth, guess)
 
-    def _encode_tables(self, rows: Rows, truth: Indicators, guess: Indicators) -> None:
-        admission, width = rows.admission, len(truth.labels)
+    def _encode_tables(self, chunk: Chunk, truth: Indicators, guess: Indicators) -> None:
+        admission, width = chunk.admission, len(truth.labels)
         outcomes = 2 * truth.flags("y_true", admission.where).astype(np.int8)
         outcomes += guess.flags("y_pred", admission.where)
-        heaviest = np.full(width, 0 if rows.w is None else rows.w.argmax())
+        heaviest = np.full(width, 0 if chunk.w is None else chunk.w.argmax())
         names = Coded(np.arange(width, dtype=np.int32), truth.labels)
-        keys = np.empty((rows.count, width + 1), np.int64)
+        keys = np.empty((chunk.count, width + 1), np.int64)
         keys[:, 0] = _event_keys(*((outcomes == kind).sum(axis=1) for kind in (_TP, _FP, _FN)))
         keys[:, 1:] = admission.codes(names, "A column's name", heaviest) << HIGH | outcomes
-        rows.keys, rows.starts = keys.ravel(), np.arange(rows.count + 1) * (width + 1)
+        chunk.keys, chunk.starts = keys.ravel(), np.arange(chunk.count + 1) * (width + 1)
 
-    def _encode_entries(self, rows: Rows, truth: Any, guess: Any) -> None:
-        admission, mentions = rows.admission, []
+    def _encode_entries(self, chunk: Chunk, truth: Any, guess: Any) -> None:
+        admission, mentions = chunk.admission, []
         for side, name, bit in ((truth, "y_true", _FN), (guess, "y_pred", _FP)):
             found = entries(side, name, admission.where)
             codes = admission.codes(found.labels, f"A label of {name}", found.rows)
@@ -111,11 +111,11 @@ class MultiLabel(native.SetCounter, Tally, Rated):
         outcomes[places[:split]] = mentions[0][1]
         outcomes[places[split:]] |= mentions[1][1]
         row = pairs >> HIGH
-        per_row = (np.bincount(row[outcomes == k], minlength=rows.count) for k in (_TP, _FP, _FN))
-        firsts = np.searchsorted(row, np.arange(rows.count + 1))
+        per_row = (np.bincount(row[outcomes == k], minlength=chunk.count) for k in (_TP, _FP, _FN))
+        firsts = np.searchsorted(row, np.arange(chunk.count + 1))
         label_keys = half(pairs, LOW) << HIGH | outcomes
-        rows.keys = np.insert(label_keys, firsts[:-1], _event_keys(*per_row))
-        rows.starts = firsts + np.arange(rows.count + 1)
+        chunk.keys = np.insert(label_keys, firsts[:-1], _event_keys(*per_row))
+        chunk.starts = firsts + np.arange(chunk.count + 1)
 
     # Reading.
 
@@ -125,7 +125,11 @@ class MultiLabel(native.SetCounter, Tally, Rated):
         return self._read()[0]
 
     def _read(self) -> tuple[list[Label], Floats, Floats]:
-        """The labels, and rows of (tp, fp, fn, tn, support) by label and by kind of event."""
+        """The labels in view, and two tables whose rows are (tp, fp, fn, tn, support).
+
+        The first has a row for each label. The second has one for each distinct (tp, fp, fn) that
+        a single event had, with the weight of such events as its support.
+        """
         with self._guard:
             records = self._unfaded(self._store.cells())
             cells, events = records[records["key"] >= 0], self._once_per_event(records)
@@ -135,7 +139,7 @@ class MultiLabel(native.SetCounter, Tally, Rated):
         _, fp, fn, tp = table[codes].T
         w = events["sums"][:, 0]
         tn = np.maximum(w.sum() - tp - fp - fn, 0)
-        # Where every event had the label or was given it, that difference is only rounding.
+        # If every event had the label or was given it, tn is 0, and any remainder is rounding.
         on = half(cells["key"], LOW) != _OFF
         mentions = np.bincount(half(cells["key"], HIGH), cells["n"] * on, len(table))[codes]
         tn[(mentions == events["n"].sum()) & (tn < 1e-9 * w.sum())] = 0

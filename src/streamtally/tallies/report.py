@@ -11,7 +11,7 @@ from streamtally.metrics import rates
 _RATES = ("precision", "recall", "f1")
 
 
-class Report:
+class ConfusionReport:
     """Precision, recall, F1 and support for each class, as they were when it was made."""
 
     def __init__(self, labels: list[Label], counts: Floats, factor: float, accuracy: float) -> None:
@@ -76,6 +76,9 @@ class Report:
             f"<table><thead>{rows([heading], 'th')}</thead><tbody>{rows(classes, 'td')}</tbody>"
             f"<tfoot>{rows(summary, 'td')}</tfoot></table>"
         )
+
+
+Report = ConfusionReport  # the name that pickles of release 0.1.0 refer to
 
 
 def _number(value: float) -> str:

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from streamtally._errors import InputError, show
-from streamtally.tallies.counting import Undo
-from streamtally.tallies.rows import Batch
+from streamtally.tallies.accumulator import Undo
+from streamtally.tallies.chunks import UpdateInput
 from streamtally.tallies.tally import Tally
 
-_ROUNDING = 1e-9  # of the largest weight that a cell was seen to hold
+_ROUNDING = 1e-9  # the tolerance for rounding, as a share of `_peak`
 
 
 class Revertible(Tally):
-    _peak = 0.0
+    """A tally whose events each add to one cell, so that one can be subtracted again."""
+
+    _peak = 0.0  # the largest weight that a cell held at any earlier revert
 
     def _revert(self, y_true: Any, other: Any, w: Any, t: Any) -> None:
         window = self._window
@@ -27,23 +29,24 @@ class Revertible(Tally):
             )
         if window._timed and t is None:
             raise InputError(f"Reverting under {window!r} needs the event's time. Pass it as t.")
-        batch = Batch(window, self._columns([y_true], [other]), w, t, single=True)
+        batch = UpdateInput(window, self._columns([y_true], [other]), w, t, single=True)
         with self._guard:
             known = len(self._book)
             with Undo(self):
-                rows, columns = batch.slice(0, 1, self._book)
-                self._encode(rows, columns)
+                chunk, columns = batch.slice(0, 1, self._book)
+                self._encode(chunk, columns)
             if len(self._book) > known:  # a label that is new has no cell
                 self._book.reset(self._book.labels[:known])
-            key = int(rows.keys[0])
+            key = int(chunk.keys[0])
             found = self._store.find(key, batch.now)
             if found is None or batch.weight == 0:
                 return
             self._check_held(*found, batch.weight, f"({show(y_true)}, {show(other)})")
-            extras = np.empty(0) if rows.extras is None else rows.extras[0]
+            extras = np.empty(0) if chunk.extras is None else chunk.extras[0]
             self._store.remove(key, batch.weight, extras, batch.now)
 
     def _check_held(self, events: int, held: float, factor: float, w: float, event: str) -> None:
+        """Raise unless a cell of `events` events and weight `held` can include one of `w`."""
         if events == 0:
             raise InputError(
                 f"Cannot revert {event}: no such event is counted. "

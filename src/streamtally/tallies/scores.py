@@ -15,11 +15,11 @@ from streamtally._errors import InputError, show
 from streamtally.metrics import curves, rates
 from streamtally.tallies import bins
 from streamtally.tallies import state as states
+from streamtally.tallies.chunks import Chunk, UpdateInput
 from streamtally.tallies.columns import as_column, factorize, to_scores
 from streamtally.tallies.confusion import Confusion
 from streamtally.tallies.labels import as_label, check_type
 from streamtally.tallies.revert import Revertible
-from streamtally.tallies.rows import Batch, Rows
 from streamtally.tallies.state import HIGH, LOW, half
 from streamtally.tallies.tally import records_of
 from streamtally.windows import Window
@@ -84,18 +84,18 @@ class Scores(native.ScoreCounter, Revertible):
 
     def update_many(self, y_true: Any, y_score: Any, w: Any = None, t: Any = None) -> None:
         """Count a batch as `update` would count its rows in turn: all of them, or none."""
-        self._count(Batch(self._window, self._columns(y_true, y_score), w, t))
+        self._count(UpdateInput(self._window, self._columns(y_true, y_score), w, t))
 
     def revert(self, y_true: Label, y_score: float, w: float = 1.0, t: Time | None = None) -> None:
-        """Undo one `update`, given the same values. An event that has expired is let be."""
+        """Undo one `update`, given the same values. Does nothing if the event has expired."""
         self._revert(y_true, y_score, w, t)
 
-    def _encode(self, rows: Rows, columns: list[Any]) -> None:
-        truth, admission = factorize(columns[0]), rows.admission
+    def _encode(self, chunk: Chunk, columns: list[Any]) -> None:
+        truth, admission = factorize(columns[0]), chunk.admission
         admission.refuse_missing(truth, "y_true")
         codes = admission.codes(truth, "y_true").take(truth.codes)
         positive = codes == self._book.find(self._positive)
-        rows.keys, rows.extras = bins.place(
+        chunk.keys, chunk.extras = bins.place(
             self._scale, to_scores(columns[1]), codes, positive, admission.where
         )
 
@@ -178,6 +178,7 @@ class Scores(native.ScoreCounter, Revertible):
         return curves.pr_curve(self._histogram())
 
     def _probabilities(self, wanted: str) -> tuple[Records, NDArray[np.bool_]]:
+        """As `_read`, but raises for real-valued scores. `wanted` names the metric that asks."""
         if self._scale != "probability":
             raise InputError(
                 f"{wanted} needs probabilities, and this tally has scale='real'. "
@@ -214,6 +215,7 @@ class Scores(native.ScoreCounter, Revertible):
 
 
 def middle(low: float, high: float) -> float:
+    """The midpoint of the bounds of an AUC, with a warning if they are far apart."""
     if high - low > 0.05:
         warnings.warn(
             f"ROC AUC is only known to lie between {low:.3f} and {high:.3f}, since many positives "

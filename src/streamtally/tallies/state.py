@@ -1,4 +1,4 @@
-"""A tally's contents as plain values, and what can be done to them without the tally."""
+"""A tally's contents as plain values, and pure functions that transform them."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from streamtally._core import Dump, Ints, Label, Records, native
 
 Key: TypeAlias = tuple[int | float | str | None, ...]
 
-HIGH, LOW = 32, 0  # where in a cell's key a label's code can stand, as a shift
+HIGH, LOW = 32, 0  # the bit shifts of the two 32-bit halves of a cell's key
 _HALF = 2**32 - 1
 
 
 class State(NamedTuple):
     labels: list[Label]  # by code
-    main: Dump  # in a Grouped, the overflow, whose clock all groups share
+    main: Dump  # all the counts; in a Grouped, the overflow and the clock that groups share
     groups: dict[Key, Dump]
 
     def dumps(self) -> Iterator[Dump]:
@@ -31,15 +31,17 @@ class State(NamedTuple):
 
 
 def half(keys: Ints, shift: int) -> Ints:
+    """The HIGH or the LOW half of each key."""
     return keys >> shift & _HALF
 
 
 def has_labels(keys: Ints) -> NDArray[np.bool_]:
-    """Negative keys are cells about a whole event, and NO_KEY is no cell at all."""
+    """Which keys hold label codes: all but MultiLabel's per-event keys (negative) and NO_KEY."""
     return np.asarray((keys >= 0) & (keys != native.NO_KEY))
 
 
 def unwindowed(records: Records) -> Dump:
+    """The contents of a store that has these records and no window."""
     return Dump(records, native.NO_TIME, 0, 0)
 
 
@@ -62,6 +64,7 @@ def recoded(state: State, shifts: tuple[int, ...], codes: Ints) -> State:
 
 
 def used_codes(state: State, shifts: tuple[int, ...]) -> NDArray[np.bool_]:
+    """For each label, whether any cell uses it. Fixed labels (no `shifts`) all count as used."""
     used = np.full(len(state.labels), not shifts)
     keys = np.concatenate([dump.records["key"] for dump in state.dumps()])
     keys = keys[has_labels(keys)]
@@ -94,7 +97,7 @@ def without_faded(records: Records, shifts: tuple[int, ...], least: float) -> Re
 
 
 def scaled(records: Records, exponent: float) -> Records:
-    """The records with weights times 2 ** exponent, less those that come to nothing."""
+    """The records with weights times 2 ** exponent, without those whose weight underflows."""
     if exponent == 0:
         return records
     records, factor = records.copy(), 2.0**exponent

@@ -23,7 +23,7 @@ def column_names(values: Any) -> list[Any] | None:
 
 
 def unwrapped(values: Any) -> Any:
-    """One event that came as a table of one row, as from `predict_proba`, is that table."""
+    """Turns `[table]` into `table` if it has one row, as `predict_proba` gives for one event."""
     alone = type(values) is list and len(values) == 1
     shape: Any = getattr(values[0], "shape", ()) if alone else ()
     return values[0] if len(shape) == 2 and shape[0] == 1 else values
@@ -49,7 +49,7 @@ def as_table(values: Any, name: str) -> Any:
 
 
 def _unlike_columns(values: Any) -> list[Any]:
-    """The columns of a table that NumPy cannot take whole with each value's type kept."""
+    """A table's columns, if converting it to NumPy whole could change their types; else []."""
     if is_from(values, "pyarrow", "Table", "RecordBatch"):
         return list(values.columns)
     if is_from(values, "polars", "DataFrame") and len(set(values.dtypes)) > 1:
@@ -71,7 +71,7 @@ def _stacked(columns: list[NDArray[Any]]) -> NDArray[Any]:
 
 
 def _arrow_rows(array: Any) -> Any:
-    """Lists or structs, a row each. `to_pylist` would widen float32 scores."""
+    """The rows of an Arrow array of lists or structs. Unlike `to_pylist`, keeps float32."""
     types = sys.modules["pyarrow"].types
     inner = [array.type.field(i).type for i in range(array.type.num_fields)]
     if len(array) and not array.null_count and inner and all(map(types.is_floating, inner)):

@@ -2,48 +2,39 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from streamtally._core import Dump, Ints, Label, Records, native
 from streamtally._errors import InputError, MergeError, show
 from streamtally.tallies import state as states
-from streamtally.tallies.counting import Counting, Undo
-from streamtally.tallies.rows import one_time
+from streamtally.tallies.accumulator import Undo
+from streamtally.tallies.bundle import Saveable
+from streamtally.tallies.chunks import one_time
 from streamtally.tallies.state import Key, State
 from streamtally.windows import AllTime, Window
 from streamtally.windows.periods import Periods
 from streamtally.windows.times import Time
 
-# A snapshot's weights are scaled down by at most this many halvings, so that its ratios and its
-# squared weights survive any idle time. Its total is then 0 for every purpose.
+# Under Decay, a snapshot scales weights down by at most 2 ** -400. After a long idle time they
+# and their squares would otherwise underflow to 0, and every metric would become NaN.
 _DEEPEST = -400.0
 
 
-class Tally(Counting):
+class Tally(Saveable):
     """The base of every tally. Threads may update and read one at the same time."""
-
-    _kind: ClassVar[str]
 
     if TYPE_CHECKING:
         update: Callable[..., None]
         update_many: Callable[..., None]
 
-    def _settings(self) -> dict[str, Any]:
-        """The constructor's arguments, but for the window."""
-        raise NotImplementedError
-
     def _like(self, window: Window) -> Self:
+        """An empty tally with the same settings, under another window."""
         return type(self)(window=window, **self._settings())  # type: ignore[call-arg]
-
-    def _valid_keys(self, keys: Ints) -> bool:
-        """Whether stored bytes hold only keys that this tally could have made."""
-        raise NotImplementedError
 
     @property
     def window(self) -> Window | None:
@@ -63,6 +54,7 @@ class Tally(Counting):
             return sum(store.too_old for store in self._stores())
 
     def _events(self) -> int:
+        """The number of events in view, whatever their weights."""
         with self._guard:
             return sum(int(self._once_per_event(s.cells())["n"].sum()) for s in self._stores())
 
@@ -82,6 +74,7 @@ class Tally(Counting):
         return self._like(AllTime())._install(self._view())
 
     def _view(self) -> State:
+        """The cells in view, with decay applied, and only the labels and groups that they use."""
         with self._guard:
             views = [(store.cells(), store.scale) for store in self._stores()]
             labels, keys = self._book.labels[:], list(self._groups)
@@ -157,12 +150,12 @@ class Tally(Counting):
                 )
 
     def _take_labels(self, theirs: State, undo: Undo) -> Ints:
-        """Their labels' codes in this tally, once it is clear that it can take their counts."""
+        """Add the other tally's labels and return their codes here, or raise MergeError."""
 
         def clash() -> bool:
             return len({type(label) for label in self._book.labels[:1] + theirs.labels[:1]}) > 1
 
-        if clash():  # perhaps only with labels that have left the window
+        if clash():  # Our labels may all have expired, so drop the unused ones and look again.
             undo.keep_copy()
             self._install(states.compacted(self._export(), self._shifts))
         if clash():
@@ -180,6 +173,7 @@ class Tally(Counting):
         return codes
 
     def _absorb(self, theirs: State) -> None:
+        """Add counts whose keys already use this tally's label codes."""
         self._store = self._window._merge(self._store, theirs.main)
 
     def __iadd__(self, other: Self) -> Self:
@@ -194,24 +188,7 @@ class Tally(Counting):
         """Lets `sum` start from 0."""
         return self.__copy__() if type(other) is int and other == 0 else NotImplemented
 
-    # Saving.
-
-    def to_bytes(self) -> bytes:
-        """The saved format. `streamtally.from_bytes` gives a tally that goes on as this one."""
-        from streamtally.tallies import bundle
-
-        return bundle.pack({"tally": self}, {})
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the saved format to a file, atomically. `streamtally.load` reads it."""
-        from streamtally.codec import write_atomic
-
-        write_atomic(path, self.to_bytes())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from streamtally.tallies import bundle
-
-        return bundle.from_bytes, (self.to_bytes(),)
+    # Copying, and helpers for subclasses.
 
     def __copy__(self) -> Self:
         with self._guard:

@@ -19,10 +19,10 @@ class Window:
 
     _name: ClassVar[str]
     _timed = False  # events need a time, and there is a clock
-    _ordered = False  # events count by their place in the stream
-    _uses_time = False
+    _ordered = False  # whether an event counts depends on its order of arrival
+    _uses_time = False  # times are kept if given: also true of Last, which merges by them
     _max_future = math.inf
-    _heaviest = 1e300  # so that sums of weights stay finite
+    _heaviest = 1e300  # the largest weight allowed, so that sums stay finite
 
     def _shape(self) -> dict[str, int]:
         """The settings that decide the counts, with durations in nanoseconds."""
@@ -39,18 +39,18 @@ class Window:
         return Window._merge(self, self._new_store(width), dump)
 
     def _merge(self, store: native.Store, dump: Dump) -> native.Store:
-        """The store that holds both: `store` itself, changed, or a new one."""
+        """A store with the counts of both arguments. It may be `store` itself, changed."""
         store.advance(dump.clock)
         store.load(dump.records, dump.mark)
         store.too_old += dump.too_old
         return store
 
     def _accepts(self, dump: Dump) -> bool:
-        """Whether the clock and the mark of stored bytes are ones that a store could have."""
+        """Whether a saved store's clock and mark (see docs/format.md) are possible here."""
         return dump.clock == native.NO_TIME and dump.mark == 0
 
     def _epoch(self, clock: Any) -> Any:
-        """A number that stays the same for as long as the clock's moving expires nothing."""
+        """The number of the period or half-life at `clock`. Groups expire only when it changes."""
         return 0
 
     def _keeps(self, t: Any, clock: Any) -> Any:
@@ -109,6 +109,7 @@ class TimeWindow(Window):
     _usual_future = math.inf
 
     def _limit_future(self, max_future: times.Duration | None, length: int) -> None:
+        """Set `max_future`: by default a tenth of `length` (nanoseconds), within 1 s to 5 min."""
         self._max_future = self._usual_future = min(max(length / times.SECOND / 10, 1.0), 300.0)
         if max_future is not None:
             self._max_future = times.seconds_in(max_future, "max_future")
@@ -130,6 +131,7 @@ class TimeWindow(Window):
         return earliest <= dump.clock // times.SECOND <= latest
 
     def _call(self, *arguments: str) -> str:
+        """The constructor call that `repr` shows, with `max_future` unless it is the default."""
         if self._max_future != self._usual_future:
             arguments += (f"max_future={self._max_future}",)
         return f"{type(self).__name__}({', '.join(arguments)})"

@@ -22,6 +22,8 @@ MAX_PERIODS = 1_000_000
 
 
 class Periods(TimeWindow):
+    """Keeps the latest `kept` periods. The latest `shown` are in view, and last `span` in all."""
+
     def __init__(self, span: int, shown: int, kept: int, max_future: Duration | None) -> None:
         self._span, self._shown, self._kept = span, shown, kept
         # A period lasts `_length / _parts` nanoseconds: a sixtieth of a second is no whole number.

@@ -24,10 +24,10 @@ from streamtally.monitor.join.pairing import Events, Pairing, columns, packed, u
 from streamtally.monitor.join.state import JoinState, check_window
 from streamtally.tallies import Confusion, Grouped, MultiLabel, Scores, Tally, bundle
 from streamtally.tallies import state as states
+from streamtally.tallies.chunks import UpdateInput
 from streamtally.tallies.columns import factorize
 from streamtally.tallies.frames import T
 from streamtally.tallies.group_keys import distinct_keys, key_columns
-from streamtally.tallies.rows import Batch
 from streamtally.windows import AllTime, Sliding, times
 from streamtally.windows.times import Duration, Time
 
@@ -185,7 +185,7 @@ class Join(Generic[T]):
 
     def _rows(self, ids: Any, w: Any, t: Any) -> tuple[list[Any], list[float], list[int]]:
         names = values.ids_of(ids)
-        batch = Batch(self._tally.window or _ANY_TIME, {"y_true": names}, w, t)
+        batch = UpdateInput(self._tally.window or _ANY_TIME, {"y_true": names}, w, t)
         if not names:
             return [], [], []
         rows, _ = batch.slice(0, len(names), self._tally._book)

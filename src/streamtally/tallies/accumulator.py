@@ -1,4 +1,4 @@
-"""How events get into a tally: all of a call's, or none."""
+"""Adds events to a tally's stores. A call counts all of its events or, if it raises, none."""
 
 from __future__ import annotations
 
@@ -7,21 +7,21 @@ from typing import Any, ClassVar, Self
 from streamtally._core import Dump, Label, Records, native
 from streamtally._errors import Error, InputError, show
 from streamtally.tallies import state as states
-from streamtally.tallies.rows import Batch, Rows
+from streamtally.tallies.chunks import Chunk, UpdateInput
 from streamtally.tallies.state import Key, State
 from streamtally.windows import AllTime, Window
 from streamtally.windows.base import whole_number
 
-CHUNK = 131_072  # rows taken at a time from a long batch, so that memory does not grow with it
+CHUNK_CELLS = 131_072  # cells encoded at a time, so that memory does not grow with a batch
 MOST_CLASSES = 2**20
 
 
-class Counting(native.Counter):
-    """A codebook of labels, and a store for the window: or one for each group."""
+class Accumulator(native.Counter):
+    """Holds a tally's counts: a codebook of labels, a main store, and a store for each group."""
 
     _window: Window
-    _second: ClassVar[str] = "y_pred"  # the name of the argument after y_true
-    _shifts: tuple[int, ...]  # which halves of a key are codes of labels
+    _second: ClassVar[str] = "y_pred"  # the name of `update`'s argument after y_true
+    _shifts: tuple[int, ...]  # the halves of a cell's key (HIGH, LOW) that hold a label's code
 
     def _setup(self, window: Window | None, width: int, max_classes: int = 10_000) -> None:
         if window is not None and not isinstance(window, Window):
@@ -40,54 +40,57 @@ class Counting(native.Counter):
         """The two arguments of `update_many` by name, in a form that can be sliced."""
         raise NotImplementedError
 
-    def _encode(self, rows: Rows, columns: list[Any]) -> None:
-        """Check the columns, and fill in the cells of `rows`."""
+    def _encode(self, chunk: Chunk, columns: list[Any]) -> None:
+        """Check the columns, and fill in the chunk's cell keys."""
         raise NotImplementedError
 
     def _check_labels(self, found: dict[Label, str]) -> None:
-        """Refuse a codebook that this kind of tally cannot have, now that `found` were added."""
+        """Raise InputError if the labels are unfit. `found` maps each new one to its row's text."""
 
-    def _cells_per_row(self, batch: Batch) -> int:
+    def _cells_per_row(self, batch: UpdateInput) -> int:
+        """About how many cells one event adds to, which decides the length of a chunk."""
         return 1
 
     def _once_per_event(self, records: Records) -> Records:
-        """Those of the records that between them count each event once."""
+        """A subset of the records that counts each event once, though it adds to many cells."""
         return records
 
     # Counting.
 
     def _update(self, y_true: Any, other: Any, w: Any, t: Any) -> None:
-        self._count(Batch(self._window, self._columns([y_true], [other]), w, t, single=True))
+        self._count(UpdateInput(self._window, self._columns([y_true], [other]), w, t, single=True))
 
-    def _count(self, batch: Batch) -> None:
-        chunk = max(CHUNK // self._cells_per_row(batch), 64)
+    def _count(self, batch: UpdateInput) -> None:
+        step = max(CHUNK_CELLS // self._cells_per_row(batch), 64)
         with self._guard, Undo(self) as undo:
-            # A batch is checked whole before it is added. A long one goes in chunks instead, with
-            # a copy to go back to, unless that copy would be the larger of the two.
-            if batch.count > chunk:
+            # A short batch is checked whole before it is added. A long one is added in chunks, with
+            # a backup of the tally to restore on error, unless the backup would take more memory
+            # than encoding the whole batch at once.
+            if batch.count > step:
                 size = sum(store.size() for store in self._stores())
                 if batch.count * self._cells_per_row(batch) > size:
                     undo.keep_copy()
                 else:
-                    chunk = batch.count
-            for start in range(0, batch.count, chunk):
-                rows, columns = batch.slice(start, min(start + chunk, batch.count), self._book)
-                self._add(rows, columns, undo)
-                self._hold_class_limit(InputError, rows.admission.found)
+                    step = batch.count
+            for start in range(0, batch.count, step):
+                chunk, columns = batch.slice(start, min(start + step, batch.count), self._book)
+                self._add(chunk, columns, undo)
+                self._hold_class_limit(InputError, chunk.admission.found)
 
-    def _add(self, rows: Rows, columns: list[Any], undo: Undo) -> None:
-        self._prepare(rows, columns, undo)
-        rows.add_to(self._store)
+    def _add(self, chunk: Chunk, columns: list[Any], undo: Undo) -> None:
+        self._prepare(chunk, columns, undo)
+        chunk.add_to(self._store)
 
-    def _prepare(self, rows: Rows, columns: list[Any], undo: Undo) -> None:
-        self._encode(rows, columns)
-        if rows.admission.found:
-            self._check_labels(rows.admission.found)
-        # Only counting them shows whether these rows push as many labels out as they bring in.
+    def _prepare(self, chunk: Chunk, columns: list[Any], undo: Undo) -> None:
+        self._encode(chunk, columns)
+        if chunk.admission.found:
+            self._check_labels(chunk.admission.found)
+        # These rows may expire old labels, so max_classes can only be checked after counting them.
         if len(self._book) > self._max_classes:
             undo.keep_copy()
 
     def _hold_class_limit(self, error: type[Error], found: dict[Label, str]) -> None:
+        """Past max_classes, forget the labels that no cell uses; raise if too many remain."""
         if len(self._book) <= self._max_classes:
             return
         state = states.compacted(self._export().with_records(self._unfaded), self._shifts)
@@ -100,7 +103,7 @@ class Counting(native.Counter):
             )
         self._install(state)
 
-    # The contents, as plain values. The caller holds the guard.
+    # The contents, as plain values. The caller holds `_guard`, the tally's lock.
 
     def _stores(self) -> list[native.Store]:
         """The main store, then each group's, all at the same clock."""
@@ -115,6 +118,7 @@ class Counting(native.Counter):
         return State(self._book.labels[:], main, dict(zip(self._groups, rest, strict=True)))
 
     def _install(self, state: State) -> Self:
+        """Replace the labels and all counts with those of `state`."""
         main, *rest = (self._window._restore(self._store.width, dump) for dump in state.dumps())
         self._book.reset(state.labels)
         self._store, self._groups = main, dict(zip(state.groups, rest, strict=True))
@@ -124,14 +128,15 @@ class Counting(native.Counter):
         return float(self._once_per_event(records)["sums"][:, 0].sum())
 
     def _unfaded(self, records: Records) -> Records:
+        """The records without the labels whose share has decayed below the store's floor."""
         floor = self._store.floor
         return states.without_faded(records, self._shifts, floor and floor * self._weight(records))
 
 
 class Undo:
-    """Puts a tally back if the block raises: its labels always, its counts if they were copied."""
+    """If the block raises, restores a tally's labels, and its counts if `keep_copy` was called."""
 
-    def __init__(self, tally: Counting) -> None:
+    def __init__(self, tally: Accumulator) -> None:
         self._tally, self._known = tally, len(tally._book)
         self._copy: State | None = None
 
@@ -150,5 +155,6 @@ class Undo:
         if self._copy is not None:
             self._tally._install(self._copy)
         elif issubclass(kind, Exception) and not issubclass(kind, MemoryError):
-            # Those other two can strike once cells hold the new codes, so the labels must stay.
+            # After KeyboardInterrupt or MemoryError, cells may already use the new codes, so the
+            # new labels are dropped only after other errors.
             self._tally._book.reset(self._tally._book.labels[: self._known])

@@ -1,4 +1,4 @@
-"""A batch on its way in: its weights and times checked, a slice at a time."""
+"""The arguments of an update, cut into chunks whose weights and times have been checked."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from streamtally.windows import Window, times
 
 
 @dataclass(slots=True)
-class Rows:
-    """Checked events, as the compiled core takes them. A tally fills in their cells."""
+class Chunk:
+    """Consecutive events, as the compiled core takes them. The tally's `_encode` sets `keys`."""
 
     count: int
     w: Floats | None
@@ -26,11 +26,11 @@ class Rows:
     admission: Admission
     keys: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     starts: Ints | None = None  # where each row's keys start, if a row has several
-    extras: Floats | None = None
-    classes: int = 0  # set if each key is a pair of codes below it
-    room: Ints | None = None  # where the keys may be written
+    extras: Floats | None = None  # for probabilities: each key's score, log loss and squared error
+    classes: int = 0  # if not 0, each key is a pair of label codes below this number
+    room: Ints | None = None  # a reusable buffer that `keys` may be written into
 
-    def between(self, start: int, stop: int) -> Rows:
+    def between(self, start: int, stop: int) -> Chunk:
         part = replace(self, count=stop - start)
         part.w = None if self.w is None else self.w[start:stop]
         part.t = None if self.t is None else self.t[start:stop]
@@ -48,8 +48,11 @@ class Rows:
         native.add_rows(store, *cells, self.w, self.t, self.now, self.classes, stores, groups)
 
 
-class Batch:
-    """The columns of one call, of equal length. With `single`, messages name no row."""
+class UpdateInput:
+    """The columns, weights and times of one call, checked to be of equal length.
+
+    `single` means that the call was `update`, so error messages give no row number.
+    """
 
     def __init__(
         self, window: Window, columns: dict[str, Any], w: Any, t: Any, *, single: bool = False
@@ -75,10 +78,11 @@ class Batch:
             listed = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
             raise InputError(f"The columns differ in length: {listed}. Give each the same rows.")
 
-    def slice(self, start: int, stop: int, book: native.Codebook) -> tuple[Rows, list[Any]]:
-        """Those rows with their weights and times, and their part of each other column.
+    def slice(self, start: int, stop: int, book: native.Codebook) -> tuple[Chunk, list[Any]]:
+        """The chunk of these rows, and the same rows of each column.
 
-        The next slice overwrites them: fresh memory for each would cost a page fault every 4 kB.
+        A chunk is valid only until the next call. Chunks share their buffers, because fresh memory
+        for each would cost a page fault every 4 kB.
         """
         count, first_row = stop - start, None if self.single else start
         if start == 0 and stop < self.count:
@@ -93,14 +97,14 @@ class Batch:
             if self.window._timed and t.max() > self.window._horizon():
                 latest = int(t.argmax())
                 self.window._check_future(int(t[latest]), f" in row {start + latest}")
-        rows = Rows(count, w, t, self.now, Admission(book, first_row, w), room=self._room[1])
+        chunk = Chunk(count, w, t, self.now, Admission(book, first_row, w), room=self._room[1])
         if count == self.count:
-            return rows, self.columns
-        return rows, [column[start:stop] for column in self.columns]
+            return chunk, self.columns
+        return chunk, [column[start:stop] for column in self.columns]
 
 
 def one_time(window: Window, t: Any) -> int:
-    """The time of an event under this window, which may have no use for one."""
+    """`t` in nanoseconds: now if a time window got none, NO_TIME if the window needs none."""
     if t is None or not window._uses_time:
         return time.time_ns() if window._timed else native.NO_TIME
     nanos = times.nanos(plain_scalar(t))
