@@ -30,7 +30,7 @@ def pytest_collection_modifyitems(config, items):
     if config.pluginmanager.hasplugin("xdist"):
         for item in items:
             folder = item.path.parent.name
-            shares = folder in ("kafka", "scaling", "page", "watch", "join", "alerts")
+            shares = folder in ("kafka", "scaling", "page", "watch", "join", "alerts", "agreement")
             item.add_marker(pytest.mark.xdist_group(folder if shares else item.path.stem))
 
 

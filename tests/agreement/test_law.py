@@ -1,0 +1,112 @@
+"""For the same events, every route gives the same report.
+
+That holds under mergeable windows, below all caps and at the end of the input, apart from
+`too_old`, alerts and a library file's `events`.
+"""
+
+import contextlib
+import tempfile
+from dataclasses import replace
+from functools import partial
+
+import pytest
+from confluent_kafka import TopicCollection
+from hypothesis import example, given, settings
+from released import cases as released
+from released import logs
+from released.compare import assert_holds, assert_same, without
+
+from .cases import WINDOWS, Case, cases
+from .routes import ROUTES, report_on_a_file, watch_on_a_topic
+
+pytestmark = pytest.mark.filterwarnings("ignore:ROC AUC is only known")
+
+SCORE_FIGURES = ("roc_auc", "roc_auc_bounds", "average_precision")
+EXAMPLES = settings.default.max_examples
+
+
+def follow(route, case):
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        return route(case)
+
+
+def assert_agree(case, routes, *, excuse_known_faults=True):
+    expected = follow(report_on_a_file, case)
+    for name, route in routes.items():
+        found, left_out = follow(route, case), ["too_old"]
+        if name == "saved library tally":
+            # A Confusion holds no scores, and no library file counts its expired events.
+            left_out += ["events", *(() if case.predicts_from_scores else SCORE_FIGURES)]
+        if excuse_known_faults:
+            left_out += known_faults(case, name, expected)
+        ours, theirs = without(expected, *left_out), without(found, *left_out)
+        if name == "library" or case.window == "half-life":
+            # The library does not rank groups, and under decay, rounding may decide a tie.
+            ours, theirs = sorted_by_key(ours), sorted_by_key(theirs)
+        assert_holds(ours, theirs, f"against {name}, report")
+        if name != "library":  # It gives only some of the fields.
+            assert_holds(theirs, ours, name)
+
+
+def sorted_by_key(report):
+    return report | {"groups": sorted(report.get("groups", []), key=lambda g: str(g["key"]))}
+
+
+def known_faults(case, route, expected):
+    """The fields in which the law is known to fail. Each clause goes with its xfail below."""
+    fields = []
+    if route == "saved library tally" and case.predicts_from_scores and case.pos_label is not None:
+        fields += ["pos_label", "labels", "matrix", "classes"]
+    if case.window == "half-life" and expected["overall"]["average"] == "macro":
+        fields += ["intervals"]
+    return fields
+
+
+@pytest.mark.xfail(strict=True, reason="saved Scores are reported with the labels 0 and 1")
+def test_saved_scores_keep_their_positive_label():
+    case = Case("none", "text", ("score",), pos_label="spam")
+    assert_agree(case, ROUTES, excuse_known_faults=False)
+
+
+@pytest.mark.xfail(strict=True, reason="a gamma's shape of 1 is rounded either way, and drawn anew")
+def test_macro_intervals_do_not_depend_on_how_decayed_weights_were_rounded():
+    for seed in (3, 208):
+        case = Case("half-life", "classes", size=15, seed=seed)
+        assert_agree(case, ROUTES, excuse_known_faults=False)
+
+
+@pytest.mark.parametrize("window", WINDOWS)
+@settings(max_examples=EXAMPLES // 3)
+@given(case=cases())
+def test_every_route_gives_the_same_report(window, case):
+    assert_agree(replace(case, window=window), ROUTES)
+
+
+@pytest.mark.parametrize("window", WINDOWS)
+@settings(max_examples=EXAMPLES // 12)
+@given(case=cases())
+@example(case=Case("none", "integers and text", weighted=True, by=("site", "version")))
+@example(case=Case("none", "-1/1", ("score",), threshold=0.3, by=("site",)))
+def test_a_topic_gives_the_same_report(kafka, window, case):
+    route = partial(watch_on_a_topic, kafka=kafka)
+    assert_agree(replace(case, window=window), {"watch on a topic": route})
+
+
+def test_a_topic_taken_up_from_released_checkpoints_gives_the_same_report(
+    kafka, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    topic = kafka.create_topic(released.PARTITIONS, released.TOPIC_NAME)
+    described = kafka.admin.describe_topics(TopicCollection([topic]))[topic].result(120)
+    state = released.restore("topic", str(described.topic_id))
+    # The checkpoints cover these offsets. Reading one again would count a row with no truth.
+    released.produce(kafka, [row | {"y_true": None} for row in logs.first_half("labels-only.csv")])
+    released.produce(kafka, logs.second_half("labels-only.csv"))
+    words, frozen = released.TOPIC.split(), released.frozen("stores/topic.json")
+    found = released.watch_to_end(kafka.url(topic), *words, "--state", state)
+
+    logs.write()
+    recount = released.report("labels-only.csv", *words)
+    assert_same(found, recount, without(frozen, "too_old", "alerts", "rules"))
+    firings = without(frozen["alerts"], "resolved_event", "dormant")
+    assert_holds(found["alerts"][: len(firings)], firings)
