@@ -10,9 +10,21 @@ cm = streamtally.Confusion(window=streamtally.Sliding("1h"))
 cm.update("a", "b")
 cm.update_many(["a"], numpy.array(["a"]))
 cm.f1(average="macro"), cm.interval("f1", pos_label="a"), str(cm.report())
+cm.metrics(), cm._repr_html_()
 print(*{name.partition(".")[0] for name in set(sys.modules) - before})
 """
-HEAVY = {"river", "scipy", "sklearn", "pandas", "polars", "pyarrow", "rich", "typer", "torch"}
+HEAVY = {
+    "river",
+    "scipy",
+    "sklearn",
+    "pandas",
+    "polars",
+    "pyarrow",
+    "rich",
+    "typer",
+    "torch",
+    "plotly",
+}
 
 
 def test_the_library_loads_nothing_heavier_than_numpy():

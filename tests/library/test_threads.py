@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -129,3 +130,29 @@ def test_two_tallies_merging_each_other_do_not_deadlock():
     for thread in threads:
         thread.join(timeout=60)
     assert len(finished) == 2
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=repr)
+def test_metrics_reports_and_frames_each_read_one_moment(kind):
+    events = stream(60, weighted=False)
+    tally, moments = kind.make(None), set()
+    reads = [
+        lambda: repr(tally.metrics()),
+        lambda: repr(tally.report().to_dict()),
+        lambda: repr(tally.to_frame().to_numpy().tolist()),
+        lambda: tally._repr_html_(),
+    ]
+    for event in [None, *events]:
+        kind.feed(tally, [event] if event else [])
+        moments.update(read() for read in reads)
+    tally = kind.make(None)
+
+    def write():
+        for event in events:
+            kind.feed(tally, [event])
+            time.sleep(1e-4)
+
+    def check():
+        assert {read() for read in reads} <= moments
+
+    race([write], check)

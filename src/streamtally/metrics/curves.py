@@ -27,6 +27,18 @@ class Histogram(NamedTuple):
         return tp / (tp + fp), _shares(tp)
 
 
+def counts_at(bins: Histogram, thresholds: Floats) -> Floats:
+    """A row of (tp, fp, fn, tn, support) for each threshold, flagging the edges that reach it."""
+    flagged = np.searchsorted(-bins.edges, -thresholds, side="right")
+    tp, fp = (np.append(0.0, running)[flagged] for running in bins.flagged())
+    # Summed from the other end, since subtracting from the total would leave rounding errors.
+    fn, tn = (
+        np.append(side[::-1].cumsum()[::-1], 0.0)[flagged]
+        for side in (bins.positive, bins.negative)
+    )
+    return np.column_stack([tp, fp, fn, tn, tp + fn])
+
+
 def _shares(running: Floats) -> Floats:
     whole = running[-1] if len(running) else 0
     return running / whole if whole > 0 else np.full(len(running), math.nan)

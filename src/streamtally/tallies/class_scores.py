@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamtally._core import Ints, Label, Records, native
+from streamtally._core import Floats, Ints, Label, Records, native
 from streamtally._errors import InputError, show
 from streamtally.metrics import curves, rates
 from streamtally.tallies import bins
@@ -17,8 +17,10 @@ from streamtally.tallies import state as states
 from streamtally.tallies.accumulator import MOST_CLASSES
 from streamtally.tallies.chunks import Chunk, UpdateInput
 from streamtally.tallies.columns import as_column, factorize, is_column, is_from, to_scores
+from streamtally.tallies.display import plots, reports
+from streamtally.tallies.display.text_table import largest, share_shown
 from streamtally.tallies.labels import as_label, as_labels
-from streamtally.tallies.scores import Scores, middle
+from streamtally.tallies.scores import Scores, middle, plot_curves
 from streamtally.tallies.state import HIGH, LOW, half
 from streamtally.tallies.tables import as_table, column_names, dense, unwrapped
 from streamtally.tallies.tally import Tally
@@ -41,6 +43,7 @@ class ClassScores(native.ClassScoreCounter, Tally):
     _kind = "class_scores"
     _second = "y_score"
     _shifts = ()  # the labels are fixed; a key's high half is twice the column, plus 1 if true
+    _headline = reports.AREAS
 
     def __init__(
         self, labels: Iterable[Label], window: Window | None = None, scale: str = "probability"
@@ -184,26 +187,27 @@ class ClassScores(native.ClassScoreCounter, Tally):
 
     __iter__ = None  # or Python would iterate by asking for the labels 0, 1, 2...
 
-    def _averaged(self, metric: Callable[[curves.Histogram], Any], average: str | None) -> Any:
-        rates.check_choice("average", average, ("macro", "weighted", "micro", None))
+    def _histograms(self, pooled: bool) -> tuple[list[curves.Histogram], Floats, float]:
+        """Each class's histogram (or one of all), its support, and the least support that counts.
+
+        Under Decay, a class with less support than that has faded, and its metrics are undefined.
+        """
         with self._guard:
             records, classes = self._store.cells(), len(self._book)
             least = self._store.floor * self._weight(records)
         cuts = np.searchsorted(records["key"], np.arange(1, classes) << HIGH + 1)
         histograms = [
             bins.histogram(self._scale, part, half(part["key"], HIGH) & 1 == 1)
-            for part in ([records] if average == "micro" else np.split(records, cuts))
+            for part in ([records] if pooled else np.split(records, cuts))
         ]
-        support = np.array([histogram.positive.sum() for histogram in histograms])
+        return histograms, np.array([histogram.positive.sum() for histogram in histograms]), least
+
+    def _averaged(self, metric: Callable[[curves.Histogram], Any], average: str | None) -> Any:
+        rates.check_choice("average", average, ("macro", "weighted", "micro", None))
+        histograms, support, least = self._histograms(pooled=average == "micro")
         values = np.array([metric(histogram) for histogram in histograms])
         values[support < least] = math.nan
-        if average is None:
-            return values
-        defined = ~np.isnan(values.reshape(len(values), -1)[:, 0])
-        if not defined.any():
-            return values[0]
-        weights = support[defined] if average == "weighted" else None
-        return np.average(values[defined], axis=0, weights=weights)
+        return values if average is None else _mean_of_defined(values, support, average)
 
     def roc_auc(self, average: str | None = "macro") -> Any:
         """ROC AUC: "macro", "weighted", "micro", or None for each label's.
@@ -219,3 +223,58 @@ class ClassScores(native.ClassScoreCounter, Tally):
         """Average precision, averaged as `roc_auc` is."""
         result = self._averaged(curves.average_precision, average)
         return result if average is None else float(result)
+
+    # Showing.
+
+    def _areas(self) -> tuple[dict[str, Floats], Floats]:
+        """Each class's ROC AUC and average precision, and its support before decay is applied."""
+        histograms, support, least = self._histograms(pooled=False)
+        areas = {
+            "roc_auc": np.array([sum(curves.roc_auc_bounds(each)) / 2 for each in histograms]),
+            "average_precision": np.array([curves.average_precision(each) for each in histograms]),
+        }
+        for values in areas.values():
+            values[support < least] = math.nan
+        return areas, support
+
+    def report(self) -> reports.ClassScoresReport:
+        """AUC, average precision and support by class: a table that prints, or `.to_dict()`."""
+        with self._guard:
+            areas, support = self._areas()
+            columns = {"label": self.labels, **areas, "support": support * 2.0**self._store.scale}
+            figures = {"total": self.total, "classes": reports.as_rows(columns)}
+        for average in ("macro", "weighted"):
+            figures[average] = _mean_areas(areas, support, average)
+        return reports.ClassScoresReport(figures)
+
+    def _metrics(self, positive: Label | None) -> dict[str, float]:
+        return {"total": self.total, **_mean_areas(*self._areas(), "macro")}
+
+    def _frame_columns(self) -> dict[str, Any]:
+        with self._guard:
+            areas, support = self._areas()
+            return {"label": self.labels, **areas, "support": support * 2.0**self._store.scale}
+
+    def _plot_kinds(self) -> tuple[str, ...]:
+        return ("roc", "pr", "calibration") if self._scale == "probability" else ("roc", "pr")
+
+    def _plot(self, kind: str) -> Any:
+        with self._guard:
+            labels, (_, support, least) = self.labels, self._histograms(pooled=False)
+            places = [at for at in largest(support, plots.MOST_CURVES) if support[at] >= least]
+            by_label = {labels[at]: self[labels[at]] for at in places}
+        note = f"Each class against the rest. {share_shown(len(places), len(labels))}"
+        return plot_curves(kind, by_label, note.strip())
+
+
+def _mean_of_defined(values: Floats, support: Floats, average: str) -> Any:
+    """The average over the classes (rows of `values`) that are not NaN; NaN if all are."""
+    defined = ~np.isnan(values.reshape(len(values), -1)[:, 0])
+    if not defined.any():
+        return values[0]
+    weights = support[defined] if average == "weighted" else None
+    return np.average(values[defined], axis=0, weights=weights)
+
+
+def _mean_areas(areas: dict[str, Floats], support: Floats, average: str) -> dict[str, float]:
+    return {name: float(_mean_of_defined(each, support, average)) for name, each in areas.items()}

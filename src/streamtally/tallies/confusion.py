@@ -13,9 +13,11 @@ from streamtally.metrics import intervals, rates
 from streamtally.metrics.rates import Counts
 from streamtally.tallies.chunks import Chunk, UpdateInput
 from streamtally.tallies.columns import as_column, factorize
+from streamtally.tallies.display import notebook, plots, reports
+from streamtally.tallies.display.reports import ConfusionReport
+from streamtally.tallies.display.text_table import TextTable, largest, share_shown
 from streamtally.tallies.labels import Admission, as_label, as_labels, check_type, implies_one
 from streamtally.tallies.rated import Rated
-from streamtally.tallies.report import ConfusionReport
 from streamtally.tallies.revert import Revertible
 from streamtally.tallies.state import HIGH, LOW, half
 from streamtally.windows import Window
@@ -40,6 +42,7 @@ class Confusion(native.PairCounter, Revertible, Rated):
 
     _kind = "confusion"
     _shifts = (HIGH, LOW)  # the truth, the prediction
+    _headline = reports.RATES
 
     def __init__(
         self,
@@ -247,8 +250,61 @@ class Confusion(native.PairCounter, Revertible, Rated):
             return intervals.for_micro(rate, cells, len(shown), level)
         return intervals.for_mean(rate, cells, counts, average, level)
 
+    # Showing.
+
     def report(self) -> ConfusionReport:
         """Precision, recall, F1 and support by class: a table that prints, or `.to_dict()`."""
         with self._guard:
             labels, _, counts = self._margins()
             return ConfusionReport(labels, counts, 2.0**self._store.scale, self.accuracy())
+
+    def _positive_among(self, tallies: Iterable[Confusion]) -> Label | None:
+        if self._pos_label is not None:
+            return self._pos_label
+        labels = {label for tally in tallies for label in tally.labels}
+        return 1 if labels and implies_one(labels) else None
+
+    def _metrics(self, positive: Label | None) -> dict[str, float]:
+        labels, _, counts = self._margins()
+        total = support = self.total
+        if positive is not None:
+            check_type(positive, labels, "pos_label")
+            counts = np.array([native.counts_of(self._store, self._book.find(positive))])
+            support = float(counts[0, rates.SUPPORT]) * 2.0**self._store.scale
+        average = "macro" if positive is None else "micro"  # which of one row is that row's rate
+        return {
+            "total": total,
+            "support": support,
+            "accuracy": self.accuracy(),
+            **reports.averaged_rates(counts, average, empty=not labels),
+            **dict(
+                zip(("balanced_accuracy", "mcc", "cohen_kappa"), self._agreement(), strict=True)
+            ),
+        }
+
+    def _frame_columns(self) -> dict[str, Any]:
+        with self._guard:
+            (labels, _, counts), factor = self._margins(), 2.0**self._store.scale
+        return reports.class_columns(labels, counts, factor) | reports.count_columns(counts, factor)
+
+    def _notebook_tables(self) -> list[TextTable]:
+        tables, labels = super()._notebook_tables(), self.labels
+        if 0 < len(labels) <= notebook.MOST_MATRIX_CLASSES:
+            tables.append(notebook.matrix_table(labels, self.matrix()))
+        return tables
+
+    def _plot_kinds(self) -> tuple[str, ...]:
+        return "matrix", "classes"
+
+    def _plot(self, kind: str) -> Any:
+        if kind == "classes":
+            return plots.classes(self.report().to_dict()["classes"])
+        return self.snapshot()._plot_matrix()
+
+    def _plot_matrix(self, note: str = "") -> Any:
+        """The heat map of the largest classes. Call it on a copy, since it takes no lock."""
+        labels, _, counts = self._margins()
+        places = largest(counts[:, rates.SUPPORT] + counts[:, rates.FP], plots.MOST_ROWS)
+        shown = [labels[place] for place in places]
+        note = note or share_shown(len(shown), len(labels))
+        return plots.matrix(shown, self.matrix(shown), counts[places, rates.SUPPORT], note)

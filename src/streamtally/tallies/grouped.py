@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -14,6 +14,10 @@ from streamtally.tallies import state as states
 from streamtally.tallies.bundle import GROUPED, Grouping
 from streamtally.tallies.chunks import Chunk, UpdateInput
 from streamtally.tallies.columns import is_column
+from streamtally.tallies.display import notebook, plots
+from streamtally.tallies.display.metric_names import group_prefixes
+from streamtally.tallies.display.reports import GroupedReport
+from streamtally.tallies.display.text_table import TextTable, largest
 from streamtally.tallies.group_keys import as_value, in_order, key_columns
 from streamtally.tallies.group_slots import Slotted
 from streamtally.tallies.labels import as_text
@@ -65,6 +69,7 @@ class Grouped(Slotted, Generic[T]):
         self._pattern = tally.clone()
         self._setup(tally._window, tally._store.width, tally._max_classes)
         self._book, self._shifts = self._pattern._book, tally._shifts
+        self._headline = tally._headline
 
     def _settings(self) -> dict[str, Any]:
         return {"tally": self._pattern, "by": self.by, "max_groups": self._max_groups}
@@ -253,6 +258,77 @@ class Grouped(Slotted, Generic[T]):
         for key, dump in state.groups.items():
             result._absorb_group(tuple(key[place] for place in places), dump, math.inf)
         return result
+
+    # Showing.
+
+    def report(self) -> GroupedReport:
+        """The metrics of each group and of the whole: a table that prints, or `.to_dict()`."""
+        return self._report(None)
+
+    def _report(self, most: int | None) -> GroupedReport:
+        """The report, with only the `most` heaviest groups if that is given."""
+        with self._guard:
+            overall, view = self.overall(), self.snapshot()
+        keys = shown = view.keys()
+        if most is not None:
+            weights = [view._weight(view._groups[key].cells()) for key in keys]
+            shown = [keys[place] for place in largest(weights, most)]
+        # A generator, so that one copy of a group is held at a time. All groups' labels are those
+        # of `view.overall()`, which can include one that has faded from `overall`.
+        groups = ((key, view._copy_of(view._groups[key])) for key in shown)
+        positive = self._positive_among([view.overall()])
+        figures = overall._metrics(positive)
+        whole = {
+            "total": figures["total"],
+            "pos_label": positive,
+            "overall": figures,
+            "groups": [
+                {"key": dict(zip(self._by, key, strict=True)), **group._metrics(positive)}
+                for key, group in groups
+            ],
+            "ungrouped": view.overflow.total,
+        }
+        return GroupedReport(whole, self.by, self._headline, len(keys))
+
+    def metrics(self) -> dict[str, float]:
+        """The `metrics()` of all groups together, then each group's, named like `model.v1/f1`.
+
+        All have the same positive label, or all are macro averages. `ungrouped` is the overflow's
+        weight. For the whole alone, use `overall().metrics()`.
+        """
+        whole = self.report()._figures
+        keys = [tuple(group.pop("key").values()) for group in whole["groups"]]
+        flat: dict[str, float] = {**whole["overall"], "ungrouped": whole["ungrouped"]}
+        for prefix, group in zip(group_prefixes(self._by, keys), whole["groups"], strict=True):
+            flat |= {f"{prefix}/{name}": value for name, value in group.items()}
+        return flat
+
+    def _positive_among(self, tallies: Iterable[Any]) -> Label | None:
+        return self._pattern._positive_among(tallies)
+
+    def _whole(self) -> T:
+        return self.overall()
+
+    def _frame_columns(self) -> dict[str, Any]:
+        whole = self.report()._figures
+        groups, metrics = whole["groups"], whole["overall"]
+        keys = {
+            f"key.{name}" if name in metrics else name: [group["key"][name] for group in groups]
+            for name in self._by
+        }
+        return keys | {name: np.array([group[name] for group in groups], float) for name in metrics}
+
+    def _notebook_tables(self) -> list[TextTable]:
+        return self._report(notebook.MOST_LINES)._tables()
+
+    def _plot_kinds(self) -> tuple[str, ...]:
+        return "groups", *self._pattern._plot_kinds()
+
+    def _plot(self, kind: str) -> Any:
+        if kind != "groups":
+            return self.overall()._plot(kind)
+        report = self._report(plots.MOST_ROWS)
+        return plots.groups(report._figures, self._by, self._headline, report._caption())
 
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]}, {len(self):,} groups by {show(self._by)}>"

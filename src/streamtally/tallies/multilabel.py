@@ -13,6 +13,7 @@ from streamtally._errors import InputError, show
 from streamtally.metrics import rates
 from streamtally.tallies.chunks import Chunk, UpdateInput
 from streamtally.tallies.coded import Coded
+from streamtally.tallies.display import plots, reports
 from streamtally.tallies.label_sets import Indicators, as_side, entries, refuse_ragged
 from streamtally.tallies.labels import as_label, as_labels
 from streamtally.tallies.rated import Rated
@@ -41,6 +42,7 @@ class MultiLabel(native.SetCounter, Tally, Rated):
 
     _kind = "multilabel"
     _shifts = (HIGH,)
+    _headline = reports.RATES
 
     def __init__(self, window: Window | None = None, max_classes: int = 10_000) -> None:
         self._setup(window, 2, max_classes)
@@ -177,6 +179,45 @@ class MultiLabel(native.SetCounter, Tally, Rated):
         by_event = self._read()[2]
         w, right = by_event[:, rates.SUPPORT], ~by_event[:, [rates.FP, rates.FN]].any(axis=1)
         return float(w[right].sum() / w.sum()) if w.sum() > 0 else math.nan
+
+    # Showing.
+
+    def report(self) -> reports.MultiLabelReport:
+        """Precision, recall, F1 and support by label: a table that prints, or `.to_dict()`."""
+        with self._guard:
+            labels, counts, by_event = self._read()
+            factor, figures = 2.0**self._store.scale, self._event_figures()
+        empty = len(by_event) == 0
+        averages = {
+            average: reports.averaged_rates(counts, average, empty=empty)
+            for average in ("micro", "macro", "weighted")
+        }
+        averages["samples"] = reports.averaged_rates(by_event, "weighted", empty=empty)
+        classes = reports.as_rows(reports.class_columns(labels, counts, factor))
+        return reports.MultiLabelReport({**figures, "classes": classes, **averages})
+
+    def _event_figures(self) -> dict[str, float]:
+        return {
+            "total": self.total,
+            "exact_match": self.exact_match(),
+            "hamming_loss": self.hamming_loss(),
+        }
+
+    def _metrics(self, positive: Label | None) -> dict[str, float]:
+        _, counts, by_event = self._read()
+        macro = reports.averaged_rates(counts, "macro", empty=len(by_event) == 0)
+        return self._event_figures() | macro
+
+    def _frame_columns(self) -> dict[str, Any]:
+        with self._guard:
+            (labels, counts, _), factor = self._read(), 2.0**self._store.scale
+        return reports.class_columns(labels, counts, factor) | reports.count_columns(counts, factor)
+
+    def _plot_kinds(self) -> tuple[str, ...]:
+        return ("classes",)
+
+    def _plot(self, kind: str) -> Any:
+        return plots.classes(reports.as_rows(self._frame_columns()))
 
 
 def _event_keys(tp: NDArray[Any], fp: NDArray[Any], fn: NDArray[Any]) -> NDArray[Any]:

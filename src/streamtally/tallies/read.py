@@ -25,7 +25,7 @@ def group_columns(tally: Tally) -> tuple[str, ...]:
 
 def whole(tally: Tally) -> Any:
     """All groups together, for a Grouped; any other tally itself."""
-    return tally.overall() if isinstance(tally, Grouped) else tally
+    return tally._whole()
 
 
 def known_labels(tally: Tally) -> list[Label]:

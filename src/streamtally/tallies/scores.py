@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import warnings
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from streamtally.tallies import state as states
 from streamtally.tallies.chunks import Chunk, UpdateInput
 from streamtally.tallies.columns import as_column, factorize, to_scores
 from streamtally.tallies.confusion import Confusion
+from streamtally.tallies.display import plots, reports
+from streamtally.tallies.display.text_table import average_text
 from streamtally.tallies.labels import as_label, check_type
 from streamtally.tallies.revert import Revertible
 from streamtally.tallies.state import HIGH, LOW, half
@@ -25,6 +28,8 @@ from streamtally.tallies.tally import records_of
 from streamtally.windows import Window
 from streamtally.windows.base import whole_number
 from streamtally.windows.times import Time
+
+_THRESHOLD = 0.5  # for probabilities, where a method takes none; real scores have no such default
 
 
 class Scores(native.ScoreCounter, Revertible):
@@ -42,6 +47,7 @@ class Scores(native.ScoreCounter, Revertible):
     _kind = "scores"
     _second = "y_score"
     _shifts = (HIGH,)  # the true label; the low half is the bin
+    _headline = reports.AREAS
 
     def __init__(
         self,
@@ -212,6 +218,83 @@ class Scores(native.ScoreCounter, Revertible):
     def brier(self) -> float:
         """The mean squared error of the scores themselves."""
         return self._mean(bins.BRIER, "The Brier score")
+
+    # Showing.
+
+    def report(self) -> reports.ScoresReport:
+        """AUC, losses, and the rates at some thresholds: a table that prints, or `.to_dict()`."""
+        with self._guard:
+            figures: dict[str, Any] = self.metrics()
+            histogram, factor = self._histogram(), 2.0**self._store.scale
+        best = curves.best_threshold(histogram, rates.F1)
+        thresholds = np.arange(1, 10) / 10
+        if self._scale == "real":  # the edges that flag a tenth of the weight, two tenths...
+            flagged = np.add(*histogram.flagged())
+            places = np.searchsorted(flagged, thresholds * flagged[-1]) if len(flagged) else []
+            thresholds = histogram.edges[places]
+        if not math.isnan(best):
+            thresholds = np.append(thresholds, best)
+        thresholds = np.unique(thresholds)
+        counts = curves.counts_at(histogram, thresholds)
+        columns = {"threshold": thresholds, **reports.averaged_rates(counts, None, empty=False)}
+        columns["flagged"] = (counts[:, rates.TP] + counts[:, rates.FP]) * factor
+        figures["roc_auc_bounds"] = list(curves.roc_auc_bounds(histogram))
+        figures |= {"best_threshold": best, "thresholds": reports.as_rows(columns)}
+        return reports.ScoresReport(figures)
+
+    def _positive_among(self, tallies: Iterable[Scores]) -> Label:
+        return self._positive
+
+    def _metrics(self, positive: Label | None) -> dict[str, float]:
+        histogram = self._histogram()
+        figures = {
+            "total": self.total,
+            "support": float(histogram.positive.sum()) * 2.0**self._store.scale,
+            "roc_auc": sum(curves.roc_auc_bounds(histogram)) / 2,
+            "average_precision": curves.average_precision(histogram),
+        }
+        if self._scale != "probability":
+            return figures
+        counts = curves.counts_at(histogram, np.array([_THRESHOLD]))
+        tp, fp, fn, tn, _ = counts[0].tolist()
+        return figures | {
+            "accuracy": (tp + tn) / (tp + tn + fp + fn) if len(histogram.edges) else math.nan,
+            **reports.averaged_rates(counts, "micro", empty=False),
+            "log_loss": self.log_loss(),
+            "brier": self.brier(),
+            "calibration_error": self.calibration_error(),
+        }
+
+    def _frame_columns(self) -> dict[str, Any]:
+        with self._guard:
+            histogram, factor = self._histogram(), 2.0**self._store.scale
+        thresholds = histogram.edges[::-1]
+        counts = curves.counts_at(histogram, thresholds)
+        each = reports.averaged_rates(counts, None, empty=False)
+        return {"threshold": thresholds, **each, **reports.count_columns(counts, factor)}
+
+    def _plot_kinds(self) -> tuple[str, ...]:
+        return (
+            ("roc", "pr", "calibration", "matrix")
+            if self._scale == "probability"
+            else ("roc", "pr")
+        )
+
+    def _plot(self, kind: str) -> Any:
+        note = average_text(self._positive)
+        if kind == "matrix":
+            note = f"{note} Threshold: {_THRESHOLD}. Positives are drawn as 1, negatives as 0."
+            return self.at(_THRESHOLD)._plot_matrix(note)
+        return plot_curves(kind, {self._positive: self}, note)
+
+
+def plot_curves(kind: str, by_label: Mapping[Label, Scores], note: str) -> Any:
+    """A "roc", "pr" or "calibration" figure with a curve for each label."""
+    if kind == "calibration":
+        points = {label: scores.calibration_curve() for label, scores in by_label.items()}
+        return plots.calibration(points, note)
+    histograms = {label: scores._histogram() for label, scores in by_label.items()}
+    return (plots.roc if kind == "roc" else plots.precision_recall)(histograms, note)
 
 
 def middle(low: float, high: float) -> float:

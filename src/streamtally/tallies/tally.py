@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,6 +15,9 @@ from streamtally.tallies import state as states
 from streamtally.tallies.accumulator import Undo
 from streamtally.tallies.bundle import Saveable
 from streamtally.tallies.chunks import one_time
+from streamtally.tallies.display import dataframe, notebook, plots
+from streamtally.tallies.display.reports import TallyReport
+from streamtally.tallies.display.text_table import TextTable, average_text
 from streamtally.tallies.state import Key, State
 from streamtally.windows import AllTime, Window
 from streamtally.windows.periods import Periods
@@ -24,9 +27,21 @@ from streamtally.windows.times import Time
 # and their squares would otherwise underflow to 0, and every metric would become NaN.
 _DEEPEST = -400.0
 
+_PLOT_NEEDS = {
+    "matrix": "a Confusion, or Scores of probabilities",
+    "classes": "a Confusion or a MultiLabel",
+    "roc": "Scores or ClassScores",
+    "pr": "Scores or ClassScores",
+    "calibration": "Scores or ClassScores of probabilities",
+    "groups": "a Grouped",
+    "history": "a Sliding or Tumbling window",
+}
+
 
 class Tally(Saveable):
     """The base of every tally. Threads may update and read one at the same time."""
+
+    _headline: tuple[str, ...]  # the few metrics by which groups and periods are compared
 
     if TYPE_CHECKING:
         update: Callable[..., None]
@@ -108,6 +123,85 @@ class Tally(Saveable):
             period = states.compacted(State(state.labels, main, groups), self._shifts)
             result.append((window._start(number), self._like(AllTime())._install(period)))
         return result
+
+    # Showing. Each method reads the counts at one moment, whatever other threads do.
+
+    def report(self) -> TallyReport:
+        """The main figures by class, threshold or group: a table that prints, or `.to_dict()`."""
+        raise NotImplementedError
+
+    def metrics(self) -> dict[str, float]:
+        """The main figures as a flat `{name: float}`, ready to log. An undefined one is NaN.
+
+        Rates are those of the positive label if there is one, and otherwise macro averages.
+        """
+        with self._guard:
+            return self._metrics(self._positive_among([self]))
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each class, threshold or group. It needs pandas."""
+        return dataframe.from_columns(self._frame_columns())
+
+    def plot(self, kind: str | None = None) -> Any:
+        """A plotly Figure of what is in view, or of the "history" of `Sliding` and `Tumbling`.
+
+        The kinds, with the default first, are "matrix" and "classes" for Confusion; "classes" for
+        MultiLabel; "roc", "pr" and "calibration" for ClassScores, and also "matrix" for Scores;
+        and for a Grouped "groups", then those of its pattern, which draw all groups together.
+        """
+        kinds = self._plot_kinds() + (("history",) if isinstance(self._window, Periods) else ())
+        if kind is None:
+            kind = kinds[0]
+        if not isinstance(kind, str) or kind not in kinds:
+            needs = isinstance(kind, str) and _PLOT_NEEDS.get(kind)
+            raise InputError(
+                f"This {type(self).__name__} has no plot of kind={show(kind)}"
+                f"{f', which needs {needs}' if needs else ''}. "
+                f"Choose from {', '.join(map(repr, kinds))}."
+            )
+        return self._plot_history() if kind == "history" else self._plot(kind)
+
+    def _repr_html_(self) -> str:
+        with self._guard:
+            title = repr(self)[1:-1]
+            try:
+                return notebook.html(title, self._notebook_tables())
+            except InputError as error:  # such as a pos_label of another type than the labels
+                return notebook.html(title, [], str(error))
+
+    def _plot_history(self) -> Any:
+        periods = {start: period._whole() for start, period in self.history()}
+        positive = self._positive_among(periods.values())
+        rows = [period._metrics(positive) for period in periods.values()]
+        return plots.history(list(periods), rows, self._headline, average_text(positive))
+
+    # What each kind of tally supplies in order to be shown.
+
+    def _positive_among(self, tallies: Iterable[Any]) -> Label | None:
+        """The one label to score in all these tallies, which are like this one; None for macro."""
+        return None
+
+    def _metrics(self, positive: Label | None) -> dict[str, float]:
+        """`metrics()` for this positive label. The caller holds the guard, or owns the tally."""
+        raise NotImplementedError
+
+    def _frame_columns(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _notebook_tables(self) -> list[TextTable]:
+        return self.report()._tables()
+
+    def _plot_kinds(self) -> tuple[str, ...]:
+        """The kinds that `_plot` draws, the default first."""
+        raise NotImplementedError
+
+    def _plot(self, kind: str) -> Any:
+        """The figure. It is drawn without the guard, since loading plotly would stall updates."""
+        raise NotImplementedError
+
+    def _whole(self) -> Tally:
+        """All groups together, for a Grouped; any other tally itself."""
+        return self
 
     # Merging.
 
