@@ -13,8 +13,14 @@ from prometheus_client.metrics_core import Metric
 
 from streamtally._errors import InputError, show
 from streamtally.monitor.alert import Alert
-from streamtally.tallies import Grouped, Scores, Tally
-from streamtally.views import exposition, series
+from streamtally.outputs.prometheus import layout
+from streamtally.outputs.prometheus.families import every_family
+from streamtally.outputs.prometheus.labels import OWN_LABELS, label_value
+from streamtally.outputs.prometheus.series import MAX_SERIES, Series
+from streamtally.tallies import Scores, Tally, read
+from streamtally.trackers.sections.alerts import firings, rule_state
+from streamtally.trackers.sections.measures import measures_of
+from streamtally.trackers.sections.parts import Parts
 from streamtally.windows.base import whole_number
 
 __all__ = ["Collector"]
@@ -45,7 +51,7 @@ class Collector(registry.Collector):
         *,
         prefix: str = "streamtally",
         labels: Mapping[str, object] | None = None,
-        max_series: int = series.MAX_SERIES,
+        max_series: int = MAX_SERIES,
         threshold: float | None = None,
         alerts: Sequence[Alert] = (),
     ) -> None:
@@ -54,7 +60,7 @@ class Collector(registry.Collector):
         _check_name(prefix, "The prefix")
         for name in labels or {}:
             _check_name(name, "The label name")
-            if name in series.OWN_LABELS:
+            if name in OWN_LABELS:
                 raise InputError(f"The label name {show(name)} is reserved. Choose another.")
         if threshold is not None and (
             not isinstance(threshold, numbers.Real) or math.isnan(threshold)
@@ -65,12 +71,12 @@ class Collector(registry.Collector):
         if len(rules) < len(self._alerts):
             raise InputError(f"alerts={show(alerts)} must be Alerts, each with its own rule.")
         self._tally, self._prefix, self._threshold = tally, prefix, threshold
-        self._labels = {name: series.label_value(value) for name, value in (labels or {}).items()}
+        self._labels = {name: label_value(value) for name, value in (labels or {}).items()}
         self._max_series = whole_number(max_series, "max_series", 10**9)
 
     def describe(self) -> list[Metric]:
         """Every name that may be used, so that a registry can refuse a prefix that it has."""
-        return series.every_family(self._prefix)
+        return every_family(self._prefix)
 
     def collect(self) -> list[Metric]:
         """The metrics as they are now."""
@@ -78,21 +84,16 @@ class Collector(registry.Collector):
         if not isinstance(live, Tally):
             raise _not_a_tally(live)
         tally = copy.copy(live)
-        pattern = tally._pattern if isinstance(tally, Grouped) else tally
-        threshold = self._threshold
+        pattern, threshold = read.pattern(tally), self._threshold
         if threshold is None and isinstance(pattern, Scores) and pattern.scale == "probability":
             threshold = 0.5
-        if isinstance(tally, Grouped):
-            groups = {key: series.view_of(group, threshold) for key, group in tally.items()}
-            whole = series.view_of(tally.overall(), threshold)
-            counted = exposition.Counted(whole, groups, tally.overflow.total)
-            names = series.group_label_names(tally.by, self._labels)
-        else:
-            counted, names = exposition.Counted(series.view_of(tally, threshold)), []
-        out = series.Series(self._prefix, self._labels, self._max_series)
+        parts = Parts.of(tally, threshold=threshold)
+        readings = [alert._reading() for alert in self._alerts]
+        rules = [rule_state(detector, quiet) for detector, quiet in readings]
+        out = Series(self._prefix, self._labels, self._max_series)
         out.add([("too_old_events", {}, tally.too_old)])
-        exposition.add_alerts(out, [alert._reading() for alert in self._alerts], self._labels)
-        exposition.lay_out(out, counted, [counted], names)
+        layout.add_alerts(out, rules, firings([detector for detector, _ in readings]))
+        layout.add_measures(out, measures_of(parts, parts.pos_label), parts.pos_label, parts.by)
         return out.families()
 
 

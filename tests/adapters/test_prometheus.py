@@ -12,12 +12,13 @@ from sklearn import metrics
 
 from streamtally import ClassScores, Confusion, Grouped, InputError, MultiLabel, Scores, Sliding
 from streamtally.monitor.counting import Counting
+from streamtally.monitor.describe import describe
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.snapshot import Share, Snapshot
+from streamtally.outputs.prometheus import render, render_ages
 from streamtally.prometheus import Collector
 from streamtally.sources.fields import Fields
 from streamtally.sources.messages import JsonDecoder
-from streamtally.views import exposition
 
 RNG = np.random.default_rng(0)
 TRUE, PRED, SITE = RNG.integers(0, 3, (3, 300))
@@ -197,6 +198,11 @@ def ledger(*pairs):
     return counted
 
 
+def served(snapshot):
+    report = describe(snapshot, running=True)
+    return Page(render(report) + render_ages(report))
+
+
 def consumers():
     """Two consumers of one topic. Only the second has a text label."""
     parts = [[(b"1", b"1"), (b"1", b"2")], [(b"cat", b"1")]]
@@ -206,7 +212,7 @@ def consumers():
 
 
 def test_plain_sums_over_consumers_are_the_topics_counts():
-    pages = [Page(exposition.render(snapshot)) for snapshot in consumers()]
+    pages = [served(snapshot) for snapshot in consumers()]
     tables = metrics.multilabel_confusion_matrix(["1", "1", "cat"], ["1", "2", "1"])
     for label, table in zip(["1", "2", "cat"], tables, strict=True):
         for name, count in zip(("tn", "fp", "fn", "tp"), table.ravel(), strict=True):
@@ -218,7 +224,7 @@ def test_plain_sums_over_consumers_are_the_topics_counts():
 
 
 def test_a_consumer_without_partitions_has_nothing_to_sum():
-    page = Page(exposition.render(Snapshot(consumers()[0].ledger, [])))
+    page = served(Snapshot(consumers()[0].ledger, []))
     assert page("accuracy") == 1 / 3
     assert [page.all(name) for name in ("tp", "weight", "events_total", "group_tp")] == [[]] * 4
 
@@ -234,7 +240,7 @@ def every_kind():
         yield scrape(pattern)
         yield scrape(filled(Grouped(pattern, "siteName"), {"siteName": SITE}, *columns))
     for snapshot in (consumers()[0], Snapshot(ledger((b"1", b"0")), lag=3)):
-        yield Page(exposition.render(snapshot) + exposition.render_ages(snapshot))
+        yield served(snapshot)
 
 
 def test_promtool_finds_no_fault(prometheus):

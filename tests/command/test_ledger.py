@@ -8,10 +8,15 @@ from hypothesis import strategies as st
 
 from streamtally import InputError, Last, MergeError, Sliding
 from streamtally.monitor.counting import Counting
+from streamtally.monitor.describe import describe
 from streamtally.monitor.ledger import Ledger
+from streamtally.monitor.snapshot import Snapshot
 from streamtally.sources.batch import Batch
 from streamtally.tallies.coded import Coded
-from streamtally.views.summary import summarise
+
+
+def summarise(ledger):
+    return describe(Snapshot(ledger)).to_dict()
 
 
 def batch(rows, weight=None):

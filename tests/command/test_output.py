@@ -7,10 +7,8 @@ import sys
 
 import pandas as pd
 import pytest
-from rich.console import Console
 
 import streamtally
-from streamtally.views.terminal import Report
 
 ODD = ["[bold]x[/]", "\x1b[2Jwiped", "=1+1", "@sum", "two\nlines", ":smile:", "a\u202eb", "-2+3"]
 
@@ -73,11 +71,10 @@ def test_many_groups_show_the_worst(run, write):
 
 
 @pytest.mark.parametrize("width", [30, 60, 80])
-def test_a_narrow_screen_cuts_no_figure(run, write, log, width):
-    report = run.json(write(frame=log.assign(site=log.site * 30)), "--by", "site")
-    console = Console(width=width, file=io.StringIO())
-    console.print(Report(report), crop=False)
-    text = console.file.getvalue()
+def test_a_narrow_screen_cuts_no_figure(run, write, log, width, monkeypatch):
+    arguments = write(frame=log.assign(site=log.site * 30)), "--by", "site"
+    monkeypatch.setattr("streamtally.cli.console._PIPE_WIDTH", width)
+    report, text = run.json(*arguments), run("report", *arguments).stdout
     for group in report["groups"]:
         figures = [f"{group[name]:.4f}" for name in ("precision", "recall", "f1")]
         assert re.search(

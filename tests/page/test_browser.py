@@ -5,9 +5,11 @@ import re
 
 import numpy as np
 import pytest
+from command.test_typed_report import filled, report_of
 from playwright.sync_api import expect
 
-from streamtally import Confusion, Scores
+from streamtally import Confusion, Scores, Tumbling
+from streamtally.outputs.page import to_html
 
 ODD = [
     "<img src=x onerror=alert(1)>",
@@ -158,3 +160,15 @@ def test_a_report_of_nothing_says_so(report, write):
     page = report(write(y_true=[], y_pred=[]))
     assert page.is_visible("#empty")
     assert page.locator(".card, .chart:visible").count() == 0
+
+
+@pytest.mark.parametrize(
+    ("task", "shown", "absent"),
+    [("multilabel", "exact match", "95%"), ("class_scores", "macro ROC AUC", "F1")],
+)
+def test_tallies_without_a_matrix(visit, tmp_path, task, shown, absent):
+    path = tmp_path / "page.html"
+    path.write_bytes(to_html(report_of(filled(task, Tumbling("1h")))))
+    text = visit(path.as_uri()).inner_text("main")
+    assert shown in text and "Groups" in text and "Over time" in text
+    assert absent not in text and "Confusion matrix" not in text

@@ -10,12 +10,13 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from streamtally import Confusion, Scores, Sliding
 from streamtally.monitor.counting import Counting
+from streamtally.monitor.describe import describe
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.rules import Rules
 from streamtally.monitor.snapshot import Snapshot
+from streamtally.outputs import page
 from streamtally.sources.batch import Batch
 from streamtally.tallies.coded import Coded
-from streamtally.views import charts, page
 
 
 def simulated(size, classes):
@@ -37,8 +38,9 @@ def add(ledger, y_true, y_pred, **more):
     ledger.add(Batch(np.arange(len(y_true)), coded(y_true), coded(y_pred), **more))
 
 
-def trend_of(ledger, readings=None):
-    return json.loads(page.data(Snapshot(ledger), None, readings))["charts"]["trend"]
+def trend_of(ledger, readings=()):
+    report = describe(Snapshot(ledger)).replace(readings=readings)
+    return json.loads(page.data(report))["charts"]["trend"]
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -100,7 +102,9 @@ def test_the_trend_keeps_its_average_when_the_window_empties():
 def test_without_a_trend_the_readings_are_drawn():
     ledger, (y_true, y_pred) = Ledger(Counting()), simulated(100, 2)
     add(ledger, y_true, y_pred)
-    (point,) = trend_of(ledger, [charts.reading(Snapshot(ledger, taken_at=60))])["points"]
+    (point,) = trend_of(ledger, [describe(Snapshot(ledger, taken_at=60), running=True).reading()])[
+        "points"
+    ]
     assert point["x"] == "1970-01-01T00:01:00Z"
     assert point["recall"] == pytest.approx(y_pred[y_true == 1].mean())
 

@@ -8,10 +8,11 @@ import pytest
 
 from streamtally import InputError
 from streamtally.monitor.counting import Counting
+from streamtally.monitor.describe import describe
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.snapshot import Snapshot
-from streamtally.views import exposition
-from streamtally.views.server import serve
+from streamtally.outputs import prometheus
+from streamtally.outputs.server import serve
 
 
 def fetch(url, path, method="GET"):
@@ -25,7 +26,7 @@ def fetch(url, path, method="GET"):
 
 
 def empty(**fields):
-    return Snapshot(Ledger(Counting()), **fields)
+    return describe(Snapshot(Ledger(Counting()), **fields), running=True)
 
 
 def test_health_holds_through_an_outage_and_fails_when_the_loop_is_dead():
@@ -46,17 +47,17 @@ def test_routes_are_read_only():
         assert fetch(url, "/other")[0] == 404
 
 
-def test_a_snapshot_is_rendered_once_and_its_ages_go_on():
-    snapshots = [empty(saved_at=time.time() - 100)]
-    spy = mock.patch.object(exposition, "render", wraps=exposition.render)
-    with spy as render, serve("0", lambda: snapshots[-1], lambda: True) as url:
+def test_a_report_is_rendered_once_and_its_ages_go_on():
+    reports = [empty(saved_at=time.time() - 100)]
+    spy = mock.patch.object(prometheus, "render", wraps=prometheus.render)
+    with spy as render, serve("0", lambda: reports[-1], lambda: True) as url:
         pages = [fetch(url, "/metrics")[1] for _ in range(2)]
         ages = [
             float(p.split("\nstreamtally_checkpoint_age_seconds ")[1].split()[0]) for p in pages
         ]
         assert 100 <= ages[0] < ages[1]
         assert render.call_count == 1
-        snapshots.append(empty(lag=7))
+        reports.append(empty(lag=7))
         assert "streamtally_lag_bytes 7.0" in fetch(url, "/metrics")[1]
 
 

@@ -22,7 +22,7 @@ from streamtally.sources import files
 from streamtally.sources.batch import Batch
 from streamtally.sources.fields import Fields
 from streamtally.tallies import Grouped
-from streamtally.views.labelling import no_shared_id
+from streamtally.trackers.sections.warnings import no_shared_id
 from streamtally.windows.times import SECOND, duration_text
 
 
@@ -125,7 +125,7 @@ def count(
             predictions_end = read(paths, predictions, joiner.add_predictions)
             show_progress("joining", None)
             joiner.finish()
-            if unshared := no_shared_id(ledger):
+            if unshared := no_shared_id(ledger.coverage.join if ledger.coverage else None):
                 raise InputError(unshared)
             if ledger.events:
                 logs.refuse_unused_scores(ledger, fields)

@@ -21,11 +21,11 @@ def merge(
     """Add saved tallies into one, with the counts of a single pass."""
     from streamtally.cli import inputs
     from streamtally.cli.output import check_output, save_tally
-    from streamtally.views import cautions
+    from streamtally.monitor.describe import left_out
 
     check_output(output)
     ledger = inputs.count(paths, {}, None).ledger
     save_tally(ledger, output)
-    for caution in cautions.about_counts(ledger):
+    for caution in left_out(ledger):
         warn(caution)
     say(f"Saved {ledger.events:,} event{'s' * (ledger.events != 1)} to {output}.")

@@ -7,45 +7,52 @@ from pathlib import Path
 
 from streamtally import codec
 from streamtally._errors import InputError
-from streamtally.cli.console import draw, warn
+from streamtally.cli.console import as_flags, draw, warn
 from streamtally.cli.options import Format
+from streamtally.monitor.describe import describe
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.snapshot import Snapshot
-from streamtally.views import alerts, cautions, exports, terminal
-from streamtally.views.summary import Summary, describe
-from streamtally.views.tables import MAX_ROWS
+from streamtally.outputs import exports
+from streamtally.outputs.text import in_words
+from streamtally.report import Caution, Deferred, Report
 
 _MAX_ALERTS = 20
 
 
+def report_of(snapshot: Snapshot, beta: float | None = None, running: bool = False) -> Report:
+    """The snapshot's report, whose warnings spell settings as flags."""
+    report = describe(snapshot, beta, running)
+
+    def warnings() -> tuple[Caution, ...]:
+        return tuple(Caution(as_flags(own), own.kind, own.tentative) for own in report.warnings)
+
+    return report.replace(warnings=Deferred(warnings))
+
+
 def print_report(
-    snapshot: Snapshot,
-    output: Format,
-    beta: float | None,
-    *,
-    running: bool = False,
-) -> Summary:
-    most = {Format.table: MAX_ROWS, Format.html: 0}.get(output)
-    summary = describe(snapshot, beta, most, running=running)
+    snapshot: Snapshot, output: Format, beta: float | None, *, running: bool = False
+) -> None:
+    report = report_of(snapshot, beta, running)
     try:
         if output is Format.json:
-            exports.write_json(summary, sys.stdout)
+            exports.write_json(report, sys.stdout)
         elif output is Format.html:
-            from streamtally.views import page
+            from streamtally.outputs import page
 
-            sys.stdout.buffer.write(page.render(page.data(snapshot, beta)))
+            sys.stdout.buffer.write(page.to_html(report))
         elif output is Format.csv:
-            exports.write_csv(summary, sys.stdout)
+            exports.write_csv(report, sys.stdout)
         else:
-            draw(terminal.Report(summary))
+            from streamtally.outputs.terminal import TerminalReport
+
+            draw(TerminalReport(report, as_flags))
         sys.stdout.flush()
     finally:
         # Last, so that they don't scroll away; and also when `head` has closed the pipe.
-        for caution in cautions.about(snapshot, summary):
+        for caution in report.warnings:
             warn(caution)
-        for alert in summary["alerts"][:_MAX_ALERTS] if output in (Format.csv, Format.html) else ():
-            warn(alerts.in_words(alert))
-    return summary
+        for alert in report.alerts[:_MAX_ALERTS] if output in (Format.csv, Format.html) else ():
+            warn(in_words(alert))
 
 
 def check_output(path: Path) -> None:

@@ -20,16 +20,18 @@ from rich.text import Text
 
 from streamtally.cli.console import draw, progress_bar, say
 from streamtally.cli.live import stop_on_signals
+from streamtally.cli.output import report_of
 from streamtally.monitor.counting import Counting
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.rules import Rules
 from streamtally.monitor.snapshot import Snapshot
+from streamtally.outputs import page, server
+from streamtally.outputs.terminal.grid import table
+from streamtally.outputs.text import amount, in_words, rate
 from streamtally.sources.batch import Batch
 from streamtally.tallies import Confusion
 from streamtally.tallies.bundle import from_bytes
 from streamtally.tallies.coded import Coded
-from streamtally.views import alerts, page, server
-from streamtally.views.tables import amount, rate, table
 from streamtally.windows import Decay, Sliding
 
 _SHARDS = 4
@@ -58,14 +60,14 @@ def run(address: str | None) -> None:
         Text(f"Shards: {_SHARDS}, each counting its share of the events under every window.\n"),
     )
     ledger = Rules((_RULE,), trend=True).apply(Ledger(Counting(_WINDOWS["sliding hour"])))
-    latest = Snapshot(copy.copy(ledger))
+    latest = report_of(Snapshot(copy.copy(ledger)), running=True)
     single = {name: Confusion(window) for name, window in _WINDOWS.items()}
     shards = [copy.deepcopy(single) for _ in range(_SHARDS)]
     progress = _progress_table()
     with ExitStack() as stack:
         stop = threading.Event() if address is None else stack.enter_context(stop_on_signals())
         if address is not None:
-            site = server.serve(address, lambda: latest, lambda: True, _live_page)
+            site = server.serve(address, lambda: latest, lambda: True, _NOTE)
             say(f"Serving on {stack.enter_context(site)}")
         with progress_bar() as show:
             show("loading river", None)
@@ -79,7 +81,7 @@ def run(address: str | None) -> None:
                 if stop.is_set():
                     return
                 if address is not None:
-                    latest = Snapshot(copy.copy(ledger), caught_up=True)
+                    latest = report_of(Snapshot(copy.copy(ledger), caught_up=True), running=True)
                     time.sleep(_PACE if ledger.events < _FAULT else _PACE_OF_FAULT)
         _conclude(ledger, progress, _merged(shards), single)
         if address is not None:
@@ -111,10 +113,6 @@ def _add_row(progress: Table, ledger: Ledger, merged: dict[str, Confusion]) -> N
     )
     if ledger.events == _FAULT:
         progress.add_row("", Text("-- simulated fault --", "yellow"))
-
-
-def _live_page(snapshot: Snapshot) -> bytes:
-    return page.data(snapshot, None, [], _NOTE)
 
 
 def _stream() -> Iterator[tuple[Batch, float]]:
@@ -156,9 +154,9 @@ def _conclude(
     unlike = [
         n for n in single if not all(map(math.isclose, merged[n].counts(1), single[n].counts(1)))
     ]
-    fired = alerts.summarise_alerts(ledger, quiet=False)["alerts"]
+    final = report_of(Snapshot(ledger))
     report = Path(tempfile.mkdtemp(prefix="streamtally-")) / "demo.html"
-    report.write_bytes(page.render(page.data(Snapshot(ledger), None, note=_NOTE)))
+    report.write_bytes(page.to_html(final, _NOTE))
     draw(
         Text("The all-time figure hides the fault. The window and the alert show it.", "bold cyan"),
         progress,
@@ -167,7 +165,7 @@ def _conclude(
         Text(f"\nThe merged counts differ from a single pass: {', '.join(unlike)}.", "red")
         if unlike
         else Text("\nUnder every window, the merged counts equal those of a single pass.", "green"),
-        *(Text(f"Alert: {alerts.in_words(alert)}.", "red") for alert in fired),
+        *(Text(f"Alert: {in_words(alert)}.", "red") for alert in final.alerts),
         Text(f"\nThe HTML report is at {report}"),
         Text("Next, a log of your own: streamtally report predictions.csv"),
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
@@ -11,17 +10,14 @@ import msgspec
 import numpy as np
 
 from streamtally._errors import FormatError, MergeError
-from streamtally.metrics.estimate import Unlabelled
-from streamtally.tallies import Confusion, Grouped, Scores, Tally, bins
+from streamtally.tallies import Confusion, Grouped, Scores, Tally
 from streamtally.tallies.coded import Coded
-from streamtally.tallies.state import HIGH, LOW, half
-from streamtally.windows import Sliding, Window
+from streamtally.windows import Window
 
 # The stages of a prediction. They stand where a tally has the true label, so they are saved.
 ARRIVED, LABELLED, ASSUMED = "arrived", "labelled", "assumed"
 NAMES = ("coverage", "coverage_scores")
-_CLASS = "="  # before a predicted class, which keeps it apart from the stages
-_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+CLASS_PREFIX = "="  # before a predicted class, which keeps it apart from the stages
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -98,7 +94,7 @@ class Coverage:
         """Counts predictions as having reached a stage. `positive` is the class of the scores."""
         keys, names = [by] if by else [], list(map(str, predicted.values))
         stages = Coded(np.zeros(len(predicted), np.int32), [stage])
-        classes = Coded(predicted.codes, [(_CLASS + name)[:4096] for name in names])
+        classes = Coded(predicted.codes, [(CLASS_PREFIX + name)[:4096] for name in names])
         self.tallies["coverage"].update_many(*keys, stages, classes, w=w, t=t)
         self.arrived += len(predicted) * (stage == ARRIVED)
         if score is not None:
@@ -131,77 +127,3 @@ class Coverage:
                 "Its coverage does not belong to its counts. Save it again."
             ) from None
         return self
-
-
-def shares(stages: Confusion, text: bool = True) -> dict[str, Any]:
-    """`{predictions, labelled, assumed, coverage, classes}` of what is in view, in weight."""
-    view = stages._view()
-    by_class: dict[str, dict[str, float]] = {}
-    for key, (w, _) in zip(view.main.records["key"], view.main.records["sums"], strict=True):
-        stage, name = (str(view.labels[half(key, shift)]) for shift in (HIGH, LOW))
-        by_class.setdefault(name.removeprefix(_CLASS), {})[stage] = float(w)
-
-    def share(rows: list[dict[str, float]]) -> dict[str, Any]:
-        arrived, labelled, assumed = (
-            sum(row.get(stage, 0.0) for row in rows) for stage in (ARRIVED, LABELLED, ASSUMED)
-        )
-        coverage = min(labelled / arrived, 1.0) if arrived else None
-        return {
-            "predictions": arrived,
-            "labelled": labelled,
-            "assumed": assumed,
-            "coverage": coverage,
-        }
-
-    typed = str if text or not all(map(_INTEGER.fullmatch, by_class)) else int
-    classes = [
-        {"label": typed(name), **share([by_class[name]])} for name in sorted(by_class, key=typed)
-    ]
-    return {**share(list(by_class.values())), "classes": classes}
-
-
-def unlabelled(stages: Scores) -> tuple[Any, Unlabelled]:
-    """The bins and cells of the predictions in view that have no label."""
-    view = stages._view()
-    records, marks = view.main.records, list(map(str, view.labels))
-    code = half(records["key"], HIGH)
-    sign = np.array([1 if mark.startswith(ARRIVED) else -1 for mark in marks], int)[code]
-    flagged = np.array([mark.endswith("+") for mark in marks], bool)[code]
-    keys, place = np.unique(half(records["key"], LOW) * 2 + flagged, return_inverse=True)
-    left = np.zeros(len(keys), records.dtype)
-    np.add.at(left["n"], place, records["n"] * sign)
-    np.add.at(left["sums"], place, records["sums"] * sign[:, None])
-    left["key"] = keys >> 1
-    # The count of events is exact, where subtracted weights leave residue.
-    kept = (left["n"] > 0) & (left["sums"][:, 0] > 0)
-    left, flagged = left[kept], (keys[kept] & 1).astype(bool)
-    left["sums"] = np.maximum(left["sums"], 0)
-    return left, Unlabelled(bins.edges(stages.scale)[left["key"]], flagged, *left["sums"][:, :2].T)
-
-
-def whole(tally: Any) -> Any:
-    return tally.overall() if isinstance(tally, Grouped) else tally
-
-
-def summarise(coverage: Coverage, text: bool) -> dict[str, Any]:
-    """The join's counts over all time, with the coverage in view by class, group and period.
-
-    Classes are integers where they can be, unless the labels are `text`.
-    """
-    assert coverage.join is not None
-    stages, join = coverage.tallies["coverage"], coverage.join
-    history = []
-    for start, period in stages.history():
-        row = shares(whole(period), text)
-        window = stages.window
-        end = start.timestamp() + (window.step if isinstance(window, Sliding) else window.size)
-        closed = join.wait is None or (
-            join.watermark is not None and end * 1e9 + join.wait <= join.watermark
-        )
-        history.append({"start": start, **row, "open": not closed})
-    groups = [
-        {"key": dict(zip(stages.by, key, strict=True)), **shares(own, text)}
-        for key, own in (stages.items() if isinstance(stages, Grouped) else ())
-    ]
-    classes = shares(whole(stages), text)["classes"]
-    return {**join.to_dict(), "classes": classes, "groups": groups, "history": history}

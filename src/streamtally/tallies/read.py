@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from streamtally._core import Floats, Label
 from streamtally.metrics import curves, intervals, rates
+from streamtally.tallies.class_scores import ClassScores
 from streamtally.tallies.confusion import Confusion
 from streamtally.tallies.grouped import Grouped
 from streamtally.tallies.multilabel import MultiLabel
@@ -74,6 +77,22 @@ def class_counts(tally: Confusion | MultiLabel) -> tuple[list[Label], Floats]:
         else:
             labels, _, counts = tally._margins()
         return labels, counts[:, : rates.SUPPORT] * 2.0**tally._store.scale
+
+
+def supports(tally: Confusion | MultiLabel | ClassScores) -> Floats:
+    """The weight whose truth is each label, in the order of the tally's `labels`."""
+    with tally._guard:
+        if isinstance(tally, ClassScores):
+            weights = np.nan_to_num(tally._averaged(lambda bins: bins.positive.sum(), None))
+        else:
+            counts = tally._read()[1] if isinstance(tally, MultiLabel) else tally._margins()[2]
+            weights = counts[:, rates.SUPPORT]
+        return np.asarray(weights * 2.0**tally._store.scale)
+
+
+def auc_bounds(scores: ClassScores, average: str | None) -> Floats:
+    """(low, high) of the averaged ROC AUC; with no average, such a row for each label."""
+    return np.asarray(scores._averaged(curves.roc_auc_bounds, average))
 
 
 def pairs(confusion: Confusion) -> intervals.Cells:

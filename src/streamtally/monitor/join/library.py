@@ -16,7 +16,6 @@ import msgspec
 import numpy as np
 
 from streamtally._errors import InputError, show
-from streamtally.monitor import coverage
 from streamtally.monitor.coverage import ARRIVED, ASSUMED, LABELLED, Coverage, JoinCounts
 from streamtally.monitor.garbage import gc_paused
 from streamtally.monitor.join import values
@@ -28,6 +27,7 @@ from streamtally.tallies.chunks import UpdateInput
 from streamtally.tallies.columns import factorize
 from streamtally.tallies.frames import T
 from streamtally.tallies.group_keys import distinct_keys, key_columns
+from streamtally.trackers.sections import coverage, estimate
 from streamtally.windows import AllTime, Sliding, times
 from streamtally.windows.times import Duration, Time
 
@@ -268,8 +268,13 @@ class Join(Generic[T]):
     def coverage(self) -> dict[str, Any]:
         """How many predictions have their label, as the `join` of the command's JSON has it."""
         with self._lock:
-            result = coverage.summarise(self._coverage, bool(self._text))
+            stages, counts = self._coverage.tallies["coverage"], self._coverage.join
+            assert counts is not None
+            summary = coverage.summarise(stages, counts, bool(self._text))
+            result = summary.to_dict()
             result["missing_id"] = self._without_id
+        for row, period in zip(result["history"], summary.history, strict=True):
+            row["start"] = period.start  # a datetime, where the JSON has text
         if not isinstance(self._inner, Confusion):
             for part in (result, *result["history"]):
                 part["classes"] = []
@@ -280,7 +285,7 @@ class Join(Generic[T]):
         if not isinstance(self._inner, Scores):
             raise InputError("Only a Join of Scores keeps scores. Give it one, or a Grouped one.")
         with self._lock:
-            records, _ = coverage.unlabelled(self._coverage.tallies["coverage_scores"])
+            records, _ = estimate.unlabelled(self._coverage.tallies["coverage_scores"])
         state = states.State([0], states.unwindowed(records), {})
         return Scores(scale=self._inner.scale)._install(state)
 

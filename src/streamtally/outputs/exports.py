@@ -1,0 +1,84 @@
+"""A report as JSON or CSV, with every row and every digit. Only one group is in memory at once."""
+
+from __future__ import annotations
+
+import csv
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, TextIO
+
+from streamtally.outputs.text import spreadsheet_safe
+from streamtally.report import LazySequence, Report
+from streamtally.report.figures import Figures, GroupFigures, PeriodFigures, interval_ends
+from streamtally.report.record import GroupKey, iso, plain
+
+Row = dict[str, Any]
+
+
+def write_json(report: Report, out: TextIO) -> None:
+    """Writes one line of strict JSON, in ASCII, so that no label can steer a terminal."""
+    encode = json.JSONEncoder(allow_nan=False).encode
+    for place, (name, value) in enumerate(report.json_fields()):
+        out.write(f"{', ' if place else '{'}{encode(name)}: ")
+        if isinstance(value, LazySequence):
+            out.write("[")
+            out.writelines(", " * (at > 0) + encode(plain(item)) for at, item in enumerate(value))
+            out.write("]")
+        else:
+            out.write(encode(plain(value)))
+    out.write("}\n")
+
+
+def write_csv(report: Report, out: TextIO) -> None:
+    """Writes one table: a row for the whole, then for each class, group and period."""
+    keys = key_columns(report) if report.groups else []
+    columns = ["scope", "label", *keys, "start", "average", *report.overall.numbers()]
+    columns += ["open"] if report.join else []
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(map(_cell, columns))
+    for scope, row in _rows(report):
+        row = {"scope": scope, "label": report.pos_label} | row
+        writer.writerow([_cell(row.get(name)) for name in columns])
+
+
+def key_columns(report: Report) -> list[str]:
+    return [f"key.{name}" for name in report.by]
+
+
+def row_of(figures: Figures) -> Row:
+    """The figures of the whole, a group or a period, under the CSV's names."""
+    row: Row = {"average": figures.average, **figures.numbers()}
+    if isinstance(figures, GroupFigures):
+        row |= _key_cells(figures.key)
+    if isinstance(figures, PeriodFigures):
+        row |= {"start": figures.start, "open": figures.open}
+    return row
+
+
+def _rows(report: Report) -> Iterator[tuple[str, Row]]:
+    yield "overall", row_of(report.overall)
+    yield from (("class", row.to_dict()) for row in report.overall.classes)
+    yield from (("group", row_of(group)) for group in report.groups)
+    unlabelled = {period.start: period for period in report.join.history} if report.join else {}
+    for period in report.history:
+        unlabelled.pop(period.start, None)
+        yield "period", row_of(period)
+    yield from (("period", own.to_dict() | {"total": 0.0}) for own in unlabelled.values())
+    if found := report.estimate:
+        yield (
+            "estimate",
+            found.replace(groups=(), history=()).to_dict() | interval_ends(found.bands),
+        )
+        yield from (("group_estimate", g.to_dict() | _key_cells(g.key)) for g in found.groups)
+        yield from (("period_estimate", period.to_dict()) for period in found.history)
+
+
+def _key_cells(key: GroupKey) -> Row:
+    return {f"key.{name}": value for name, value in key.items()}
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, datetime):
+        return iso(value)
+    return spreadsheet_safe(value) if isinstance(value, str) else value

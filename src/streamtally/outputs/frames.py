@@ -1,0 +1,41 @@
+"""A report's rows as pandas data frames."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from streamtally._errors import Error, InputError, show
+from streamtally.outputs.exports import key_columns, row_of
+from streamtally.report import Report
+from streamtally.report.figures import RATES
+
+CHOICES = ("groups", "classes", "history")
+
+
+def to_frame(report: Report, what: str = "groups") -> Any:
+    """A row for each group, class or period, with the CSV's column names. NaN means undefined."""
+    if what not in CHOICES:
+        choices = ", ".join(map(repr, CHOICES))
+        raise InputError(f"There is no frame of {show(what)}. Choose from {choices}.")
+    try:
+        import pandas as pd
+    except ImportError:
+        raise Error("to_frame needs pandas. Install it: pip install pandas") from None
+
+    numbers = list(report.overall.numbers())
+    if what == "classes":
+        classes = report.overall.classes
+        numbers = [*RATES, "support", *(classes[0].measured if classes else ())]
+        columns, rows = ["label", *numbers], [row.to_dict() for row in classes]
+    elif what == "groups":
+        columns, rows = (
+            [*key_columns(report), "average", *numbers],
+            list(map(row_of, report.groups)),
+        )
+    else:
+        columns = ["start", "average", *numbers, *(["open"] if report.join else [])]
+        rows = list(map(row_of, report.history))
+    frame = pd.DataFrame(rows, columns=columns, dtype=object).astype(dict.fromkeys(numbers, float))
+    # Inferring types would make floats of integer keys where one is missing, and round large ones.
+    complete = [name for name in columns if frame[name].notna().all()]
+    return frame.assign(**{name: frame[name].infer_objects() for name in complete})

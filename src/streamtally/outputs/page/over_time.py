@@ -1,0 +1,43 @@
+"""The series of the page's chart over time: stretches of events, periods, or past readings."""
+
+from __future__ import annotations
+
+import math
+from datetime import UTC, datetime
+from typing import Any
+
+from streamtally.report import Report
+from streamtally.report.charts import EVENTS_PER_CLASS
+from streamtally.report.figures import RATES
+from streamtally.report.record import iso
+
+
+def over_time(report: Report, most: int) -> dict[str, Any]:
+    """`points` are oldest first. `thin` tells that they are too small for a macro average."""
+    if report.trend is not None:
+        return {"kind": "stretches", **report.trend.to_dict()}
+    if report.history and report.period_seconds is not None:
+        return _periods(report, report.period_seconds, most)
+    points = [reading.to_dict() | {"x": iso(reading.start)} for reading in report.readings]
+    return {"kind": "readings", "points": points}
+
+
+def _periods(report: Report, seconds: float, most: int) -> dict[str, Any]:
+    points: list[dict[str, Any]] = []
+    end, total, classes = math.inf, 0.0, 0
+    names = [*RATES, "support", *(["coverage", "open"] if report.join else [])]
+    names += ["roc_auc"] if report.overall.task == "class_scores" else []
+    for period in report.history[-most:]:
+        start = period.start.timestamp()
+        if start > end + seconds / 2:  # A point without figures breaks the lines.
+            points.append({"x": iso(datetime.fromtimestamp(end, UTC))})
+        figures = {name: getattr(period, name) for name in names}
+        points.append({"x": iso(period.start), "interval": period.intervals.get("f1"), **figures})
+        end, total = start + seconds, total + period.total
+        classes += len(period.labels) if period.average == "macro" else 0
+    return {
+        "kind": "periods",
+        "points": points,
+        "left_out": max(len(report.history) - most, 0),
+        "thin": report.overall.task != "class_scores" and total < EVENTS_PER_CLASS * classes,
+    }

@@ -1,0 +1,145 @@
+"""A report as Prometheus metrics."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from prometheus_client import generate_latest
+from prometheus_client.metrics_core import Metric
+
+from streamtally.outputs.prometheus import layout
+from streamtally.outputs.prometheus.families import family
+from streamtally.outputs.prometheus.labels import (
+    Labels,
+    group_label_names,
+    group_labels,
+    label_value,
+)
+from streamtally.outputs.prometheus.series import Sample, Series, within
+from streamtally.report import Report
+from streamtally.report.figures import RATES, interval_ends
+from streamtally.report.measures import PartitionCounts
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_JOIN_COUNTS = (
+    *("pending", "predictions", "labelled", "expired", "repeated_predictions"),
+    *("labels", "duplicates", "conflicts", "late", "unmatched"),
+)
+
+
+def render(report: Report) -> bytes:
+    """The text format of all that is fixed once the report is made."""
+    out = Series()
+    add_report(out, report)
+    return _text(out.families())
+
+
+def render_ages(report: Report) -> bytes:
+    """The text format of what changes between reports."""
+    if (status := report.status) is None:
+        return b""
+    since = {"checkpoint_age_seconds": status.saved_at, "snapshot_age_seconds": status.taken_at}
+    families = []
+    for name, moment in since.items():
+        if moment is not None:
+            families.append(metric := family("streamtally", name))
+            metric.add_sample(metric.name, {}, max(time.time() - moment, 0.0))
+    return _text(families)
+
+
+def add_report(out: Series, report: Report) -> None:
+    """Adds the report's samples, the most important first."""
+    status, summands = report.status, None
+    if status is not None:
+        out.add([("caught_up", {}, status.caught_up), ("source_up", {}, status.problem is None)])
+    layout.add_alerts(out, report.rules, report.alerts)
+    out.add(_overall_labelling(report))
+    if report.partitions is None:
+        out.add(_row_counts(report, report.skip_reasons))
+        in_bytes = status is None or status.lag_unit == "bytes"
+        if status is not None and status.lag is not None:
+            out.add([("lag_bytes" if in_bytes else "lag_offsets", {}, status.lag)])
+        if not in_bytes:
+            out.add([("gap_offsets", {}, report.gaps)])
+    else:
+        summands = _add_partitions(out, report.partitions, report.skipped)
+    layout.add_measures(out, report.measures, report.pos_label, report.by, summands)
+    for samples in _detailed_labelling(report, out.labels):
+        out.add(samples)
+
+
+def _add_partitions(
+    out: Series, partitions: Iterable[PartitionCounts], reasons: Iterable[str]
+) -> list[layout.Summand]:
+    """`reasons` are those that have occurred. All, for every partition, would fill the cap."""
+    summands: list[layout.Summand] = []
+    for own in partitions:
+        labels = {"topic": label_value(own.topic), "partition": str(own.partition)}
+        samples = [*_row_counts(own, reasons), ("gap_offsets", {}, own.gaps)]
+        if own.lag is not None:
+            samples.append(("lag_offsets", {}, own.lag))
+        out.add(within(samples, labels))
+        if own.measures is not None:
+            summands.append((own.measures, labels))
+    return summands
+
+
+def _row_counts(counts: Report | PartitionCounts, reasons: Iterable[str]) -> list[Sample]:
+    skipped = {**dict.fromkeys(reasons, 0), **counts.skipped}
+    return [
+        ("events", {}, counts.events),
+        ("too_old_events", {}, counts.too_old),
+        *(("skipped_rows", {"reason": reason}, rows) for reason, rows in skipped.items()),
+    ]
+
+
+def _overall_labelling(report: Report) -> Iterator[Sample]:
+    """The join's counts, the coverage and the estimate, of the whole."""
+    if report.join:
+        yield from (_sample(f"join_{name}", getattr(report.join, name)) for name in _JOIN_COUNTS)
+        yield _sample("coverage", report.overall.coverage)
+    if found := report.estimate:
+        ends = interval_ends(found.bands)
+        for name in RATES:
+            yield _sample(f"estimated_{name}", getattr(found, name))
+            yield from (_sample(f"estimated_{n}", ends[n]) for n in (f"{name}_low", f"{name}_high"))
+
+
+def _detailed_labelling(report: Report, taken: Labels) -> Iterator[list[Sample]]:
+    """The coverage of each class, and then the coverage and the estimate of each group."""
+    by_key: dict[tuple[Any, ...], list[Sample]] = defaultdict(list)
+    if report.join:
+        for row in sorted(report.join.classes, key=lambda row: str(row.label)):
+            yield within(
+                [_sample("class_coverage", row.coverage)], {"class": label_value(row.label)}
+            )
+        for group in report.join.groups:
+            by_key[tuple(group.key.values())].append(_sample("coverage", group.coverage))
+    for found in report.estimate.groups if report.estimate else ():
+        samples = [_sample(f"estimated_{name}", getattr(found, name)) for name in RATES]
+        by_key[tuple(found.key.values())] += samples
+    labels = group_labels(group_label_names(report.by, taken), by_key)
+    for samples, own in zip(by_key.values(), labels, strict=True):
+        yield within(samples, own, "group_")
+
+
+def _sample(name: str, value: float | None) -> Sample:
+    return name, {}, math.nan if value is None else value
+
+
+@dataclass(frozen=True)
+class _Families:
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics
+
+
+def _text(families: list[Metric]) -> bytes:
+    registry: Any = _Families(families)
+    return generate_latest(registry)

@@ -1,0 +1,85 @@
+"""The name, type and help text of every metric. docs/prometheus.md lists them too."""
+
+from __future__ import annotations
+
+from prometheus_client.metrics_core import Metric
+
+from streamtally.report.figures import RATES
+
+_COUNTERS = {
+    "events": "Rows accepted, in view or not.",
+    "skipped_rows": "Rows that could not be counted.",
+    "too_old_events": "Events that came too late for the window.",
+    "gap_offsets": "Offsets that were removed before they were read.",
+    "alerts_fired": "Times that a rule has fired, for the whole or for a group.",
+    "join_predictions": "Predictions that have come, each id once.",
+    "join_labelled": "Predictions whose label came in time.",
+    "join_expired": "Predictions whose wait ended without a label.",
+    "join_repeated_predictions": "Predictions whose id had one already.",
+    "join_labels": "Labels that have come, repeats included.",
+    "join_late": "First labels whose time was not within the wait.",
+    "join_duplicates": "Labels that repeated their id's first one.",
+    "join_conflicts": "Labels that differed from their id's first one.",
+}
+_OF_A_TALLY = {
+    "weight": "Weight in view: without weights or decay, the number of events.",
+    "accuracy": "Share of the events in view that were predicted right.",
+    "precision": "Precision of the events in view.",
+    "recall": "Recall of the events in view.",
+    "f1": "F1 of the events in view.",
+    "roc_auc": "Area under the ROC curve of the events in view.",
+    "average_precision": "Average precision of the events in view.",
+    "log_loss": "Mean log loss of the events in view.",
+    "brier": "Brier score of the events in view.",
+    "hamming_loss": "Share of the pairs of event and label in view that are wrong.",
+    "exact_match": "Share of the events in view whose labels are all right.",
+    "tp": "True positives in view, of one class against the rest.",
+    "fp": "False positives in view, of one class against the rest.",
+    "fn": "False negatives in view, of one class against the rest.",
+    "tn": "True negatives in view, of one class against the rest.",
+    "class_precision": "Precision of one class against the rest.",
+    "class_recall": "Recall of one class against the rest.",
+    "class_f1": "F1 of one class against the rest.",
+    "class_roc_auc": "Area under the ROC curve of one class against the rest.",
+    "class_average_precision": "Average precision of one class against the rest.",
+}
+_GAUGES = {
+    **_OF_A_TALLY,
+    **{f"group_{name}": f"{text} By group." for name, text in _OF_A_TALLY.items()},
+    "ungrouped_weight": "Weight in view whose group came after the limit on groups.",
+    "join_pending": "Predictions that are still waiting for a label.",
+    "join_unmatched": "Labels that have met no prediction.",
+    "coverage": "Share of the predictions in view whose label came in time.",
+    "class_coverage": "The same share, of the predictions of one class.",
+    "group_coverage": "The same share, of the predictions of one group.",
+    **{
+        f"{scope}estimated_{name}{end}": f"{what} {name} to expect from the scores. Not observed."
+        for name in RATES
+        for scope, end, what in (
+            ("", "", "The"),
+            ("", "_low", "The low end of the 95% band of the"),
+            ("", "_high", "The high end of the 95% band of the"),
+            ("group_", "", "For one group, the"),
+        )
+    },
+    "lag_offsets": "Offsets not yet read.",
+    "lag_bytes": "Bytes of the file not yet read.",
+    "caught_up": "1 if all that the source holds has been read, else 0.",
+    "source_up": "0 while an outage of the source is waited out, else 1.",
+    "checkpoint_age_seconds": "Time since all that had been read was last checkpointed.",
+    "snapshot_age_seconds": "Time since these figures were taken.",
+    "alert_firing": "1 while a rule fires for the whole or for any group, else 0.",
+    "alert_no_data": "1 while a rule has had no event for too long, else 0.",
+    "group_alert_firing": "1 for each group for which a rule fires.",
+    "dropped_series": "Series left out because of the cap on series.",
+}
+
+
+def family(prefix: str, name: str) -> Metric:
+    if name in _COUNTERS:
+        return Metric(f"{prefix}_{name}", _COUNTERS[name], "counter")
+    return Metric(f"{prefix}_{name}", _GAUGES[name], "gauge")
+
+
+def every_family(prefix: str) -> list[Metric]:
+    return [family(prefix, name) for name in (*_COUNTERS, *_GAUGES)]

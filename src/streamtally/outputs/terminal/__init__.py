@@ -1,0 +1,118 @@
+"""A report as tables that fit a screen or two, however many classes and groups it has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.text import Text
+
+from streamtally.outputs import tables
+from streamtally.outputs.tables import TextTable
+from streamtally.outputs.terminal import labelling
+from streamtally.outputs.terminal.grid import MAX_ROWS, fits, table
+from streamtally.outputs.text import amount, in_words, interval, printable
+from streamtally.report import Report, Status
+from streamtally.report.figures import Figures
+
+MAX_MATRIX_CLASSES = 12
+_MAX_ALERTS = 8
+_STATES = {
+    "ok": ("ok", "green"),
+    "firing": ("FIRING", "bold red"),
+    "no_data": ("no data", "yellow"),
+}
+
+
+class TerminalReport:
+    """Draws a report on a Rich console. Users' text is never read as markup.
+
+    `spell` rewrites the hints that name a setting, such as "see `format='json'`".
+    """
+
+    def __init__(self, report: Report, spell: Callable[[str], str] = str) -> None:
+        self._report, self._spell = report, spell
+
+    def __rich_console__(
+        self, console: Console, options: ConsoleOptions
+    ) -> Iterator[RenderableType]:
+        report, width = self._report, options.max_width
+        events, in_view, lost = tables.heading(report)
+        yield Text.assemble((events, "bold"), in_view, (lost, "yellow"))
+        if report.status is not None:
+            yield _status(report.status)
+        yield from self._alerts()
+        if report.overall.labels:
+            yield from self._table(tables.overall(report), width)
+            if (bounds := report.overall.roc_auc_bounds) and bounds[1] - bounds[0] > 0.001:
+                anywhere = f"Tied or close scores put the ROC AUC anywhere from {interval(bounds)}."
+                yield Text(anywhere, "dim")
+            yield from self._table(tables.classes(report, MAX_ROWS), width)
+            yield from _matrix(report.overall, width)
+        elif report.join or report.estimate:
+            yield Text("No labelled event is in view.")
+        elif report.overall.total:
+            yield Text("No event in view has a label, true or predicted.")
+        else:
+            yield Text("No events are in view: no data.")
+        if report.join:
+            yield from labelling.coverage(report.join, width)
+        if report.estimate:
+            yield from labelling.estimate(report.estimate, report.overall, width)
+        if report.groups:
+            yield from self._table(_narrowed(tables.groups(report, MAX_ROWS), width), width)
+            if report.ungrouped:
+                yield Text(
+                    f"The groups are partial: a weight of {amount(report.ungrouped)} came after "
+                    "the limit on groups, and counts only overall.",
+                    "yellow",
+                )
+        if report.history:
+            yield from self._table(_narrowed(tables.history(report, MAX_ROWS), width), width)
+
+    def _table(self, cells: TextTable, width: int) -> Iterator[RenderableType]:
+        hint = self._spell("; `format='csv'` lists all") if cells.partial else ""
+        yield _title(cells.title, cells.note + hint)
+        yield table(list(cells.columns), cells.rows, width)
+
+    def _alerts(self) -> Iterator[Text]:
+        for rule in self._report.rules:
+            yield Text.assemble(f"Alert {rule.rule}: ", _STATES[rule.state])
+            own = [alert for alert in self._report.alerts if alert.rule == rule.rule]
+            # Those still firing matter most, and of those the ones for the whole.
+            own.sort(key=lambda alert: (not alert.is_over, alert.key is None, alert.event))
+            for alert in sorted(own[-_MAX_ALERTS:], key=lambda alert: alert.event):
+                yield Text(f"  {printable(in_words(alert))}", "dim" if alert.is_over else "red")
+            if (more := rule.fired - _MAX_ALERTS) > 0:
+                yield Text(self._spell(f"  and {more:,} more; see `format='json'`"), "dim")
+
+
+def _status(status: Status) -> Text:
+    if status.problem:
+        return Text(printable(status.problem), "red")
+    behind = "catching up" + (f", lag {status.lag:,}" if status.lag else "")
+    return Text(f"{status.time:%H:%M:%S} UTC, {'caught up' if status.caught_up else behind}", "dim")
+
+
+def _matrix(overall: Figures, width: int) -> Iterator[RenderableType]:
+    if len(overall.labels) > MAX_MATRIX_CLASSES or overall.matrix is None:
+        return
+    names = list(map(tables.name, overall.labels))
+    rows = [[name, *map(amount, row)] for name, row in zip(names, overall.matrix, strict=True)]
+    if fits(["", *names], rows, width):
+        yield _title("Confusion matrix", "rows are the truth, columns the prediction")
+        yield table(["", *names], rows, width)
+
+
+def _narrowed(cells: TextTable, width: int) -> TextTable:
+    """Drops the columns that matter least, until the table fits."""
+    columns = cells.columns
+    spare = ["total", "ROC AUC"] if "F1" in columns else []
+    for heading in (*spare, *["F1 95% interval"] * ("coverage" in columns)):
+        if not fits(list(columns), cells.rows, width):
+            columns.pop(heading, None)
+    return cells
+
+
+def _title(name: str, note: str) -> Text:
+    return Text.assemble("\n", (name, "bold cyan"), (f" ({note})" if note else "", "dim"))

@@ -1,0 +1,65 @@
+"""Figures and alerts in words, and users' text made safe for the place where it is shown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from streamtally._errors import show
+
+if TYPE_CHECKING:
+    from streamtally.report.alerts import FiredAlert
+
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def printable(value: object) -> str:
+    """One line with no control character in it: each is written as its Python escape."""
+    text = str(value)
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def spreadsheet_safe(text: str) -> str:
+    """A cell that no spreadsheet runs as a formula. Plain numbers stay as they are."""
+    text = printable(text)
+    if text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text):
+        return "'" + text
+    return text
+
+
+def rate(value: float | None, digits: int = 4) -> str:
+    """A figure between 0 and 1, or "n/a" where it is undefined."""
+    return "n/a" if value is None else f"{value:.{digits}f}"
+
+
+def interval(ends: Sequence[float] | None, digits: int = 4) -> str:
+    return "n/a" if ends is None else f"{rate(ends[0], digits)} to {rate(ends[1], digits)}"
+
+
+def percent(value: float | None) -> str:
+    """Never 100% unless it is."""
+    return "n/a" if value is None else f"{min(value, 0.999) if value < 1 else 1:.1%}"
+
+
+def amount(value: float) -> str:
+    """A count or a sum of weights, never shown as 0 unless it is."""
+    if value >= 1e15 or 0 < value < 0.1:
+        return f"{value:.3g}"
+    return f"{value:,.0f}" if value == int(value) else f"{value:,.1f}"
+
+
+def counted(number: int, noun: str) -> str:
+    """A number with its noun: "1 row", "2,000 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def in_words(alert: FiredAlert) -> str:
+    where = ", ".join(f"{name}={show(value)}" for name, value in (alert.key or {}).items())
+    text = f"{alert.rule} fired at event {alert.event:,}" + f" for {where}" * bool(where)
+    text += f", at about {alert.value:.2f}"
+    if alert.resolved_event is not None:
+        text += f"; resolved at event {alert.resolved_event:,}"
+    return text + "; the group has since fallen silent" * alert.dormant

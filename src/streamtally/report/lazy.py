@@ -1,0 +1,62 @@
+"""Values that cost nothing until they are read, so that no output pays for another's parts."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, TypeVar, overload
+
+T = TypeVar("T")
+
+
+class Deferred(Generic[T]):
+    """A value that is worked out once, when it is first read, by whichever thread comes first."""
+
+    __slots__ = ("_lock", "_value", "_work")
+    _value: T
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._work: Callable[[], T] | None = work
+        self._lock = threading.Lock()
+
+    def get(self) -> T:
+        with self._lock:
+            if self._work is not None:
+                self._value, self._work = self._work(), None
+            return self._value
+
+
+class LazySequence(Sequence[T]):
+    """`make(source)` for each of `sources`, worked out at every read and never kept.
+
+    A slice is lazy too. It pickles as a tuple of its items, and is equal to that tuple.
+    """
+
+    def __init__(self, make: Callable[[Any], T], sources: Sequence[Any]) -> None:
+        self._make, self._sources = make, sources
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    def __iter__(self) -> Iterator[T]:
+        return map(self._make, self._sources)
+
+    @overload
+    def __getitem__(self, index: int) -> T: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[T]: ...
+    def __getitem__(self, index: int | slice) -> T | Sequence[T]:
+        if isinstance(index, slice):
+            return LazySequence(self._make, self._sources[index])
+        return self._make(self._sources[index])
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, LazySequence | tuple | list):
+            return NotImplemented
+        return len(self) == len(other) and all(a == b for a, b in zip(self, other, strict=True))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (tuple(self),)
+
+    def __repr__(self) -> str:
+        return f"<LazySequence of {len(self):,}>"

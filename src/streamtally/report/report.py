@@ -1,0 +1,125 @@
+"""Report: all that is known of a stream at one moment."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Self
+
+from streamtally.report.charts import Charts, Reading, TrendChart
+from streamtally.report.figures import Figures, GroupFigures, PeriodFigures
+from streamtally.report.measures import Measures, PartitionCounts
+from streamtally.report.record import Label, Record, plain
+
+if TYPE_CHECKING:
+    from streamtally.report.alerts import FiredAlert, RuleState
+    from streamtally.report.coverage import JoinSummary
+    from streamtally.report.estimate import OverallEstimate
+
+_JSON_FIELDS = (
+    *("events", "too_old", "skipped", "window", "pos_label", "threshold", "beta", "overall"),
+    *("groups", "ungrouped", "history", "gaps", "alerts", "rules", "join", "estimate"),
+)
+
+
+class Caution(str):
+    """A warning's text. Its `kind` stays the same while the numbers in the text change.
+
+    A `tentative` one may come from having seen only the first few events.
+    """
+
+    kind: str
+    tentative: bool
+
+    def __new__(cls, text: str, kind: str = "", tentative: bool = False) -> Self:
+        caution = super().__new__(cls, text)
+        caution.kind, caution.tentative = kind, tentative
+        return caution
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """How a running source stands. Times are in epoch seconds."""
+
+    taken_at: float
+    lag: int | None = None
+    lag_unit: str = "bytes"  # or "messages"
+    caught_up: bool = False
+    problem: str | None = None  # an outage that is being waited out
+    saved_at: float | None = None  # when all that had been read was last known to be checkpointed
+
+    @property
+    def time(self) -> datetime:
+        return datetime.fromtimestamp(self.taken_at, UTC)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Report(Record):
+    """The fields up to `estimate` are those of the command's JSON, but for `by`.
+
+    Any field may be given as a `Deferred`. The items of `groups` and `history` may be worked out
+    at each read, so keep one that you need twice. A pickle holds everything, worked out.
+    """
+
+    events: int = 0
+    too_old: int = 0
+    skipped: Mapping[str, int] = field(default_factory=dict)
+    window: str | None = None
+    pos_label: Label | None = None
+    threshold: float | None = None
+    beta: float | None = None
+    by: tuple[str, ...] = ()
+    overall: Figures = field(default_factory=Figures)
+    groups: Sequence[GroupFigures] = ()  # worst first
+    ungrouped: float = 0.0
+    history: Sequence[PeriodFigures] = ()  # oldest first
+    gaps: int = 0
+    alerts: Sequence[FiredAlert] = ()  # oldest first
+    rules: Sequence[RuleState] = ()
+    join: JoinSummary | None = None
+    estimate: OverallEstimate | None = None
+    warnings: tuple[Caution, ...] = ()
+    status: Status | None = None  # None unless the source is running
+    extra: Mapping[str, Any] = field(default_factory=dict)  # further sections of the JSON
+
+    # For the page.
+    charts: Charts = field(default_factory=Charts, compare=False)
+    trend: TrendChart | None = field(default=None, compare=False)
+    period_seconds: float | None = None  # the length of each period in `history`
+    readings: Sequence[Reading] = ()  # of earlier reports; drawn if there is no trend or history
+
+    # For Prometheus.
+    measures: Measures = field(default_factory=Measures, compare=False)
+    partitions: Sequence[PartitionCounts] | None = field(default=None, compare=False)
+    skip_reasons: tuple[str, ...] = ()  # exported even while no row has been skipped for them
+
+    def json_fields(self) -> Iterator[tuple[str, Any]]:
+        """The JSON's names in order, with their values still typed and lazy."""
+        yield from ((name, getattr(self, name)) for name in _JSON_FIELDS)
+        yield from self.extra.items()
+        if self.status is not None:
+            for name in ("time", "lag", "caught_up", "problem"):
+                yield name, getattr(self.status, name)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The command's JSON as plain data, with None for what is undefined."""
+        return {name: plain(value) for name, value in self.json_fields()}
+
+    def metrics(self) -> dict[str, float]:
+        """`events` and the overall figures, flat, under the CSV's names. NaN means undefined."""
+        numbers = {"events": self.events, **self.overall.numbers()}
+        return {name: math.nan if x is None else float(x) for name, x in numbers.items()}
+
+    def reading(self) -> Reading:
+        """The headline figures, to keep for the `readings` of later reports."""
+        overall, time = self.overall, self.status.time if self.status else datetime.now(UTC)
+        return Reading(
+            start=time, precision=overall.precision, recall=overall.recall, f1=overall.f1
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"<{type(self).__name__}: {self.events:,} events, {self.overall.total:,.10g} in view>"
+        )

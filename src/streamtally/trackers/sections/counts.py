@@ -1,0 +1,48 @@
+"""The section that every report has: what follows from the counts of predictions and scores."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from streamtally._errors import InputError
+from streamtally.report import Deferred, Report
+from streamtally.tallies import Scores, read
+from streamtally.trackers.sections import figures, warnings
+from streamtally.trackers.sections.charts import charts_of
+from streamtally.trackers.sections.measures import measures_of
+from streamtally.trackers.sections.parts import Parts
+from streamtally.windows import Sliding, Tumbling, Window
+
+
+def fields(report: Report, parts: Parts) -> dict[str, Any]:
+    """Figures, charts, measures and warnings. `report` has its `events` and `beta` already."""
+    if parts.threshold is None and isinstance(read.pattern(parts.tallies[0]), Scores):
+        raise InputError("Real-valued scores have no default threshold. Pass `threshold`.")
+    beta, window = report.beta, parts.window
+    overall = Deferred(lambda: figures.figures_of(parts.whole, parts.pos_label, beta))
+    ranked = Deferred(lambda: figures.ranked_keys(parts, parts.pos_label, beta))
+    return {
+        "too_old": parts.tallies[0].too_old,
+        "window": None if window is None else str(window),
+        "period_seconds": period_seconds(window),
+        "pos_label": Deferred(lambda: parts.pos_label),
+        "threshold": parts.threshold,
+        "by": parts.by,
+        "overall": overall,
+        "groups": Deferred(lambda: figures.groups_of(parts, ranked.get(), parts.pos_label, beta)),
+        "ungrouped": Deferred(lambda: parts.ungrouped or 0.0),
+        "history": Deferred(lambda: figures.history_of(parts, parts.pos_label, beta)),
+        "charts": Deferred(lambda: charts_of(parts.whole, overall.get(), parts.threshold)),
+        "measures": Deferred(lambda: measures_of(parts, parts.pos_label)),
+        "warnings": warnings.added(
+            report,
+            lambda: warnings.about_labels(parts, overall.get(), ranked.get(), report.events),
+        ),
+    }
+
+
+def period_seconds(window: Window | None) -> float | None:
+    """The length of the window's periods, if it has any."""
+    if isinstance(window, Sliding):
+        return window.step
+    return window.size if isinstance(window, Tumbling) else None

@@ -1,0 +1,189 @@
+"""The figures of one part, and of every group and period."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from streamtally._core import Label
+from streamtally.report import Deferred, LazySequence
+from streamtally.report.figures import (
+    RATES,
+    ClassFigures,
+    Figures,
+    GroupFigures,
+    PeriodFigures,
+    worst_first,
+)
+from streamtally.report.record import Interval
+from streamtally.tallies import ClassScores, Confusion, MultiLabel, Scores, read
+from streamtally.tallies.state import Key
+from streamtally.trackers.sections.parts import Part, Parts
+
+MAX_MATRIX_CLASSES = 100
+# A macro interval is a simulation, which costs many times more than all the other figures.
+# So only this many of the worst groups get one, for F1 alone, and periods get none.
+MAX_MACRO_INTERVALS = 100
+
+
+def figures_of(
+    part: Part, pos_label: Label | None, beta: float | None, intervals: Sequence[str] = RATES
+) -> Figures:
+    """Binary figures for `pos_label`, or macro ones for None, with `intervals` for those rates."""
+    predictions, scores = part
+    fields: dict[str, Any] = {"total": part.total, "support": _support(part, pos_label)}
+    measured: list[str] = [] if beta is None else ["fbeta"]
+    if predictions is not None:
+        how = _average(pos_label)
+        fields |= {name: defined(getattr(predictions, name)(**how)) for name in RATES}
+        fields |= {"average": how["average"], "labels": tuple(predictions.labels)}
+        if beta is not None:
+            fields["fbeta"] = defined(predictions.fbeta(beta, **how))
+    if isinstance(predictions, Confusion):
+        fields |= _of_confusion(predictions, len(fields["labels"]), pos_label, intervals)
+    elif isinstance(predictions, MultiLabel):
+        fields |= _of_label_sets(predictions)
+        measured.append("hamming_loss")
+    elif isinstance(scores, ClassScores):
+        fields |= _of_class_scores(scores)
+    if scores is not None:
+        fields |= _of_scores(scores)
+        measured += ["roc_auc", "roc_auc_bounds", "average_precision"]
+    return Figures(**fields, measured=tuple(measured))
+
+
+def ranked_keys(parts: Parts, pos_label: Label | None, beta: float | None) -> list[Key]:
+    """The groups' keys, worst first: by F1 or F-beta, or without predictions by ROC AUC."""
+    how, by = _average(pos_label), parts.by
+
+    def rank(key: Key) -> tuple[float, float, str]:
+        predictions, scores = part = parts.group(key, scores=False)
+        if predictions is None:
+            value = None if scores is None else _middle(_auc_bounds(scores))
+        else:
+            value = predictions.f1(**how) if beta is None else predictions.fbeta(beta, **how)
+        name = repr(dict(zip(by, key, strict=True)))
+        return *worst_first(defined(value), _support(part, pos_label)), name
+
+    return sorted(parts.keys, key=rank)
+
+
+def groups_of(
+    parts: Parts, ranked: Sequence[Key], pos_label: Label | None, beta: float | None
+) -> Sequence[GroupFigures]:
+    def group(rank: int) -> GroupFigures:
+        macro_intervals = ("f1",) if rank < MAX_MACRO_INTERVALS else ()
+        intervals = macro_intervals if pos_label is None else RATES
+        figures = figures_of(parts.group(ranked[rank]), pos_label, beta, intervals)
+        return GroupFigures(key=dict(zip(parts.by, ranked[rank], strict=True)), **vars(figures))
+
+    return LazySequence(group, range(len(ranked)))
+
+
+def history_of(
+    parts: Parts, pos_label: Label | None, beta: float | None
+) -> Sequence[PeriodFigures]:
+    def period(start: datetime) -> PeriodFigures:
+        intervals = () if pos_label is None else RATES
+        figures = figures_of(parts.periods[start], pos_label, beta, intervals)
+        return PeriodFigures(start=start, **vars(figures))
+
+    return LazySequence(period, list(parts.periods))
+
+
+def _average(pos_label: Label | None) -> dict[str, Any]:
+    return {"average": "macro" if pos_label is None else "binary", "pos_label": pos_label}
+
+
+def _support(part: Part, pos_label: Label | None) -> float:
+    if pos_label is None or not isinstance(part.predictions, Confusion):
+        return part.total
+    counts = part.predictions.counts(pos_label)
+    return counts.tp + counts.fn
+
+
+def _of_confusion(
+    confusion: Confusion, classes: int, pos_label: Label | None, intervals: Sequence[str]
+) -> dict[str, Any]:
+    def matrix() -> tuple[tuple[float, ...], ...]:
+        return tuple(map(tuple, confusion.matrix().tolist()))
+
+    def ends() -> dict[str, Interval | None]:
+        how = _average(pos_label)
+        return {name: defined_interval(confusion.interval(name, **how)) for name in intervals}
+
+    return {
+        "accuracy": defined(confusion.accuracy()),
+        "matrix": Deferred(matrix) if classes <= MAX_MATRIX_CLASSES else None,
+        "intervals": Deferred(ends),
+        "classes": Deferred(lambda: _classes(confusion)),
+    }
+
+
+def _of_label_sets(tally: MultiLabel) -> dict[str, Any]:
+    return {
+        "task": "multilabel",
+        "accuracy": defined(tally.exact_match()),
+        "hamming_loss": defined(tally.hamming_loss()),
+        "matrix": None,
+        "classes": Deferred(lambda: _classes(tally)),
+    }
+
+
+def _classes(tally: Confusion | MultiLabel) -> tuple[ClassFigures, ...]:
+    columns = (map(defined, getattr(tally, name)(average=None).tolist()) for name in RATES)
+    rows = zip(tally.labels, *columns, read.supports(tally).tolist(), strict=True)
+    return tuple(
+        ClassFigures(label=label, precision=precision, recall=recall, f1=f1, support=support)
+        for label, precision, recall, f1, support in rows
+    )
+
+
+def _of_class_scores(scores: ClassScores) -> dict[str, Any]:
+    labels = tuple(sorted(scores.labels)) if scores.total else ()
+
+    def classes() -> tuple[ClassFigures, ...]:
+        supports = dict(zip(scores.labels, read.supports(scores).tolist(), strict=True))
+        bounds = dict(zip(scores.labels, read.auc_bounds(scores, None), strict=True))
+        return tuple(
+            ClassFigures(
+                label=label,
+                support=supports[label],
+                roc_auc=_middle(defined_interval(bounds[label])),
+                measured=("roc_auc",),
+            )
+            for label in labels
+        )
+
+    return {"task": "class_scores", "labels": labels, "matrix": None, "classes": Deferred(classes)}
+
+
+def _of_scores(scores: Scores | ClassScores) -> dict[str, Any]:
+    # `roc_auc()` would warn of wide bounds, which here stand beside the figure.
+    bounds = Deferred(lambda: _auc_bounds(scores))
+    return {
+        "roc_auc": Deferred(lambda: _middle(bounds.get())),
+        "roc_auc_bounds": bounds,
+        "average_precision": Deferred(lambda: defined(scores.average_precision())),
+    }
+
+
+def _auc_bounds(scores: Scores | ClassScores) -> Interval | None:
+    if isinstance(scores, Scores):
+        return defined_interval(scores.roc_auc_bounds())
+    return defined_interval(read.auc_bounds(scores, "macro"))
+
+
+def _middle(ends: Interval | None) -> float | None:
+    return None if ends is None else (ends[0] + ends[1]) / 2
+
+
+def defined(value: Any) -> float | None:
+    return None if value is None or math.isnan(value) else float(value)
+
+
+def defined_interval(ends: Any) -> Interval | None:
+    low, high = ends
+    return None if math.isnan(low) or math.isnan(high) else (float(low), float(high))

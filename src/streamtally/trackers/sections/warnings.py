@@ -1,0 +1,182 @@
+"""Signs that a report's numbers may not mean what its reader takes them to."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from streamtally._core import Label
+from streamtally._errors import show
+from streamtally.report import Caution, Deferred, Report
+from streamtally.report.figures import Figures
+from streamtally.sources.ids import scores_as_labels
+from streamtally.sources.values import likeness
+from streamtally.tallies.state import Key
+from streamtally.trackers.sections.parts import Parts
+
+if TYPE_CHECKING:
+    from streamtally.monitor.coverage import JoinCounts
+    from streamtally.report.coverage import JoinSummary
+    from streamtally.sources.batch import Skips
+
+NO_ESTIMATE = Caution(
+    "There is no estimate, since some of the predictions were counted without a score.",
+    "no_estimate",
+)
+
+
+def added(report: Report, more: Callable[[], Iterable[Caution]]) -> Deferred[tuple[Caution, ...]]:
+    """The report's warnings, followed by a section's own."""
+    return Deferred(lambda: (*report.warnings, *more()))
+
+
+def about_gaps(gaps: int) -> Iterator[Caution]:
+    if gaps:
+        yield Caution(f"Gaps: {gaps:,} offsets were removed before they were read.", "gaps")
+
+
+def about_skips(skips: Skips) -> Iterator[Caution]:
+    for reason, rows in skips.counts.items():
+        example = skips.examples.get(reason, "")
+        text = f"Skipped {rows:,} row{'s' * (rows != 1)} ({reason}). {example}"
+        yield Caution(text, f"skipped:{reason}")
+    for name, where in skips.unread.items():
+        yield Caution(
+            f"The field {show(name)} is not read, since the first events lacked it. It turns up at "
+            f"{where}. To use it, count the events from there on in a run of their own.",
+            f"unread:{name}",
+        )
+
+
+def about_lookalikes(labels: Iterable[Label]) -> Iterator[Caution]:
+    """`labels` equal the positive one except for case, and a threshold has made them negative."""
+    for label in sorted(labels, key=str):
+        yield Caution(
+            f"{show(label)} differs from the positive label only in case, and counts as negative.",
+            f"like_pos_label:{label}",
+        )
+
+
+def scores_left_out(binary: bool) -> Caution:
+    """Why scores were dropped. If the labels are `binary`, it was for want of some scores."""
+    if binary:
+        text = "Scores are left out, since only some of the inputs have them."
+        return Caution(text, "scores_partial")
+    return Caution(
+        "Scores are left out, since the labels are not 0 and 1. Say which label they are for "
+        "with `pos_label`, or pass `score=''` to leave the column unread.",
+        "scores_without_pos_label",
+    )
+
+
+def about_labels(
+    parts: Parts, overall: Figures, keys: Sequence[Key], events: int
+) -> Iterator[Caution]:
+    """What looks wrong with the labels and the groups in view."""
+    earlier = (label for period in parts.periods.values() for label in period.labels)
+    if alike := _lookalikes([*overall.labels, *earlier]):
+        text = f"Labels that differ only in case or form count as different classes: {alike}."
+        yield Caution(text, "labels_alike", tentative=True)
+    for kind, text in (*_about_groups(parts, keys, events), *_about_classes(parts, overall)):
+        yield Caution(text, kind, tentative=True)
+
+
+def _about_groups(parts: Parts, keys: Sequence[Key], events: int) -> Iterator[tuple[str, str]]:
+    for place, name in enumerate(parts.by):
+        if alike := _lookalikes(key[place] for key in keys if key[place] is not None):
+            text = f"Values of {show(name)} that differ only in case or form count apart: {alike}."
+            yield f"groups_alike:{name}", text
+    mend = "Check that `by` names no column of ids."
+    if parts.ungrouped:
+        text = f"past {len(keys):,} of them, the rows of new ones count only overall"
+        yield "groups_partial", f"The groups are partial: {text}. {mend}"
+    elif len(keys) >= max(100, 0.99 * events):
+        yield "groups_of_one", f"Nearly every row is a group of its own. {mend}"
+
+
+def _about_classes(parts: Parts, overall: Figures) -> Iterator[tuple[str, str]]:
+    if parts.threshold is None and overall.task == "single_label":
+        true = [row.label for row in overall.classes if row.support]
+        predicted = [row.label for row in overall.classes if row.precision is not None]
+        if text := scores_as_labels(true, predicted):
+            yield "scores_as_labels", text
+        elif true and set(true).isdisjoint(predicted):
+            text = (
+                f"Truth ({_some(true)}) and prediction ({_some(predicted)}) share no label, so "
+                "every row counts as wrong. Check that both columns name the classes alike."
+            )
+            yield "no_shared_label", text
+    if parts.pos_label is not None and overall.labels:
+        positive = f"positive label {show(parts.pos_label)}"
+        if parts.pos_label not in overall.labels:
+            text = f"The {positive} is not among the labels: {_some(overall.labels)}."
+            yield "pos_label_absent", text
+        elif parts.threshold is not None and not overall.support:
+            yield "no_positives", f"No row in view has the {positive} as its truth."
+
+
+def about_rules(report: Report, macro_rules: Sequence[str]) -> Iterator[Caution]:
+    """An alert has no window, so it remembers labels that the report has forgotten."""
+    for rule in macro_rules if report.pos_label is not None else ():
+        yield Caution(
+            f"{rule} is tested on the macro average, not on the binary one shown, since earlier "
+            "rows had other labels. To test class 1, count with `pos_label=1`.",
+            f"macro_rule:{rule}",
+            tentative=True,
+        )
+
+
+def no_shared_id(join: JoinCounts | None, least: int = 1) -> str | None:
+    """What to say if both sides have had `least` rows, and none has met its other half."""
+    if not join or join.labelled or join.late or min(join.predictions, join.labels) < least:
+        return None
+    return (
+        f"The two sources share no id: a prediction has {show(join.prediction_id)}, and a label "
+        f"has {show(join.label_id)}. Check that `id` names the same thing in both."
+    )
+
+
+def about_join(report: Report, counts: JoinCounts, join: JoinSummary) -> Iterator[Caution]:
+    # Two backlogs may not have reached their common ids yet.
+    if (report.status is None or report.status.caught_up) and (text := no_shared_id(counts, 100)):
+        yield Caution(text, "no_shared_id")
+    if bare := [group for group in join.groups if not group.counted]:
+        key = ", ".join(f"{name}={show(value)}" for name, value in bare[0].key.items())
+        more = f" and {len(bare) - 1:,} more" * (len(bare) > 1)
+        text = f"Groups with predictions but no label yet have no figures: {key}{more}."
+        yield Caution(text, "groups_unlabelled")
+    total, counted = (sum(getattr(c, n) for c in join.classes) for n in ("predictions", "counted"))
+    if any(row.assumed for row in join.classes) and (waiting := 1 - counted / total) >= 0.01:
+        yield Caution(
+            f"The figures lean toward the reported labels: {waiting:.0%} of the predictions in "
+            "view wait for a label, and count as `unlabelled_as` only once their wait is over. "
+            "Go by the closed periods of `tumbling` or `sliding`.",
+            "labels_waiting",
+        )
+    known = {
+        row.label: min(row.counted / row.predictions, 1.0)
+        for row in join.classes
+        if row.predictions >= 100
+    }
+    if known and max(known.values()) - min(known.values()) > 0.2:
+        low, high = (pick(known, key=known.__getitem__) for pick in (min, max))
+        mend = "the estimate" if report.estimate else "estimate with `reference`"
+        yield Caution(
+            f"Labels have come unevenly, so the realised figures are biased: {known[high]:.0%} of "
+            f"the predictions {show(high)} have one, and {known[low]:.0%} of {show(low)}. "
+            f"Go by closed periods, or {mend}.",
+            "labels_uneven",
+        )
+
+
+def _lookalikes(values: Iterable[Any]) -> str:
+    spellings = defaultdict(list)
+    for value in dict.fromkeys(values):
+        spellings[likeness(value)].append(value)
+    return _some([value for same in spellings.values() if len(same) > 1 for value in same])
+
+
+def _some(labels: Sequence[Any], most: int = 8) -> str:
+    rest = f" and {len(labels) - most:,} more" if len(labels) > most else ""
+    return ", ".join(map(show, labels[:most])) + rest

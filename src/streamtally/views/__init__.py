@@ -1,1 +1,0 @@
-"""What a ledger says, as plain data, and that data as a table, JSON or CSV."""
