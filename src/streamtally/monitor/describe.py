@@ -8,9 +8,8 @@ from typing import Any
 from streamtally.monitor.ledger import Ledger
 from streamtally.monitor.snapshot import Share, Snapshot
 from streamtally.report import Caution, Deferred, Report, Status
-from streamtally.report.measures import PartitionCounts
 from streamtally.sources.batch import REASONS
-from streamtally.trackers.sections import alerts, counts, measures, trend, warnings
+from streamtally.trackers.sections import counts, warnings
 from streamtally.trackers.sections.parts import Parts
 
 
@@ -49,6 +48,10 @@ def _parts(ledger: Ledger) -> Parts:
 
 
 def _alerts(report: Report, ledger: Ledger, quiet: bool) -> dict[str, Any]:
+    if not ledger.alerts:
+        return {}
+    from streamtally.trackers.sections import alerts
+
     return alerts.fields(report, ledger.alerts, quiet, ledger.dormant())
 
 
@@ -67,7 +70,11 @@ def _coverage(report: Report, ledger: Ledger, parts: Parts) -> dict[str, Any]:
 
 
 def _trend(report: Report, ledger: Ledger) -> dict[str, Any]:
-    return trend.fields(report, ledger.trend, ledger.counting.window) if ledger.trend else {}
+    if ledger.trend is None:
+        return {}
+    from streamtally.trackers.sections import trend
+
+    return trend.fields(report, ledger.trend, ledger.counting.window)
 
 
 def _status(snapshot: Snapshot) -> Status:
@@ -81,7 +88,10 @@ def _status(snapshot: Snapshot) -> Status:
     )
 
 
-def _partition(share: Share) -> PartitionCounts:
+def _partition(share: Share) -> object:
+    from streamtally.report.measures import PartitionCounts
+    from streamtally.trackers.sections import measures
+
     return PartitionCounts(
         topic=share.topic,
         partition=share.partition,

@@ -14,20 +14,32 @@ from streamtally.report.figures import Figures, GroupFigures, PeriodFigures, int
 from streamtally.report.record import GroupKey, iso, plain
 
 Row = dict[str, Any]
+_WRITE_SIZE = 1 << 20  # characters
 
 
 def write_json(report: Report, out: TextIO) -> None:
     """Writes one line of strict JSON, in ASCII, so that no label can steer a terminal."""
+    # An ordinary line goes in one write, so that a reader of unbuffered output never sees half.
+    pending = ""
+    for piece in _json_pieces(report):
+        pending += piece
+        if len(pending) > _WRITE_SIZE:
+            out.write(pending)
+            pending = ""
+    out.write(pending)
+
+
+def _json_pieces(report: Report) -> Iterator[str]:
     encode = json.JSONEncoder(allow_nan=False).encode
     for place, (name, value) in enumerate(report.json_fields()):
-        out.write(f"{', ' if place else '{'}{encode(name)}: ")
+        yield f"{', ' if place else '{'}{encode(name)}: "
         if isinstance(value, LazySequence):
-            out.write("[")
-            out.writelines(", " * (at > 0) + encode(plain(item)) for at, item in enumerate(value))
-            out.write("]")
+            yield "["
+            yield from (", " * (at > 0) + encode(plain(item)) for at, item in enumerate(value))
+            yield "]"
         else:
-            out.write(encode(plain(value)))
-    out.write("}\n")
+            yield encode(plain(value))
+    yield "}\n"
 
 
 def write_csv(report: Report, out: TextIO) -> None:

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Self
 
-from streamtally.report.charts import Charts, Reading, TrendChart
 from streamtally.report.figures import Figures, GroupFigures, PeriodFigures
-from streamtally.report.measures import Measures, PartitionCounts
 from streamtally.report.record import Label, Record, plain
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Most runs need none of these, and dataclasses are slow to define.
     from streamtally.report.alerts import FiredAlert, RuleState
+    from streamtally.report.charts import Charts, Reading, TrendChart
     from streamtally.report.coverage import JoinSummary
     from streamtally.report.estimate import OverallEstimate
+    from streamtally.report.measures import Measures, PartitionCounts
 
 _JSON_FIELDS = (
     *("events", "too_old", "skipped", "window", "pos_label", "threshold", "beta", "overall"),
@@ -85,13 +85,13 @@ class Report(Record):
     extra: Mapping[str, Any] = field(default_factory=dict)  # further sections of the JSON
 
     # For the page.
-    charts: Charts = field(default_factory=Charts, compare=False)
+    charts: Charts | None = field(default=None, compare=False)
     trend: TrendChart | None = field(default=None, compare=False)
     period_seconds: float | None = None  # the length of each period in `history`
     readings: Sequence[Reading] = ()  # of earlier reports; drawn if there is no trend or history
 
     # For Prometheus.
-    measures: Measures = field(default_factory=Measures, compare=False)
+    measures: Measures | None = field(default=None, compare=False)
     partitions: Sequence[PartitionCounts] | None = field(default=None, compare=False)
     skip_reasons: tuple[str, ...] = ()  # exported even while no row has been skipped for them
 
@@ -114,6 +114,8 @@ class Report(Record):
 
     def reading(self) -> Reading:
         """The headline figures, to keep for the `readings` of later reports."""
+        from streamtally.report.charts import Reading
+
         overall, time = self.overall, self.status.time if self.status else datetime.now(UTC)
         return Reading(
             start=time, precision=overall.precision, recall=overall.recall, f1=overall.f1

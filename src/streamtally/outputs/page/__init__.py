@@ -16,6 +16,7 @@ from streamtally.outputs.page.labelling import labelling
 from streamtally.outputs.page.over_time import over_time
 from streamtally.outputs.text import in_words
 from streamtally.report import Report
+from streamtally.report.charts import Charts
 from streamtally.report.figures import Figures
 from streamtally.report.record import Record
 
@@ -41,7 +42,7 @@ def data(report: Report, *, live: bool = False, note: str = "") -> bytes:
     }
     content = {
         "summary": _summary(report if live else report.replace(status=None), firing),
-        "charts": report.charts.to_dict() | {"trend": over_time(report, MAX_ROWS)},
+        "charts": (report.charts or Charts()).to_dict() | {"trend": over_time(report, MAX_ROWS)},
         "labelling": labelling(report, MAX_ROWS),
         "cautions": list(map(str, report.warnings)),
         "alerts": [alert.to_dict() | {"text": in_words(alert)} for alert in alerts[:MAX_ROWS]],

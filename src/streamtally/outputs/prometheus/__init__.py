@@ -68,7 +68,8 @@ def add_report(out: Series, report: Report) -> None:
             out.add([("gap_offsets", {}, report.gaps)])
     else:
         summands = _add_partitions(out, report.partitions, report.skipped)
-    layout.add_measures(out, report.measures, report.pos_label, report.by, summands)
+    if report.measures is not None:
+        layout.add_measures(out, report.measures, report.pos_label, report.by, summands)
     for samples in _detailed_labelling(report, out.labels):
         out.add(samples)
 

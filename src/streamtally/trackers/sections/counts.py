@@ -8,8 +8,6 @@ from streamtally._errors import InputError
 from streamtally.report import Deferred, Report
 from streamtally.tallies import Scores, read
 from streamtally.trackers.sections import figures, warnings
-from streamtally.trackers.sections.charts import charts_of
-from streamtally.trackers.sections.measures import measures_of
 from streamtally.trackers.sections.parts import Parts
 from streamtally.windows import Sliding, Tumbling, Window
 
@@ -21,6 +19,18 @@ def fields(report: Report, parts: Parts) -> dict[str, Any]:
     beta, window = report.beta, parts.window
     overall = Deferred(lambda: figures.figures_of(parts.whole, parts.pos_label, beta))
     ranked = Deferred(lambda: figures.ranked_keys(parts, parts.pos_label, beta))
+
+    # These two import late, so that a plain table or JSON starts sooner.
+    def charts() -> object:
+        from streamtally.trackers.sections.charts import charts_of
+
+        return charts_of(parts.whole, overall.get(), parts.threshold)
+
+    def measures() -> object:
+        from streamtally.trackers.sections.measures import measures_of
+
+        return measures_of(parts, parts.pos_label)
+
     return {
         "too_old": parts.tallies[0].too_old,
         "window": None if window is None else str(window),
@@ -32,8 +42,8 @@ def fields(report: Report, parts: Parts) -> dict[str, Any]:
         "groups": Deferred(lambda: figures.groups_of(parts, ranked.get(), parts.pos_label, beta)),
         "ungrouped": Deferred(lambda: parts.ungrouped or 0.0),
         "history": Deferred(lambda: figures.history_of(parts, parts.pos_label, beta)),
-        "charts": Deferred(lambda: charts_of(parts.whole, overall.get(), parts.threshold)),
-        "measures": Deferred(lambda: measures_of(parts, parts.pos_label)),
+        "charts": Deferred(charts),
+        "measures": Deferred(measures),
         "warnings": warnings.added(
             report,
             lambda: warnings.about_labels(parts, overall.get(), ranked.get(), report.events),
