@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from river import drift
 
-from streamtally.monitor.detector import Detector
-from streamtally.monitor.trials import Cells
+from streamtally.trackers.alerts.detector import Detector
+from streamtally.trackers.alerts.trials import Increments
 
 STREAMS, EVENTS, FALL = 200, 200_000, 50_000
 
@@ -24,7 +24,7 @@ def each_event(y_true, y_pred, rule="recall<0.75", w=None, groups=1):
     detector.label_codes(range(max(y_true.max(), y_pred.max()) + 1))
     series = detector.series_of([(key,) for key in range(groups)] if groups > 1 else [None])
     w = np.ones(len(y_true)) if w is None else w
-    cells = Cells(series[np.arange(len(w)) % groups], y_true, y_pred, w, w * w)
+    cells = Increments(series[np.arange(len(w)) % groups], y_true, y_pred, w, w * w)
     for start in range(0, len(w), 4096):
         detector.add_each(cells.part(slice(start, start + 4096)), lambda row: None)
     return [firing.event for firing in detector.firings]

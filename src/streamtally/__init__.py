@@ -7,10 +7,11 @@ from streamtally._errors import Error, FormatError, InputError, MergeError
 
 if TYPE_CHECKING:
     from streamtally.monitor.alert import Alert
-    from streamtally.monitor.estimator import Estimator
-    from streamtally.monitor.join.library import Join
+    from streamtally.monitor.loading import from_bytes, load
+    from streamtally.monitor.monitor import Monitor
+    from streamtally.monitor.tally_join import Join
     from streamtally.tallies import ClassScores, Confusion, Grouped, MultiLabel, Scores
-    from streamtally.tallies.bundle import from_bytes, load
+    from streamtally.trackers.estimator import Estimator
     from streamtally.windows import Decay, Last, Sliding, Tumbling
 
 __version__ = "0.1.0"
@@ -27,6 +28,7 @@ __all__ = [
     "Join",
     "Last",
     "MergeError",
+    "Monitor",
     "MultiLabel",
     "Scores",
     "Sliding",
@@ -38,11 +40,12 @@ __all__ = [
 # Names load on first use, so that `streamtally --help` does not wait for NumPy.
 _HOMES = {
     "Alert": "monitor.alert",
-    "Estimator": "monitor.estimator",
-    "Join": "monitor.join.library",
+    "Estimator": "trackers.estimator",
+    "Join": "monitor.tally_join",
+    "Monitor": "monitor.monitor",
     **dict.fromkeys(("ClassScores", "Confusion", "Grouped", "MultiLabel", "Scores"), "tallies"),
     **dict.fromkeys(("Decay", "Last", "Sliding", "Tumbling"), "windows"),
-    **dict.fromkeys(("from_bytes", "load"), "tallies.bundle"),
+    **dict.fromkeys(("from_bytes", "load"), "monitor.loading"),
 }
 _ADAPTERS = ("dask", "kafka", "prometheus", "river", "spark", "torch")
 

@@ -1,10 +1,26 @@
-"""The errors that streamtally raises."""
+"""The errors that streamtally raises.
+
+A message names a monitor's setting in backticks, as `pos_label` or `scale='real'`. Only the command
+spells these as flags.
+"""
+
+import re
+
+SETTING = re.compile(r"`([a-z_]+)(?:=([^`]*))?`")
 
 
 class Error(ValueError):
-    """Base of every streamtally error. The call that raised it has changed nothing."""
+    """Base of every streamtally error. The call that raised it has changed nothing.
+
+    `setting` is the monitor's setting to look at, or None: by default, the first that it names.
+    """
 
     __module__ = "streamtally"
+
+    def __init__(self, *arguments: object, setting: str | None = None) -> None:
+        super().__init__(*arguments)
+        named = SETTING.search(str(self))
+        self.setting = setting or (named[1] if named else None)
 
 
 class InputError(Error):
@@ -25,11 +41,23 @@ class FormatError(Error):
     __module__ = "streamtally"
 
 
+class ClassLimitError(InputError):
+    """Rows would bring a tally more classes than it may hold."""
+
+
+class UnorderedError(MergeError):
+    """Two windows over the last events, without the times that would put them in order."""
+
+
+class UnreachableError(InputError):
+    """A source gave no answer this time. A running monitor waits for it."""
+
+
 def show(value: object) -> str:
     """A user's value as it goes into a message: escaped, and cut if long."""
     if isinstance(value, int) and value.bit_length() > 256:
         return f"an integer of {value.bit_length()} bits"
     if type(value).__module__ == "numpy" and isinstance(value, (float, str)):
         value = value.item()  # type: ignore[union-attr]
-    text = repr(value)
+    text = repr(value).replace("`", r"\x60")  # so that it cannot pass for a setting
     return text if len(text) <= 80 else text[:77] + "..."

@@ -13,28 +13,40 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Generic, Self, TypeVar, cast
 
 from confluent_kafka import Consumer, TopicPartition
 
-from streamtally._errors import FormatError, InputError
-from streamtally.monitor.checkpoints import Store
-from streamtally.monitor.counters import Counter, Decode, Decoded, DecodingCounter, JsonCounter
-from streamtally.monitor.feeds import Chore
-from streamtally.monitor.ledger import Ledger
+from streamtally._errors import InputError, UnreachableError
+from streamtally._throttle import Throttle
+from streamtally.events.decisions import Decisions
+from streamtally.events.fields import Fields
+from streamtally.events.prepare import Doubt
+from streamtally.events.skips import Skips
+from streamtally.monitor import own_decoder
+from streamtally.monitor.frame_plan import empty_like
+from streamtally.monitor.monitor import Monitor
+from streamtally.monitor.own_decoder import Decode, OwnDecoder
 from streamtally.monitor.partitions import Partitions
-from streamtally.sources import kafka_settings
-from streamtally.sources.batch import Skips
-from streamtally.sources.fields import Fields
-from streamtally.sources.kafka_cluster import Cluster, UnreachableError
-from streamtally.tallies import Grouped, Scores, Tally
+from streamtally.monitor.policy import Policy
+from streamtally.monitor.settings import recorded
+from streamtally.monitor.topic_counts import TopicAlerts, keeping_shards, merged, of_partition
+from streamtally.sources.kafka import settings
+from streamtally.sources.kafka.cluster import Cluster
+from streamtally.sources.kafka.decoder import TopicDecoder
+from streamtally.sources.kafka.offsets import Offsets
+from streamtally.store.checkpoints import Store, Stream
+from streamtally.tallies import Confusion, Scores, Tally, read
+from streamtally.trackers.shard import Shard
 
 __all__ = ["TopicCounter", "attach"]
 
-T = TypeVar("T", bound=Tally)
+T = TypeVar("T", bound=Tally | Monitor)
 _Callback = Callable[[Consumer, list[TopicPartition]], object]
 
 
@@ -47,58 +59,79 @@ def attach(
     decode: Decode | None = None,
     skip: tuple[type[Exception], ...] = (ValueError, LookupError, TypeError),
 ) -> TopicCounter[T]:
-    """Count what `consumer` reads into tallies like the empty `tally`, with checkpoints.
+    """Count what `consumer` reads into tallies or monitors like the empty `tally`.
 
-    `config` is what the consumer was made with. `state` is the path of a SQLite file, by default
-    the command's, or a postgresql:// address. `decode(messages)` gives the arguments of
-    `update_many` as a dict, and by default reads JSON. A message for which it raises one of `skip`
-    is skipped and counted; any other error is raised, and its messages are read again.
+    `config` is what the consumer was made with. `state` is the path of a SQLite file or a
+    postgresql:// address: by default the monitor's, or else the command's. `decode(messages)` gives
+    the arguments of a tally's `update_many` as a dict, or for a monitor a list of dicts, and by
+    default reads JSON. A message for which it raises one of `skip` is skipped and counted; any
+    other error is raised, and its messages are read again.
     """
-    if not isinstance(tally, Tally) or tally.total:
-        raise InputError("attach() takes an empty tally, as a pattern, such as Confusion().")
-    if tally._window._ordered and not tally._window._uses_time:
-        raise InputError(f"Partitions share no order, so {tally.window!r} cannot serve. Use time.")
     if not config.get("group.id"):
         raise InputError("config has no group.id. Pass the dict that the consumer was made with.")
     if config.get("isolation.level", "read_committed") != "read_committed":
         raise InputError("Aborted transactions must not count. Set isolation.level=read_committed.")
-    cluster, counter = Cluster(config), _counter(tally.clone(), decode, skip)
-    store = Store(state)
-    partitions = Partitions(consumer, cluster, store, config["group.id"], counter)
-    return TopicCounter(consumer, partitions, store, kafka_settings.is_incremental(config))
+    policy, pattern = Policy(Doubt.GO_ON, Decisions()), None
+    if isinstance(tally, Monitor):
+        pattern, state = empty_like(tally), state or tally._spec.state
+        empty, fields = Shard(of_partition(pattern._spec)), Fields.of(pattern._spec)
+        options = recorded(pattern._spec) | ({"decode": "own"} if decode else {})
+        add = own_decoder.to_monitor(policy, fields)
+    else:
+        empty, fields, options = _for_tally(tally, decode is not None)
+        add = own_decoder.to_tally(policy.decisions)
+    window = empty.spec.window
+    if window is not None and window._ordered and not window._uses_time:
+        raise InputError(f"Partitions share no order, so {window!r} cannot serve. Use time.")
+    cluster, json = Cluster(config), TopicDecoder(fields, window is not None, policy.decisions)
+    keeping = keeping_shards(empty, policy, decode and OwnDecoder(decode, skip, add))
+    template = Stream(config["group.id"], "", "", options, "use another group.id")
+    partitions = Partitions(keeping, policy.decisions, Store(state), template)
+    offsets = Offsets(consumer, cluster, partitions, (lambda own: own) if decode else json)
+    incremental = settings.is_incremental(config)
+    return TopicCounter(consumer, offsets, partitions, empty, pattern, incremental)
 
 
-def _counter(tally: Tally, decode: Decode | None, skip: tuple[type[Exception], ...]) -> Counter:
-    pattern = tally._pattern if isinstance(tally, Grouped) else tally
-    by = tuple(tally.by) if isinstance(tally, Grouped) else ()
+def _for_tally(tally: Any, own_decoder: bool) -> tuple[Shard, Fields, dict[str, Any]]:
+    """A shard round the empty tally, the fields that it reads, and what its checkpoints record."""
+    if not isinstance(tally, Tally) or tally.total:
+        raise InputError("attach() takes an empty tally, as a pattern, such as Confusion().")
+    pattern, by = read.pattern(tally), read.group_columns(tally)
+    if not own_decoder and not isinstance(pattern, Confusion | Scores):
+        raise InputError(f"A {type(pattern).__name__} needs a decoder. Pass decode=.")
     options = {
         "tally": pattern._kind,
         **{k: v for k, v in pattern._settings().items() if not k.startswith("max_")},
         "window": {tally._window._name: tally._window._shape()},
         "by": by,
-        "decode": "json" if decode is None else "own",
+        "decode": "own" if own_decoder else "json",
     }
-    if decode is not None:
-        return DecodingCounter(tally, decode, skip, options)
-    try:
-        ledger = Ledger.from_bytes(tally.to_bytes())
-    except FormatError:
-        raise InputError(f"A {type(pattern).__name__} needs a decoder. Pass decode=.") from None
-    fields = Fields(pred="", by=by) if isinstance(pattern, Scores) else Fields(score="", by=by)
+    empty = Shard.from_bytes(tally.clone().to_bytes())
     if isinstance(pattern, Scores) and pattern.scale == "real":
-        ledger.choose_threshold(0.0)  # It needs one, although scores alone are kept.
-    return JsonCounter(ledger, fields, options)
+        empty.spec = replace(
+            empty.spec, threshold=0.0
+        )  # It needs one, though it keeps only scores.
+    fields = Fields(pred="", by=by) if isinstance(pattern, Scores) else Fields(score="", by=by)
+    return empty, fields, options
 
 
 class TopicCounter(Generic[T]):
     """Made by `attach`. Other threads may read it while the consumer's thread feeds it."""
 
     def __init__(
-        self, consumer: Consumer, partitions: Partitions, store: Store, incremental: bool
+        self,
+        consumer: Consumer,
+        offsets: Offsets,
+        partitions: Partitions[Shard],
+        empty: Shard,
+        monitor: Monitor | None,
+        incremental: bool,
     ) -> None:
-        self._consumer, self._partitions, self._store = consumer, partitions, store
+        self._consumer, self._offsets, self._partitions = consumer, offsets, partitions
+        self._empty, self._monitor = empty, monitor
         self._incremental, self._closed = incremental, False
-        self._saving, self._lock = Chore(1.0), threading.RLock()
+        self._saving, self._lock = Throttle(1.0), threading.RLock()
+        self._alerts: TopicAlerts | None = None
         self._told: set[str] = set()
 
     def subscribe(
@@ -116,16 +149,16 @@ class TopicCounter(Generic[T]):
         if isinstance(topics, str):
             raise InputError(f"topics must be a list, such as [{topics!r}].")
         with self._lock:
-            for topic in topics:
+            for topic in sorted(topics):
                 if not topic.startswith("^"):
-                    self._partitions.check_ends(topic)
+                    self._offsets.check_ends(topic)
 
         def releasing(callback: _Callback | None) -> Callable[..., None]:
             def release(consumer: Consumer, places: list[TopicPartition]) -> None:
                 try:
                     with self._lock:
                         if not self._closed:
-                            self._partitions.release(places)
+                            self._offsets.release(places)
                 finally:
                     if callback:
                         callback(consumer, places)
@@ -144,7 +177,7 @@ class TopicCounter(Generic[T]):
         committed = consumer.committed(asked, timeout=30) if asked else []
         with self._lock:
             if not self._closed:
-                self._partitions.assign(places)
+                self._offsets.assign(places)
         for place, done in zip(places, committed, strict=True):
             if 0 <= done.offset < place.offset:
                 place.offset = done.offset
@@ -155,7 +188,7 @@ class TopicCounter(Generic[T]):
             p.offset != s and not 0 <= p.offset < s for p, s in zip(places, starts, strict=False)
         ):
             with self._lock:
-                self._partitions.release(places)
+                self._offsets.release(places)
             raise InputError(
                 "on_assign moved a partition past its checkpoint. Leave its offset be."
             )
@@ -169,43 +202,58 @@ class TopicCounter(Generic[T]):
         It checkpoints about once a second, and warns of gaps and of each new reason to skip.
         """
         with self._lock:
-            self._partitions.add([message for message in messages if message is not None])
-            if not self._saving.wait:
+            self._offsets.add([message for message in messages if message is not None])
+            if self._saving.due:
                 with self._saving, suppress(UnreachableError):
-                    self._partitions.checkpoint()
-            said, self._partitions.warnings = self._partitions.warnings, []
+                    self._checkpoint(2.0)
+            said, self._offsets.warnings = self._offsets.warnings, []
             # A decoder with a bug would otherwise skip the whole topic without a word.
-            for held in self._partitions.each.values():
-                for reason in sorted(held.counts.skips.examples.keys() - self._told):
+            for shard in self._partitions.states.values():
+                for reason in sorted(shard.skips.examples.keys() - self._told):
                     self._told.add(reason)
-                    said.append(f"Skipping {reason}: {held.counts.skips.examples[reason]}")
+                    said.append(f"Skipping {reason}: {shard.skips.examples[reason]}")
         for warning in said:
             warnings.warn(warning, stacklevel=2)
 
     def checkpoint(self) -> None:
         """Save all that has been counted. Raises if the brokers or the store do not answer."""
         with self._lock:
-            self._partitions.checkpoint(timeout=30.0)
+            self._checkpoint(30.0)
 
-    def _refreshed(self) -> Partitions:
+    def _checkpoint(self, timeout: float) -> None:
+        self._offsets.checkpoint(timeout)
+        if alerts := self._tested_alerts():
+            alerts.checkpoint()
+
+    def _tested_alerts(self) -> TopicAlerts | None:
+        if self._monitor is not None and self._monitor._spec.alert and self._partitions.streams:
+            self._alerts = self._alerts or TopicAlerts(self._monitor._spec, self._partitions)
+            self._refreshed()
+            self._alerts.test(time.time())
+        return self._alerts
+
+    def _refreshed(self) -> Partitions[Shard]:
         if not self._closed:
             self._partitions.refresh()
         return self._partitions
 
     def tally(self) -> T:
-        """A new tally of the whole topics: this consumer's counts, and the others' checkpoints."""
+        """A new count of the whole topics: this consumer's own, and the others' checkpoints."""
         with self._lock:
-            whole = self._refreshed().merged()
-        tally = whole.tally if isinstance(whole, Decoded) else next(iter(whole.tallies.values()))
-        return cast(T, tally)
+            whole = merged(self._empty, self._refreshed())
+            if self._monitor is None:
+                return cast(T, whole.counts.first)
+            if alerts := self._tested_alerts():
+                alerts.add_to(whole)
+        return cast(T, Monitor._holding(whole.adopt(self._monitor._spec)))
 
     @property
     def skipped(self) -> dict[str, int]:
         """How many messages of the whole topics could not be counted, by reason."""
         skips = Skips()
         with self._lock:
-            for held in self._refreshed().each.values():
-                skips.merge(held.counts.skips)
+            for shard in self._refreshed().states.values():
+                skips.merge(shard.skips)
         return skips.counts
 
     @property
@@ -220,11 +268,11 @@ class TopicCounter(Generic[T]):
             if not self._closed:
                 try:
                     with suppress(UnreachableError):  # What is not saved will be read again.
-                        self._partitions.checkpoint()
+                        self._checkpoint(2.0)
                     self._partitions.refresh()
                 finally:
                     self._closed = True
-                    self._store.close()
+                    self._partitions.close()
 
     def __enter__(self) -> Self:
         return self

@@ -13,12 +13,13 @@ from prometheus_client.metrics_core import Metric
 
 from streamtally._errors import InputError, show
 from streamtally.monitor.alert import Alert
-from streamtally.outputs.prometheus import layout
+from streamtally.monitor.monitor import Monitor
+from streamtally.outputs.prometheus import add_report, layout
 from streamtally.outputs.prometheus.families import every_family
 from streamtally.outputs.prometheus.labels import OWN_LABELS, label_value
 from streamtally.outputs.prometheus.series import MAX_SERIES, Series
 from streamtally.tallies import Scores, Tally, read
-from streamtally.trackers.sections.alerts import firings, rule_state
+from streamtally.trackers.alerts.section import firings, rule_state
 from streamtally.trackers.sections.measures import measures_of
 from streamtally.trackers.sections.parts import Parts
 from streamtally.windows.base import whole_number
@@ -31,10 +32,11 @@ _NAME = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*")
 class Collector(registry.Collector):
     """Reads a tally at each scrape, as one consistent state, and never changes it or its clock.
 
-    `tally` may be a function that returns one. Names start with `prefix`, every series carries
-    `labels`, and there are at most `max_series`. `Scores` are cut at `threshold` for their counts
-    and rates: by default at 0.5 for probabilities, and not at all for real scores. `alerts` are
-    exported as they stand: checking them is up to you.
+    `tally` may be a `Monitor`, which gives the series of `streamtally watch`, or a function that
+    returns either. Names start with `prefix`, every series carries `labels`, and there are at most
+    `max_series`. `Scores` are cut at `threshold` for their counts and rates: by default at 0.5 for
+    probabilities, and not at all for real scores. `alerts` are exported as they stand: checking
+    them is up to you.
 
     >>> from prometheus_client import CollectorRegistry
     >>> from streamtally import Confusion
@@ -47,7 +49,7 @@ class Collector(registry.Collector):
 
     def __init__(
         self,
-        tally: Tally | Callable[[], Tally],
+        tally: Tally | Monitor | Callable[[], Tally | Monitor],
         *,
         prefix: str = "streamtally",
         labels: Mapping[str, object] | None = None,
@@ -55,7 +57,7 @@ class Collector(registry.Collector):
         threshold: float | None = None,
         alerts: Sequence[Alert] = (),
     ) -> None:
-        if isinstance(tally, type) or not (isinstance(tally, Tally) or callable(tally)):
+        if isinstance(tally, type) or not (isinstance(tally, Tally | Monitor) or callable(tally)):
             raise _not_a_tally(tally)
         _check_name(prefix, "The prefix")
         for name in labels or {}:
@@ -80,7 +82,13 @@ class Collector(registry.Collector):
 
     def collect(self) -> list[Metric]:
         """The metrics as they are now."""
-        live = self._tally if isinstance(self._tally, Tally) else self._tally()
+        live = self._tally if isinstance(self._tally, Tally | Monitor) else self._tally()
+        out = Series(self._prefix, self._labels, self._max_series)
+        if isinstance(live, Monitor):
+            if self._threshold is not None or self._alerts:
+                raise InputError("A Monitor has its own `threshold` and `alert`. Give them to it.")
+            add_report(out, live.report())
+            return out.families()
         if not isinstance(live, Tally):
             raise _not_a_tally(live)
         tally = copy.copy(live)
@@ -90,7 +98,6 @@ class Collector(registry.Collector):
         parts = Parts.of(tally, threshold=threshold)
         readings = [alert._reading() for alert in self._alerts]
         rules = [rule_state(detector, quiet) for detector, quiet in readings]
-        out = Series(self._prefix, self._labels, self._max_series)
         out.add([("too_old_events", {}, tally.too_old)])
         layout.add_alerts(out, rules, firings([detector for detector, _ in readings]))
         layout.add_measures(out, measures_of(parts, parts.pos_label), parts.pos_label, parts.by)
@@ -107,6 +114,6 @@ def _check_name(name: object, role: str) -> None:
 
 def _not_a_tally(value: object) -> InputError:
     return InputError(
-        f"Collector takes a tally such as Confusion(), or a function that returns one, "
+        f"Collector takes a tally such as Confusion(), a Monitor, or a function that returns one, "
         f"not {show(value)}."
     )

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any, Generic, cast
 
 import pyarrow as pa
 from pyspark import TaskContext
@@ -18,8 +18,9 @@ from pyspark.sql import DataFrame, functions
 
 from streamtally import codec
 from streamtally._errors import FormatError, InputError, MergeError
-from streamtally.tallies import bundle
-from streamtally.tallies.frames import Names, Plan, T, total
+from streamtally.monitor.frame_plan import T, plan_for
+from streamtally.monitor.loading import from_bytes
+from streamtally.tallies.frames import Names, total
 
 __all__ = ["Sink", "aggregate"]
 
@@ -42,9 +43,10 @@ def aggregate(
     """The tally that one pass over `frame` would give.
 
     `tally` is the empty pattern, and stays empty. The other arguments name columns (dots reach
-    into structs); a `Grouped` reads its `by` columns too. A retried task counts once.
+    into structs); a `Grouped` reads its `by` columns too, and a `Monitor` names its own. A task
+    that is retried counts once.
     """
-    plan = Plan(tally, y_true, y_pred, y_score, w, t)
+    plan = plan_for(tally, y_true, y_pred, y_score, w, t)
     if not hasattr(frame, "mapInArrow"):
         raise InputError(f"frame is a {type(frame).__name__}. Give a Spark dataframe.")
     if frame.isStreaming:
@@ -55,15 +57,17 @@ def aggregate(
         # Turning rows into Arrow costs several times what it costs Spark to count equal ones.
         distinct = chosen.groupBy(*chosen.columns).count().coalesce(1)
         with suppress(InputError):  # The longer way names the row at fault.
-            return _collect(plan, distinct.mapInArrow(partial(_repeat, plan, names), _SCHEMA))
+            return cast(
+                T, _collect(plan, distinct.mapInArrow(partial(_repeat, plan, names), _SCHEMA))
+            )
     parts = chosen.mapInArrow(partial(_count, plan, names), _SCHEMA)
     # The middle of the tree, so that the driver gets few tallies from many partitions. Each merge
     # is of neighbours, in order, which settles ties under `Last` as a single pass would.
     parts = parts.groupBy(functions.floor(parts.part / _FAN_IN)).applyInArrow(_merge, _SCHEMA)
-    return _collect(plan, parts)
+    return cast(T, _collect(plan, parts))
 
 
-def _collect(plan: Plan[T], parts: DataFrame) -> T:
+def _collect(plan: Any, parts: DataFrame) -> Any:
     try:
         rows = sorted(parts.collect())
     except PySparkException as error:
@@ -71,7 +75,7 @@ def _collect(plan: Plan[T], parts: DataFrame) -> T:
             raise
         kind, message = found[-1]
         raise (InputError if kind == "InputError" else MergeError)(message) from error
-    return total([plan.pattern, *(bundle.from_bytes(row.tally) for row in rows)])
+    return total([plan.pattern, *(from_bytes(row.tally) for row in rows)])
 
 
 def _column(frame: DataFrame, name: str) -> Any:
@@ -96,19 +100,19 @@ def _row(part: int, tally: Any) -> pa.RecordBatch:
     return pa.record_batch(columns, ["part", "tally"])
 
 
-def _count(plan: Plan[T], names: list[str], batches: Any) -> Iterator[pa.RecordBatch]:
+def _count(plan: Any, names: list[str], batches: Any) -> Iterator[pa.RecordBatch]:
     part = TaskContext.get().partitionId()
     yield _row(part, plan.count((batch.rename_columns(names) for batch in batches), part))
 
 
-def _repeat(plan: Plan[T], names: list[str], batches: Any) -> Iterator[pa.RecordBatch]:
+def _repeat(plan: Any, names: list[str], batches: Any) -> Iterator[pa.RecordBatch]:
     pairs = ((b.drop_columns("count").rename_columns(names), b["count"]) for b in batches)
     yield _row(0, plan.count_repeated(pairs))
 
 
 def _merge(parts: pa.Table) -> pa.Table:
     parts = parts.sort_by("part")
-    tally = total(bundle.from_bytes(data.as_py()) for data in parts["tally"])
+    tally = total(from_bytes(data.as_py()) for data in parts["tally"])
     return pa.Table.from_batches([_row(parts["part"][0].as_py(), tally)])
 
 
@@ -130,7 +134,7 @@ class Sink(Generic[T]):
         w: str | None = None,
         t: str | None = None,
     ) -> None:
-        self._pattern = Plan(tally, y_true, y_pred, y_score, w, t).pattern
+        self._pattern = plan_for(tally, y_true, y_pred, y_score, w, t).pattern
         columns = {"y_true": y_true, "y_pred": y_pred, "y_score": y_score, "w": w, "t": t}
         self._columns: dict[str, Any] = {
             role: list(names) if isinstance(names, tuple) else names
@@ -143,22 +147,23 @@ class Sink(Generic[T]):
             )
         self._load()
 
-    def _load(self) -> tuple[T, dict[str, Any]]:
+    def _load(self) -> tuple[Any, dict[str, Any]]:
         if not self._path.exists():
             return self._pattern.clone(), {}
-        tallies, notes = bundle.unpack(codec.read_saved(self._path))
-        if "tally" not in tallies or not isinstance(notes.get("batch_id"), int):
+        notes = codec.decode(data := codec.read_saved(self._path)).notes
+        if not isinstance(notes.get("batch_id"), int):
             raise FormatError(f"{self._path} was not written by a Sink. Give another path.")
         if notes.get("columns") != self._columns:
             raise InputError(
                 f"{self._path} was counted from the columns {notes.get('columns')}. "
                 "Go on with those, or give another path."
             )
-        return self._pattern + tallies["tally"], notes
+        return self._pattern.clone().merge(from_bytes(data)), notes
 
     def tally(self) -> T:
         """The running tally, as last saved. `streamtally.load(path)` gives it in any process."""
-        return self._load()[0]
+        tally: T = self._load()[0]
+        return tally
 
     def __call__(self, frame: DataFrame, batch_id: int) -> None:
         tally, notes = self._load()
@@ -179,8 +184,9 @@ class Sink(Generic[T]):
                 f"{self._path} is new, so it counts from batch {batch_id} on.", stacklevel=1
             )
         tally.merge(aggregate(frame, self._pattern, **self._columns))
-        notes = {"batch_id": batch_id, "query_id": query, "columns": self._columns}
-        codec.write_atomic(self._path, bundle.pack({"tally": tally}, notes))
+        saved = codec.decode(tally.to_bytes())
+        saved.notes |= {"batch_id": batch_id, "query_id": query, "columns": self._columns}
+        codec.write_atomic(self._path, codec.encode(saved))
 
 
 def _query_id(frame: DataFrame) -> str | None:

@@ -10,15 +10,20 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 from sklearn import metrics
 
-from streamtally import ClassScores, Confusion, Grouped, InputError, MultiLabel, Scores, Sliding
-from streamtally.monitor.counting import Counting
-from streamtally.monitor.describe import describe
-from streamtally.monitor.ledger import Ledger
+from streamtally import (
+    ClassScores,
+    Confusion,
+    Grouped,
+    InputError,
+    Monitor,
+    MultiLabel,
+    Scores,
+    Sliding,
+)
 from streamtally.monitor.snapshot import Share, Snapshot
 from streamtally.outputs.prometheus import render, render_ages
 from streamtally.prometheus import Collector
-from streamtally.sources.fields import Fields
-from streamtally.sources.messages import JsonDecoder
+from streamtally.report import Status
 
 RNG = np.random.default_rng(0)
 TRUE, PRED, SITE = RNG.integers(0, 3, (3, 300))
@@ -191,24 +196,24 @@ def test_a_registry_refuses_a_prefix_twice():
         registry.register(Collector(Scores()))
 
 
-def ledger(*pairs):
-    counted = Ledger(Counting(by=("site",)))
-    messages = [b'{"y_true": "%b", "y_pred": "%b", "site": "a"}' % pair for pair in pairs]
-    counted.add(JsonDecoder(Fields(by=("site",))).decode([*messages, b"{"]))
-    return counted
+def shard(*pairs):
+    monitor = Monitor(by="site")
+    rows = [{"y_true": y_true, "y_pred": y_pred, "site": "a"} for y_true, y_pred in pairs]
+    with pytest.warns(UserWarning, match="missing_true"):
+        monitor.update_many([*rows, {}])
+    return monitor._shard()
 
 
 def served(snapshot):
-    report = describe(snapshot, running=True)
-    return Page(render(report) + render_ages(report))
+    return Page(render(snapshot.report) + render_ages(snapshot.report))
 
 
 def consumers():
     """Two consumers of one topic. Only the second has a text label."""
-    parts = [[(b"1", b"1"), (b"1", b"2")], [(b"cat", b"1")]]
-    whole = ledger(*parts[0]).merge(ledger(*parts[1]))
-    shares = [Share("t", i, ledger(*part), lag=5, gaps=i) for i, part in enumerate(parts)]
-    return [Snapshot(whole, [share], saved_at=0.0) for share in shares]
+    parts = [[(1, 1), (1, 2)], [("cat", 1)]]
+    whole = shard(*parts[0]).merge(shard(*parts[1]))
+    shares = [Share("t", i, shard(*part), lag=5, gaps=i) for i, part in enumerate(parts)]
+    return [Snapshot(whole, 0, Status(taken_at=0, saved_at=0), [share]) for share in shares]
 
 
 def test_plain_sums_over_consumers_are_the_topics_counts():
@@ -224,7 +229,7 @@ def test_plain_sums_over_consumers_are_the_topics_counts():
 
 
 def test_a_consumer_without_partitions_has_nothing_to_sum():
-    page = served(Snapshot(consumers()[0].ledger, []))
+    page = served(Snapshot(consumers()[0].shard, shares=[]))
     assert page("accuracy") == 1 / 3
     assert [page.all(name) for name in ("tp", "weight", "events_total", "group_tp")] == [[]] * 4
 
@@ -239,7 +244,7 @@ def every_kind():
     for pattern, *columns in patterns:
         yield scrape(pattern)
         yield scrape(filled(Grouped(pattern, "siteName"), {"siteName": SITE}, *columns))
-    for snapshot in (consumers()[0], Snapshot(ledger((b"1", b"0")), lag=3)):
+    for snapshot in (consumers()[0], Snapshot(shard((1, 0)), status=Status(taken_at=0, lag=3))):
         yield served(snapshot)
 
 

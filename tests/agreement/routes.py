@@ -6,11 +6,13 @@ A route takes a case and gives the JSON report. It runs in an empty current fold
 import csv
 import json
 import math
+import pickle
+import re
 from pathlib import Path
 
 from released.cases import report, run, watch_to_end
 
-from streamtally import Confusion, Grouped, Scores
+from streamtally import Confusion, Grouped, Monitor, Scores
 
 from .cases import PARTITIONS, WINDOWS
 
@@ -37,6 +39,40 @@ def store_of_a_file(case):
     for stop in ((len(rows) + 1) // 2, len(rows)):
         watch_to_end(write(case, rows[:stop]), *case.options(), "--state", "state.db")
     return report("state.db")
+
+
+def monitor_of(case, **more):
+    """A Monitor with the command's options, each as its text."""
+    settings = {"by": case.by}
+    for name, value in re.findall(r"--([a-z-]+)[= ](\S+)", " ".join(map(str, case.options()))):
+        settings.setdefault(name.replace("-", "_"), value)
+    return Monitor(**settings, **more)
+
+
+def monitor_on_a_file(case):
+    return monitor_of(case).read(write(case, case.rows())).report().to_dict()
+
+
+def monitor_by_event(case):
+    monitor = monitor_of(case)
+    for row in case.rows():
+        monitor.update(row)
+    return monitor.report().to_dict()
+
+
+def monitors_pickled_and_added(case):
+    monitors = []
+    for rows in case.partitions():
+        monitors.append(monitor := monitor_of(case))
+        monitor.update_many({name: [row[name] for row in rows] for name in case.rows()[0]})
+    return sum(map(pickle.loads, map(pickle.dumps, monitors))).report().to_dict()
+
+
+def monitors_on_one_state(case):
+    for rows in case.partitions():
+        with monitor_of(case, state="state.db") as monitor:
+            monitor.update_many(rows)
+    return monitor.report().to_dict()
 
 
 def merged_shards(case):
@@ -139,4 +175,8 @@ ROUTES = {
     "merged shards": merged_shards,
     "watch on a file": watch_on_a_file,
     "store of a file": store_of_a_file,
+    "Monitor on a file": monitor_on_a_file,
+    "Monitor by event": monitor_by_event,
+    "Monitors pickled and added": monitors_pickled_and_added,
+    "Monitors on one state": monitors_on_one_state,
 }

@@ -24,7 +24,6 @@ def write(name, *lines):
     return name
 
 
-@pytest.mark.xfail(strict=True, reason="the rule reads no_data")
 def test_an_alert_fires_on_saved_scores_with_a_text_label(command):
     scores, tally = [0.9] * 20 + [0.1] * 180, Scores(pos_label="spam")
     tally.update_many(["spam"] * 200, scores)
@@ -37,7 +36,6 @@ def test_an_alert_fires_on_saved_scores_with_a_text_label(command):
         assert [rule["state"] for rule in report["rules"]] == ["firing"]
 
 
-@pytest.mark.xfail(strict=True, reason="the merge has 4 groups")
 def test_group_keys_mean_the_same_in_the_library_and_the_command(command):
     grouped = Grouped(Confusion(), by="g")
     for key in (True, 1.5, 1.5):
@@ -49,7 +47,6 @@ def test_group_keys_mean_the_same_in_the_library_and_the_command(command):
     assert sorted(group["total"] for group in command.json("merged.tally")["groups"]) == [2, 5]
 
 
-@pytest.mark.xfail(strict=True, reason="the list is empty")
 def test_the_coverage_of_a_grouped_join_has_its_groups():
     with Join(Grouped(Confusion(), by="site"), wait="1h") as join:
         join.add_predictions([1, 2, 3], [1, 0, 1], t=START, keys=["a", "a", "b"])
@@ -59,7 +56,6 @@ def test_the_coverage_of_a_grouped_join_has_its_groups():
     assert found == {"a": (2, 1, 0.5), "b": (1, 0, 0)}
 
 
-@pytest.mark.xfail(strict=True, reason="the id is refused")
 @pytest.mark.parametrize(
     "ids",
     [(7.0, 7), ("7", 7.0), (uuid.UUID(int=7),) * 2, (uuid.UUID(int=7), str(uuid.UUID(int=7)))],
@@ -75,7 +71,6 @@ def test_a_join_takes_the_ids_that_the_command_takes(command, ids):
         assert (join.coverage()["labelled"], join.tally().total) == (1, 1)
 
 
-@pytest.mark.xfail(strict=True, reason="it holds the first partition's 2")
 def test_a_saved_store_has_the_all_time_counts_of_every_partition(command, kafka):
     topic = kafka.create_topic(2)
     for partition in (0, 1):
@@ -86,7 +81,6 @@ def test_a_saved_store_has_the_all_time_counts_of_every_partition(command, kafka
     assert streamtally.load("merged.tally", "all_time").total == 4
 
 
-@pytest.mark.xfail(strict=True, reason="the error names --pred")
 def test_a_changed_threshold_is_named(command):
     watch = ["watch", write("s.csv", "y_true,score", "1,0.4"), "--state", "s.db", "--until-end"]
     command(*watch)
@@ -95,7 +89,6 @@ def test_a_changed_threshold_is_named(command):
     assert "--pred" not in error
 
 
-@pytest.mark.xfail(strict=True, reason="it advises another --group, which the state refuses")
 def test_the_advice_on_a_changed_join_works(command):
     predictions = write("predictions.csv", "id,y_pred,ts", f"a,1,{START}")
     labels = write("labels.csv", "id,y_true,ts", f"a,1,{START + 60}")
@@ -109,7 +102,6 @@ def test_the_advice_on_a_changed_join_works(command):
     assert json.loads(result.stdout)["join"]["labelled"] == 1
 
 
-@pytest.mark.xfail(strict=True, reason="the file is refused")
 @pytest.mark.parametrize(
     ("pattern", "event"),
     [(MultiLabel(), ({"a", "b"}, {"a"})), (ClassScores(["a", "b"]), ("a", [0.8, 0.2]))],

@@ -30,15 +30,13 @@ def follow(route, case):
         return route(case)
 
 
-def assert_agree(case, routes, *, excuse_known_faults=True):
+def assert_agree(case, routes):
     expected = follow(report_on_a_file, case)
     for name, route in routes.items():
         found, left_out = follow(route, case), ["too_old"]
         if name == "saved library tally":
             # A Confusion holds no scores, and no library file counts its expired events.
             left_out += ["events", *(() if case.predicts_from_scores else SCORE_FIGURES)]
-        if excuse_known_faults:
-            left_out += known_faults(case, name, expected)
         ours, theirs = without(expected, *left_out), without(found, *left_out)
         if name == "library" or case.window == "half-life":
             # The library does not rank groups, and under decay, rounding may decide a tie.
@@ -52,27 +50,15 @@ def sorted_by_key(report):
     return report | {"groups": sorted(report.get("groups", []), key=lambda g: str(g["key"]))}
 
 
-def known_faults(case, route, expected):
-    """The fields in which the law is known to fail. Each clause goes with its xfail below."""
-    fields = []
-    if route == "saved library tally" and case.predicts_from_scores and case.pos_label is not None:
-        fields += ["pos_label", "labels", "matrix", "classes"]
-    if case.window == "half-life" and expected["overall"]["average"] == "macro":
-        fields += ["intervals"]
-    return fields
-
-
-@pytest.mark.xfail(strict=True, reason="saved Scores are reported with the labels 0 and 1")
 def test_saved_scores_keep_their_positive_label():
     case = Case("none", "text", ("score",), pos_label="spam")
-    assert_agree(case, ROUTES, excuse_known_faults=False)
+    assert_agree(case, ROUTES)
 
 
-@pytest.mark.xfail(strict=True, reason="a gamma's shape of 1 is rounded either way, and drawn anew")
 def test_macro_intervals_do_not_depend_on_how_decayed_weights_were_rounded():
     for seed in (3, 208):
         case = Case("half-life", "classes", size=15, seed=seed)
-        assert_agree(case, ROUTES, excuse_known_faults=False)
+        assert_agree(case, ROUTES)
 
 
 @pytest.mark.parametrize("window", WINDOWS)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from streamtally import Alert, Confusion, Grouped
-from streamtally.monitor.detector import Detector
-from streamtally.monitor.trials import Cells
+from streamtally.trackers.alerts.detector import Detector
+from streamtally.trackers.alerts.trials import Increments
 
 RULE = "recall<0.75"
 
@@ -41,7 +41,7 @@ def each_event(y_true, y_pred, rule=RULE, w=None, by=None, rate=1e-5, chunk=4096
     if by is not None:
         series = detector.series_of((key,) for key in range(by.max() + 1))[by]
     w = np.ones(len(y_true)) if w is None else w
-    cells = Cells(series, y_true.astype(np.int64), y_pred.astype(np.int64), w, w * w)
+    cells = Increments(series, y_true.astype(np.int64), y_pred.astype(np.int64), w, w * w)
     for start in range(0, len(w), chunk):
         detector.add_each(cells.part(slice(start, start + chunk)), lambda row: None)
     return detector

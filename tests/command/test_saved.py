@@ -5,7 +5,7 @@ from pytest import approx
 from sklearn import metrics
 
 import streamtally
-from streamtally import Confusion, Grouped, MultiLabel, Scores, Tumbling
+from streamtally import Confusion, Grouped, Scores, Tumbling
 from streamtally.tallies import bundle
 
 
@@ -129,7 +129,6 @@ def test_groups_past_the_limit_are_owned_up_to(run):
     "make",
     [
         lambda: Confusion().to_bytes()[:-3],
-        lambda: MultiLabel().to_bytes(),
         lambda: bundle.pack({"confusion": Confusion()}, {"events": -1}),
         lambda: bundle.pack({"confusion": Scores()}, {"events": 0}),
         lambda: bundle.pack({}, {"events": 0}),

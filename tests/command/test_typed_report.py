@@ -17,7 +17,7 @@ from rich.console import Console
 from sklearn import metrics
 
 from streamtally import ClassScores, Confusion, Error, Grouped, MultiLabel, Tumbling
-from streamtally.cli.console import as_flags
+from streamtally.cli.flags import as_flags
 from streamtally.outputs import exports, notebook, page, prometheus
 from streamtally.outputs.frames import to_frame
 from streamtally.outputs.terminal import TerminalReport

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from streamtally.monitor.join import joiner, pairing, whole
+from streamtally.join import joiner, pairing, whole
 
 from .oracle import IDS, START, WAIT, cells, cells_of, merged, sides, simulate, some
 

@@ -158,7 +158,7 @@ def test_ids_keep_their_digits_and_a_missing_one_is_counted(ids):
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda join: join.add_predictions(np.array([2.0, 3.0]), [1, 1]), "float may have lost"),
+        (lambda join: join.add_predictions(np.array([2.0, 1e17]), [1, 1]), "float may have lost"),
         (lambda join: join.add_predictions([2, 3], [1, 0.5]), "Scores"),
         (lambda join: join.add_predictions([2, 3], [1]), "length|other rows"),
         (lambda join: join.add_predictions([2, 3], [1, 1], w=[1, -1]), "weight"),

@@ -4,11 +4,14 @@ import json
 import os
 import random
 import time
+from itertools import islice
 
 import numpy as np
 import pytest
 from kafka.actors import stored
 from services.process import PATIENCE, wait_for
+
+from streamtally import Monitor
 
 from .oracle import IDS, WAIT, cells, cells_of, merged, simulate, some
 
@@ -81,26 +84,14 @@ def test_kills_lose_and_repeat_nothing(kafka, launch, tmp_path, backlog):
         assert found["skipped"] == {"missing_id": len(idless)}
 
 
-def test_a_quiet_topic_stops_holding_expiry_back(kafka, run, monkeypatch):
-    from streamtally.cli import live
-    from streamtally.monitor.join import sides
-
-    monkeypatch.setattr(sides, "IDLE_SECONDS", 0.2)
+def test_a_quiet_topic_stops_holding_expiry_back(kafka, tmp_path):
     predictions, labels = kafka.create_topic(2), kafka.create_topic(1)
     for n in range(3):
         values = [json.dumps({"id": n, "y_pred": 1}).encode(), b'{"y_pred": 1}']
         kafka.produce(predictions, values, 0, timestamp=10**12 + 2000 * WAIT * n)
-    follow, deadline = live.follow, time.monotonic() + PATIENCE
-
-    def until_expiry(feed, interval, _, check):
-        def done():
-            return feed.snapshot(live=False).ledger.events or time.monotonic() > deadline
-
-        return follow(feed, interval, done, check)
-
-    monkeypatch.setattr(live, "follow", until_expiry)
-    options = ["--id", "id", "--wait", WAIT, "--unlabelled-as", 0, "--state", "join.db"]
-    said = run("watch", kafka.url(predictions), "--truth-from", kafka.url(labels), *options)
-    found = json.loads(said.stdout.splitlines()[-1])
+    join = {"truth_from": kafka.url(labels), "id": "id", "wait": WAIT, "unlabelled_as": 0}
+    with Monitor(**join, state=tmp_path / "join.db") as monitor:
+        reports = islice(monitor.watch(kafka.url(predictions)), int(PATIENCE))
+        found = next(report for report in reports if report.events).to_dict()
     assert some(found["join"], ["expired", "pending"]) == {"expired": 2, "pending": 1}
     assert (found["events"], found["skipped"]) == (2, {"missing_id": 3})

@@ -3,7 +3,7 @@
 import pytest
 
 from streamtally import Confusion, InputError, Join, Sliding
-from streamtally.monitor import feeds
+from streamtally._throttle import Throttle
 
 from .oracle import START
 from .test_files import FILES, watched
@@ -69,8 +69,7 @@ def test_a_join_is_checked_as_a_plain_log_is(run, put):
 
 
 def test_whole_files_may_be_in_any_order_for_watch(run, put, monkeypatch):
-    monkeypatch.setattr(feeds, "_CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(feeds, "_MOST_SHARE", 1e9)
+    monkeypatch.setattr(Throttle, "due", True)  # as if every step took a second
     t = list(range(START, START + 150_000))
     by_class = t[::2] + t[1::2]
     labels = {"id": by_class, "y_true": [each % 2 for each in by_class], "t": by_class}

@@ -15,7 +15,7 @@ from services.process import PATIENCE, wait_for
 
 import streamtally.kafka
 from streamtally import Confusion, Error, Grouped, Sliding
-from streamtally.sources.kafka_cluster import Cluster
+from streamtally.sources.kafka.cluster import Cluster
 
 from .actors import LABELS, PROTOCOLS, both_stores, stored
 

@@ -10,7 +10,7 @@ from format.test_damage import framed
 
 from streamtally import Alert, Confusion, FormatError, Grouped
 from streamtally.metrics import intervals
-from streamtally.monitor.detector import Detector, Firing
+from streamtally.trackers.alerts.detector import Detector, Firing
 
 from .damage import TARGETS
 

@@ -128,7 +128,7 @@ def test_a_column_of_ids(capped, ids, options):
 LIBRARY = """
 import numpy as np
 from streamtally import *
-from streamtally.sources.fields import Fields
+from streamtally.events.fields import Fields
 from streamtally.sources.messages import JsonDecoder
 
 def refused(call, words):

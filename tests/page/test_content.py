@@ -8,15 +8,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
-from streamtally import Confusion, Scores, Sliding
-from streamtally.monitor.counting import Counting
-from streamtally.monitor.describe import describe
-from streamtally.monitor.ledger import Ledger
-from streamtally.monitor.rules import Rules
-from streamtally.monitor.snapshot import Snapshot
+from streamtally import Confusion, Monitor, Scores
 from streamtally.outputs import page
-from streamtally.sources.batch import Batch
-from streamtally.tallies.coded import Coded
+from streamtally.report import Status
 
 
 def simulated(size, classes):
@@ -25,22 +19,12 @@ def simulated(size, classes):
     return y_true, np.where(rng.random(size) < 0.7, y_true, rng.integers(classes, size=size))
 
 
-def coded(labels):
-    values, codes = np.unique(labels, return_inverse=True)
-    return Coded(codes.astype(np.int32), values.tolist())
+def trend_of(monitor):
+    return json.loads(page.data(monitor.report()))["charts"]["trend"]
 
 
-def followed(window=None):
-    return Rules(trend=True).apply(Ledger(Counting(window)))
-
-
-def add(ledger, y_true, y_pred, **more):
-    ledger.add(Batch(np.arange(len(y_true)), coded(y_true), coded(y_pred), **more))
-
-
-def trend_of(ledger, readings=()):
-    report = describe(Snapshot(ledger)).replace(readings=readings)
-    return json.loads(page.data(report))["charts"]["trend"]
+def add(monitor, y_true, y_pred, **more):
+    monitor.update_many({"y_true": y_true, "y_pred": y_pred, **more})
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -48,10 +32,10 @@ def trend_of(ledger, readings=()):
 def test_each_stretch_equals_a_recount(classes, weighted):
     y_true, y_pred = simulated(25_030, classes)
     w = np.random.default_rng(1).choice([0, 0.5, 3], len(y_true)) if weighted else None
-    ledger = followed()
+    monitor = Monitor(weight="weight" if weighted else None)
     for rows in itertools.starmap(slice, itertools.pairwise([0, 1, 150, 11_990, 12_345, None])):
-        add(ledger, y_true[rows], y_pred[rows], weight=w if w is None else w[rows])
-    points = trend_of(ledger)["points"]
+        add(monitor, y_true[rows], y_pred[rows], weight=w if w is None else w[rows])
+    points = trend_of(monitor)["points"]
     assert len(points) > 3 and points[-1]["x"] == len(y_true)
 
     how, so_far, start = {"average": "binary" if classes == 2 else "macro"}, Confusion(), 0
@@ -73,38 +57,40 @@ def test_each_stretch_equals_a_recount(classes, weighted):
 
 
 def test_a_steady_macro_average_does_not_read_low_or_says_why():
-    ledger = followed()
-    add(ledger, *simulated(1000, 100))
-    assert trend_of(ledger)["thin"]
-    add(ledger, *simulated(9000, 100))
-    trend = trend_of(ledger)
+    monitor = Monitor()
+    add(monitor, *simulated(1000, 100))
+    assert trend_of(monitor)["thin"]
+    add(monitor, *simulated(9000, 100))
+    trend = trend_of(monitor)
     assert not trend["thin"]
     assert np.mean([point["f1"] for point in trend["points"]]) == pytest.approx(0.703, abs=0.02)
 
 
 def test_a_copy_keeps_its_trend_while_the_count_goes_on():
-    ledger = followed()
-    add(ledger, *simulated(250, 2))
-    twin, before = copy.copy(ledger), trend_of(ledger)
-    add(ledger, *simulated(20_000, 3))
+    monitor = Monitor()
+    add(monitor, *simulated(250, 2))
+    twin, before = copy.copy(monitor), trend_of(monitor)
+    add(monitor, *simulated(20_000, 3))
     assert trend_of(twin) == before
 
 
-def test_the_trend_keeps_its_average_when_the_window_empties():
-    ledger = followed(Sliding("1m"))
-    add(ledger, *simulated(500, 2), time=np.full(500, np.datetime64("2024-01-01", "ns")))
-    before = trend_of(ledger)
-    ledger.advance()
-    assert trend_of(ledger) == before
+def test_the_trend_keeps_its_average_when_the_window_empties(tmp_path):
+    y_true, y_pred = simulated(500, 2)
+    rows = "".join(f"{y},{p},2024-01-01\n" for y, p in zip(y_true, y_pred, strict=True))
+    (log := tmp_path / "log.csv").write_text("y_true,y_pred,ts\n" + rows)
+    before = trend_of(Monitor(time="ts", sliding="1m").read(log))
+    with Monitor(time="ts", sliding="1m", interval=0.01) as monitor:
+        live = next(r for r in itertools.islice(monitor.watch(log), 1000) if r.status.caught_up)
+        assert (live.overall.total, trend_of(monitor)) == (0, before)
     assert before["points"][0]["time"] == "2024-01-01T00:00:00Z"
 
 
 def test_without_a_trend_the_readings_are_drawn():
-    ledger, (y_true, y_pred) = Ledger(Counting()), simulated(100, 2)
-    add(ledger, y_true, y_pred)
-    (point,) = trend_of(ledger, [describe(Snapshot(ledger, taken_at=60), running=True).reading()])[
-        "points"
-    ]
+    monitor, (y_true, y_pred) = Monitor(), simulated(100, 2)
+    add(monitor, y_true, y_pred)
+    report = monitor.report().replace(trend=None, status=Status(taken_at=60))
+    content = json.loads(page.data(report.replace(readings=[report.reading()])))
+    (point,) = content["charts"]["trend"]["points"]
     assert point["x"] == "1970-01-01T00:01:00Z"
     assert point["recall"] == pytest.approx(y_pred[y_true == 1].mean())
 

@@ -13,9 +13,9 @@ import pytest
 from services.process import wait_for
 from typer.testing import CliRunner
 
-from streamtally import Error
-from streamtally.cli import app, inputs, workers
-from streamtally.sources.fields import Fields
+from streamtally import Error, load
+from streamtally.cli import app
+from streamtally.monitor import workers
 
 
 @pytest.fixture
@@ -84,7 +84,11 @@ def test_groups_past_the_limit_stay_whole(monkeypatch, tmp_path):
     for number, keys in enumerate([np.arange(10_050), np.arange(10_050)[::-1]]):
         rows = "".join(f"1,1,{key}\n" for key in keys)
         (tmp_path / f"{number}.csv").write_text("y_true,y_pred,k\n" + rows)
-    groups = inputs.count([str(tmp_path)], {"by": ("k",)}, Fields()).ledger.tallies["groups"]
+    saved = str(tmp_path / "_all.tally")
+    assert (
+        CliRunner().invoke(app, ["report", str(tmp_path), "--by=k", "--save", saved]).exit_code == 0
+    )
+    groups = load(saved, "groups")
     assert (groups[0].total, groups[9999].total, groups.overflow.total) == (2, 2, 100)
 
 
@@ -115,13 +119,13 @@ def test_a_dead_worker_is_an_error_and_other_children_live_on():
 
 
 def test_the_command_can_end_while_workers_send_large_results():
-    script = "from streamtally.cli import workers; r = workers.counted(bytes, [1] + [10**8] * 9)"
+    script = "from streamtally.monitor import workers as w; r = w.counted(bytes, [1] + [10**8] * 9)"
     subprocess.run([sys.executable, "-c", f"{script}; next(r); r.close()"], check=True, timeout=60)
 
 
 def test_workers_end_with_a_command_that_is_killed(tmp_path):
     task = f"import time; open({str(tmp_path / 'started')!r}, 'w').close(); time.sleep(100)"
-    script = f"from streamtally.cli import workers; list(workers.counted(exec, [{task!r}]))"
+    script = f"from streamtally.monitor import workers; list(workers.counted(exec, [{task!r}]))"
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as command:
         try:
             wait_for((tmp_path / "started").exists, "a worker")

@@ -1,7 +1,7 @@
 import pytest
 
+from streamtally.events.fields import Fields
 from streamtally.sources import files
-from streamtally.sources.fields import Fields
 
 from .gather import gather
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from types import SimpleNamespace
 from unittest import mock
 
+from streamtally.events.skips import Skips
 from streamtally.sources import text
-from streamtally.sources.batch import Skips
 
 
 def gather(batches):

@@ -7,9 +7,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from streamtally._errors import InputError
+from streamtally.events.fields import Fields
+from streamtally.events.limits import MAX_RECORD_BYTES
 from streamtally.sources import files
-from streamtally.sources.fields import Fields
-from streamtally.sources.limits import MAX_RECORD_BYTES
 
 from .gather import blocks_of, gather
 
@@ -142,12 +142,12 @@ def days(read, *dates, **fields):
 
 
 def test_day_and_month(read):
-    with pytest.raises(InputError, match=r"line 2.*01/02/2024.*--date-order"):
+    with pytest.raises(InputError, match=r"line 2.*01/02/2024.*`date_order`"):
         days(read, "01/02/2024")
     assert days(read, "01/02/2024", date_order="dmy") == ["2024-02-01"]
     assert days(read, "01/02/2024", date_order="mdy") == ["2024-01-02"]
     assert days(read, "01/02/2024", "13/02/2024") == ["2024-02-01", "2024-02-13"]
-    with pytest.raises(InputError, match="--date-order"):
+    with pytest.raises(InputError, match="`date_order`"):
         days(read, "01/02/2024", "13/02/2024", "02/13/2024")
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from streamtally._errors import InputError
-from streamtally.sources.batch import Skips
-from streamtally.sources.fields import Columns, Fields
+from streamtally.events.fields import Columns, Fields
+from streamtally.events.skips import Skips
 from streamtally.sources.messages import JsonDecoder
 
 from .gather import gather
@@ -28,12 +28,12 @@ def test_columns_are_found(fields, available, expected):
 @pytest.mark.parametrize(
     ("fields", "available", "message"),
     [
-        (Fields(), ["predicted_label", "label"], "Try --true label --pred predicted_label"),
-        (Fields(), ["y_true", "churn prob"], "Try --score 'churn prob'"),
-        (Fields(), ["y_true", "x"], "columns are 'y_true', 'x'. Name one with --pred or --score"),
-        (Fields(pred="p"), ["y_true", "y_pred", "score"], "no column 'p' for --pred"),
-        (Fields(by=("contry",)), ["y_true", "y_pred", "country"], "Try --by country"),
-        (Fields(time="t"), ["y_true", "y_pred", "meta.t"], "Try --time meta.t"),
+        (Fields(), ["predicted_label", "label"], "Try `true='label'` `pred='predicted_label'`"),
+        (Fields(), ["y_true", "churn prob"], "Try `score='churn prob'`"),
+        (Fields(), ["y_true", "x"], "columns are 'y_true', 'x'. Name one with `pred` or `score`"),
+        (Fields(pred="p"), ["y_true", "y_pred", "score"], "no column 'p' for `pred`"),
+        (Fields(by=("contry",)), ["y_true", "y_pred", "country"], "Try `by='country'`"),
+        (Fields(time="t"), ["y_true", "y_pred", "meta.t"], "Try `time='meta.t'`"),
         (Fields(), ["y_true", "y_true", "y_pred"], "2 columns named 'y_true'"),
     ],
 )

@@ -17,8 +17,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from streamtally._errors import InputError
+from streamtally.events.fields import Fields
 from streamtally.sources import files
-from streamtally.sources.fields import Fields
 
 from .gather import gather
 
@@ -195,7 +195,7 @@ def test_workbooks(read):
 def test_a_saved_tally_is_told_apart_and_left_unread(tmp_path, pack):
     content = b"\x89TALLY\r\n" + bytes(range(200))
     (tmp_path / "a").write_bytes(pack(content))
-    with files.Source(tmp_path / "a") as source:
+    with files.InputFile(tmp_path / "a") as source:
         assert source.is_tally
         assert source.read() == content
     with pytest.raises(InputError, match="is a saved tally"):
@@ -245,7 +245,7 @@ def test_reading_does_not_import_pandas(tmp_path):
     frame.to_parquet(tmp_path / "b")
     frame.to_json(tmp_path / "c", orient="records", date_format="iso")
     code = (
-        "import sys; from streamtally.sources import fields, files\n"
+        "import sys; from streamtally.events import fields; from streamtally.sources import files\n"
         "asked = fields.Fields(time='t', id='y_true', weight='score', by=('t',))\n"
         "rows = sum(len(b) for p in files.expand(sys.argv[1:]) for b in files.read(p, asked))\n"
         "print(rows, 'pandas' in sys.modules)"

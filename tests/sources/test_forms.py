@@ -11,8 +11,8 @@ import pyarrow as pa
 import pytest
 from command.conftest import run  # noqa: F401
 
+from streamtally.events.fields import Fields
 from streamtally.sources import text
-from streamtally.sources.fields import Fields
 from streamtally.sources.messages import JsonDecoder
 
 DAY = 1_710_288_000  # 13 March 2024

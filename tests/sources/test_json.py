@@ -5,8 +5,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from streamtally._errors import InputError
-from streamtally.sources.fields import Fields
-from streamtally.sources.limits import MAX_RECORD_BYTES
+from streamtally.events.fields import Fields
+from streamtally.events.limits import MAX_RECORD_BYTES
 from streamtally.sources.messages import JsonDecoder
 
 from .gather import blocks_of, gather

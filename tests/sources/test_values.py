@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamtally.sources import columns, times, values
-from streamtally.sources.times import TimeStyle
-from streamtally.sources.values import Fault
+from streamtally.events import columns, times, values
+from streamtally.events.times import TimeStyle
+from streamtally.events.values import Fault
 
 NOON = int(datetime(2024, 3, 15, 12, tzinfo=UTC).timestamp()) * 10**9
 HOUR = 3600 * 10**9

@@ -107,10 +107,16 @@ def test_wrong_calls(tmp_path):
     assert "not an address" in run.error("watch", log, "--serve", "http")
 
 
-def test_a_label_that_is_no_stray_stops_a_stream_of_scores(watch):
+def test_other_classes_stop_a_stream_of_scores_only_at_its_start(watch):
+    process = watch("-")
+    process.process.stdin.write(b"y_true,score\n" + b"cat,0.9\n1,0.9\n" * 100)
+    assert process.process.wait(60) == 2
+    assert "--pos-label" in process.stderr
+
     process = watch("-")
     process.process.stdin.write(b"y_true,score\n1,0.9\n-1,0.5\n")
     process.until(events=2)
     process.process.stdin.write(b"0,0.9\n1,0.9\n" * 100)
-    assert process.process.wait(60) == 2
+    process.until(events=102, skipped={"bad_true": 100})
+    process.stop()
     assert "--pos-label" in process.stderr

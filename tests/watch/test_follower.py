@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from sources.gather import blocks_of, gather
 
 from streamtally import InputError
+from streamtally.events.fields import Fields
+from streamtally.events.limits import MAX_RECORD_BYTES
 from streamtally.sources import files
-from streamtally.sources.fields import Fields
 from streamtally.sources.follow import Follower
-from streamtally.sources.limits import MAX_RECORD_BYTES
 
 from .variants import VARIANTS
 

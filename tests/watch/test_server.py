@@ -6,13 +6,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from streamtally import InputError
-from streamtally.monitor.counting import Counting
-from streamtally.monitor.describe import describe
-from streamtally.monitor.ledger import Ledger
-from streamtally.monitor.snapshot import Snapshot
+from streamtally import InputError, Monitor
 from streamtally.outputs import prometheus
 from streamtally.outputs.server import serve
+from streamtally.report import Status
 
 
 def fetch(url, path, method="GET"):
@@ -26,7 +23,7 @@ def fetch(url, path, method="GET"):
 
 
 def empty(**fields):
-    return describe(Snapshot(Ledger(Counting()), **fields), running=True)
+    return Monitor().report().replace(status=Status(taken_at=time.time(), **fields))
 
 
 def test_health_holds_through_an_outage_and_fails_when_the_loop_is_dead():

@@ -1,4 +1,4 @@
-"""The `streamtally` command. Each subcommand imports what it needs, so that help is quick."""
+"""The `streamtally` command."""
 
 from __future__ import annotations
 
@@ -6,17 +6,14 @@ from typing import Annotated
 
 import typer
 
+from streamtally.cli import commands
 from streamtally.cli.console import guarded
-from streamtally.cli.demo import demo
-from streamtally.cli.merge import merge
-from streamtally.cli.report import report
-from streamtally.cli.watch import watch
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(guarded(report))
-app.command()(guarded(watch))
-app.command()(guarded(merge))
-app.command()(guarded(demo))
+app.command()(guarded(commands.report))
+app.command()(guarded(commands.watch))
+app.command()(guarded(commands.merge))
+app.command()(guarded(commands.demo))
 
 
 def _print_version(wanted: bool) -> None:

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import ast
 import functools
 import io
 import os
-import re
-import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +13,7 @@ from typing import TYPE_CHECKING, ParamSpec
 import typer
 
 from streamtally._errors import Error
+from streamtally.cli.flags import as_flags
 from streamtally.outputs.text import printable
 
 if TYPE_CHECKING:
@@ -24,13 +22,6 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 
 _PIPE_WIDTH = 160
-# Only these are rewritten, so that backticks in a user's own text stay as they are.
-_SETTINGS = (
-    "true|pred|score|weight|time|by|keep_na|date_order|pos_label|threshold|scale|beta|last|sliding|"
-    "tumbling|half_life|truth_from|id|wait|unlabelled_as|truth_time|reference|alert|"
-    "false_alarm_rate|no_data_after|state|group|topic|until_end|interval|serve|format|save|strict"
-)
-_SETTING = re.compile(rf"`({_SETTINGS})(?:=([^`]+))?`")
 
 
 def guarded(command: Callable[P, None]) -> Callable[P, None]:
@@ -67,20 +58,6 @@ def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     return str(error)
-
-
-def as_flags(text: str) -> str:
-    """Spells the settings in a message as flags: `pos_label=1` becomes --pos-label 1."""
-
-    def flag(found: re.Match[str]) -> str:
-        name = "--" + found[1].replace("_", "-")
-        try:
-            value = ast.literal_eval(found[2] or "True")
-        except (SyntaxError, TypeError, ValueError):
-            return found[0]
-        return name if value is True else f"{name} {shlex.quote(str(value))}"
-
-    return _SETTING.sub(flag, text)
 
 
 def say(message: str, colour: str | None = None) -> None:

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from streamtally import codec
 from streamtally._errors import InputError
-from streamtally.cli.console import as_flags, draw, warn
+from streamtally.cli.console import draw, warn
+from streamtally.cli.flags import as_flags
 from streamtally.cli.options import Format
-from streamtally.monitor.describe import describe
-from streamtally.monitor.ledger import Ledger
-from streamtally.monitor.snapshot import Snapshot
+from streamtally.monitor.monitor import Monitor
 from streamtally.outputs import exports
 from streamtally.outputs.text import in_words
 from streamtally.report import Caution, Deferred, Report
@@ -19,9 +18,8 @@ from streamtally.report import Caution, Deferred, Report
 _MAX_ALERTS = 20
 
 
-def report_of(snapshot: Snapshot, beta: float | None = None, running: bool = False) -> Report:
-    """The snapshot's report, whose warnings spell settings as flags."""
-    report = describe(snapshot, beta, running)
+def with_flags(report: Report) -> Report:
+    """The report, with the settings in its warnings spelled as flags."""
 
     def warnings() -> tuple[Caution, ...]:
         return tuple(Caution(as_flags(own), own.kind, own.tentative) for own in report.warnings)
@@ -29,17 +27,14 @@ def report_of(snapshot: Snapshot, beta: float | None = None, running: bool = Fal
     return report.replace(warnings=Deferred(warnings))
 
 
-def print_report(
-    snapshot: Snapshot, output: Format, beta: float | None, *, running: bool = False
-) -> None:
-    report = report_of(snapshot, beta, running)
+def print_report(report: Report, output: Format) -> None:
     try:
         if output is Format.json:
             exports.write_json(report, sys.stdout)
         elif output is Format.html:
             from streamtally.outputs import page
 
-            sys.stdout.buffer.write(page.to_html(report))
+            sys.stdout.buffer.write(page.to_html(with_flags(report)))
         elif output is Format.csv:
             exports.write_csv(report, sys.stdout)
         else:
@@ -55,8 +50,10 @@ def print_report(
             warn(in_words(alert))
 
 
-def check_output(path: Path) -> None:
+def check_output(path: Path | None) -> None:
     """Refuses, before any work, a place where saving would fail or would destroy other data."""
+    if path is None:
+        return
     if str(path) == "-" or (path.exists() and not path.is_file()):
         raise InputError(f"Cannot save to {path}: give the path of a file, such as out.tally.")
     if not path.parent.is_dir():
@@ -69,9 +66,10 @@ def check_output(path: Path) -> None:
                 )
 
 
-def save_tally(ledger: Ledger, path: Path) -> None:
-    """Writes the whole ledger, or leaves the file as it was."""
+def save_counts(monitor: Monitor, path: Path | None) -> None:
+    """Writes the tallies without the monitor's settings, so that `load` gives the first tally."""
     try:
-        codec.write_atomic(path, ledger.to_bytes())
+        if path is not None:
+            codec.write_atomic(path, monitor._shard().to_bytes())
     except OSError as error:
         raise InputError(f"Cannot save to {path}: {error.strerror}.") from None

@@ -97,10 +97,11 @@ def for_mean(
         max(_MOST_DRAWS * _MOST_CELLS // (len(cells.w) + 3 * classes), _FEWEST_DRAWS), _MOST_DRAWS
     )
     block = max(1, _BLOCK // (len(cells.w) + 5 * classes))
-    results = []
+    # The sampler changes its method at a shape of 1, so rounding errors must not decide the side.
+    shapes, results = (cells.w / scale).round(9), []
     for done in range(0, draws, block):
         size = min(block, draws - done)
-        drawn = random.standard_gamma(cells.w / scale, (size, len(scale))) * scale
+        drawn = random.standard_gamma(shapes, (size, len(scale))) * scale
         prior = random.standard_gamma(1 / classes, (size, classes, 3)) * typical
         table = _margins(cells, drawn, prior, pooled)
         each = rate.over(table.reshape(-1, 5), None, 0.0).reshape(size, classes) * defined

@@ -1,1 +1,1 @@
-"""What a run has counted, and how the rows of a source get there."""
+"""The public Monitor, its one loop, and the library's Alert and Join."""

@@ -4,51 +4,19 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Set
 from typing import Any, Self
 
 import msgspec
 
 from streamtally._core import Label
 from streamtally._errors import FormatError, InputError
-from streamtally.monitor import increments
-from streamtally.monitor.detector import DEFAULT_RATE, Detector, Firing, Saved
-from streamtally.monitor.increments import Counts, Sums
-from streamtally.tallies import Confusion, Grouped, bundle
+from streamtally.tallies import Confusion, Grouped, read
 from streamtally.tallies.labels import as_label, check_type
-from streamtally.tallies.state import Key
+from streamtally.trackers.alerts import increments
+from streamtally.trackers.alerts.detector import DEFAULT_RATE, Detector, Firing
+from streamtally.trackers.alerts.increments import CellSums
+from streamtally.trackers.alerts.saved import QUIET_SECONDS, Watched
 from streamtally.windows.times import Duration, seconds_in
-
-QUIET_SECONDS = 60.0
-
-
-class Watched(msgspec.Struct):
-    """Detectors, with the counts that they have seen. Fields may be added, with a default."""
-
-    alerts: list[Saved]
-    seen: list[tuple[Key | None, str, str, int, float, float]]
-    no_data_after: float = QUIET_SECONDS
-
-    @classmethod
-    def pack(cls, detectors: list[Detector], seen: Counts, quiet: float = QUIET_SECONDS) -> bytes:
-        cells = [(*cell, *sums) for cell, sums in seen.items()]
-        watched = cls([detector.save() for detector in detectors], cells, quiet)
-        return bundle.pack({}, msgspec.to_builtins(watched, builtin_types=[bytes]))
-
-    @classmethod
-    def unpack(cls, data: bytes) -> tuple[list[Detector], Counts, float]:
-        try:
-            watched = msgspec.convert(bundle.unpack(data)[1], cls)
-        except msgspec.ValidationError as error:
-            raise FormatError(f"These bytes are not a saved alert: {error}.") from None
-        seen = {cell[:3]: Sums(*cell[3:]) for cell in watched.seen}
-        return list(map(Detector.restore, watched.alerts)), seen, watched.no_data_after
-
-
-def state_of(detector: Detector, quiet: bool, dormant: Set[Key] = frozenset()) -> str:
-    if quiet or not detector.tested:
-        return "no_data"
-    return "firing" if any(firing.key not in dormant for firing in detector.firing) else "ok"
 
 
 class Alert:
@@ -77,7 +45,7 @@ class Alert:
         self._quiet = seconds_in(no_data_after, "no_data_after")
         if not self._quiet > 0:
             raise InputError("no_data_after must be above 0. Give math.inf for never.")
-        self._seen: Counts = {}
+        self._seen: CellSums = {}
         self._heard, self._lock = time.monotonic(), threading.RLock()
 
     def check(self, tally: Confusion | Grouped[Confusion]) -> str:
@@ -86,7 +54,7 @@ class Alert:
         Pass the same growing tally each time, or the merge of the same shards. It has no window:
         the test finds how far back to look. A `Grouped` is tested as a whole and by group.
         """
-        inner = tally._pattern if isinstance(tally, Grouped) else tally
+        inner = read.pattern(tally)
         if not isinstance(inner, Confusion) or inner.window is not None:
             raise InputError(
                 "An alert checks a Confusion with no window, or a Grouped of one. Count one beside "
@@ -97,7 +65,7 @@ class Alert:
             now = increments.counts_of([tally])
             pos_label = inner.pos_label if detector.pos_label is None else detector.pos_label
             if pos_label is not None:
-                check_type(pos_label, tally._book.labels, "pos_label")
+                check_type(pos_label, read.known_labels(tally), "pos_label")
             same = (by, pos_label) == (detector.by, detector.pos_label)
             if detector.events and (not same or increments.has_shrunk(self._seen, now)):
                 raise InputError(
@@ -123,7 +91,7 @@ class Alert:
         There is no data until an event bears on the metric, and again once events stop.
         """
         with self._lock:
-            return state_of(self._detector, time.monotonic() - self._heard > self._quiet)
+            return self._detector.state(time.monotonic() - self._heard > self._quiet)
 
     @property
     def firings(self) -> list[Firing]:

@@ -1,35 +1,60 @@
-"""What a running monitor shows: copies that nothing changes, so that any thread may read them."""
+"""A monitor's counts at one moment: copies that nothing changes, so any thread may read them."""
 
 from __future__ import annotations
 
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from streamtally.monitor.ledger import Ledger
+from streamtally.monitor.result import MonitorReport
+from streamtally.report import Caution, Deferred, Status
+from streamtally.trackers.sections import warnings
+from streamtally.trackers.shard import Shard
+
+if TYPE_CHECKING:
+    from streamtally.report.measures import PartitionCounts
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Share:
-    """One partition that this process counts. Its ledger is at the clock of the whole."""
+    """One partition that this process counts. Its shard is at the clock of the whole."""
 
     topic: str
     partition: int
-    ledger: Ledger
+    shard: Shard
     lag: int | None  # offsets not yet read, if known
     gaps: int  # offsets that were removed before they were read
 
+    def counts(self) -> PartitionCounts:
+        from streamtally.report.measures import PartitionCounts
+        from streamtally.trackers.sections.measures import of_partition
 
-@dataclass(frozen=True, slots=True)
+        return PartitionCounts(
+            topic=self.topic,
+            partition=self.partition,
+            events=self.shard.events,
+            too_old=self.shard.counts.first.too_old,
+            skipped=dict(self.shard.skips.counts),
+            gaps=self.gaps,
+            lag=self.lag,
+            measures=of_partition(self.shard.counts.parts(self.shard)),
+        )
+
+
+@dataclass(frozen=True)
 class Snapshot:
-    """`ledger` covers the whole source: for a topic, other consumers' checkpoints too."""
+    """`shard` covers the whole stream, with what other processes have checkpointed."""
 
-    ledger: Ledger
-    shares: list[Share] | None = None  # None unless the source has partitions
-    lag: int | None = None  # offsets of this process's partitions, or bytes of a file
-    gaps: int = 0  # of the whole source
-    caught_up: bool = False
-    saved_at: float | None = None  # when all that had been read was last known to be checkpointed
-    problem: str | None = None  # an outage that is being waited out
-    quiet: bool = False  # no event has come for so long that alerts read "no data"
-    taken_at: float = field(default_factory=time.time)
-    lag_unit: str = "bytes"  # or "messages"; where there are shares, always that
+    shard: Shard
+    gaps: int = 0
+    status: Status | None = None  # of a source that is being watched
+    shares: list[Share] | None = None  # None unless several processes can share the source
+    warnings: tuple[Caution, ...] = ()
+
+    @cached_property
+    def report(self) -> MonitorReport:
+        shares = self.shares
+        partitions = None if shares is None else Deferred(lambda: tuple(map(Share.counts, shares)))
+        cautions = (*self.warnings, *warnings.about_gaps(self.gaps))
+        start = MonitorReport(gaps=self.gaps, status=self.status, warnings=cautions)
+        return self.shard.report(start.replace(partitions=partitions))

@@ -1,35 +1,79 @@
-"""The answer for a whole topic, from its checkpoints alone."""
+"""The answer for a whole stream, from its checkpoints alone."""
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from streamtally._errors import InputError, show
-from streamtally.monitor import rules
-from streamtally.monitor.checkpoints import OFFSETS, Store
-from streamtally.monitor.ledger import Ledger
+from streamtally.monitor.saved_files import agreed
+from streamtally.monitor.snapshot import Snapshot
+from streamtally.monitor.topic_counts import saved_alerts, test_growth
+from streamtally.spec import Spec
+from streamtally.spec.settings import COLUMN_SETTINGS
+from streamtally.store import databases, format1
+from streamtally.store.checkpoints import Store, Stream
+from streamtally.trackers.alerts.tracker import AlertTracker
+from streamtally.trackers.shard import Shard
 
 
-def read(where: str, group: str | None, topic: str | None) -> tuple[Ledger, int]:
-    """The merge of one stream's checkpoints, and its gaps. Consumers may be running meanwhile."""
+@dataclass(frozen=True)
+class Stored:
+    shard: Shard
+    gaps: int
+
+    def snapshot(self, live: bool) -> Snapshot:
+        """A time window ends at the latest event."""
+        return Snapshot(self.shard if live else copy.copy(self.shard), self.gaps)
+
+    def close(self) -> None:
+        pass
+
+
+def is_wanted(paths: Sequence[str], spec: Spec) -> bool:
+    """Whether these paths name a store. Raises if they or the settings do so only in part."""
+    if not any(map(databases.is_store, paths)):
+        if spec.topic or (spec.group and spec.state is None):
+            raise InputError("`group` and `topic` choose among checkpoints. Leave them out.")
+        return False
+    if len(paths) > 1 or spec.given.intersection(COLUMN_SETTINGS):
+        raise InputError(
+            "A store of checkpoints is read alone, with no column options. To add it to other "
+            "counts, save its report first."
+        )
+    return True
+
+
+def read(where: str, spec: Spec) -> Stored:
+    """The merge of one stream's checkpoints. Consumers may be running meanwhile."""
     with Store(where, create=False) as store:
-        streams = [stream for stream in store.streams() if not stream.group.endswith(OFFSETS)]
-        chosen = [s for s in streams if group in (None, s.group) and topic in (None, s.topic)]
-        if len({(stream.group, stream.topic) for stream in chosen}) != 1:
-            listed = "; ".join(f"--group {show(s.group)} --topic {show(s.topic)}" for s in streams)
-            problem = "several streams" if chosen else "no such checkpoints"
-            mend = f"Choose from: {listed}." if streams else "Run streamtally watch first."
-            raise InputError(f"{store.name} holds {problem}. {mend}")
-        if (chosen[0].group, chosen[0].topic) == ("library", "join"):
-            raise InputError(
-                f"{store.name} is the state of a streamtally.Join. Open it with that, and report "
-                "the file of its tally().save()."
-            )
-        checkpoints = store.load(chosen[0])
+        checkpoints = store.load(_chosen(store, spec.group or spec.name, spec.topic))
     found = [each for each in checkpoints if each.partition >= 0]
     if not found:
         raise InputError(f"{store.name} holds no counts yet. Let streamtally watch run first.")
-    whole, *rest = (Ledger.from_bytes(each.data) for each in found)
-    alerts = rules.stored(checkpoints, [whole, *rest])
-    for ledger in rest:
-        whole.merge(ledger)
-    whole.alerts = whole.alerts or alerts
-    return whole, sum(each.details.gaps for each in found)
+    whole, *rest = shards = [Shard.from_bytes(each.data) for each in found]
+    detectors, seen = saved_alerts(checkpoints)
+    test_growth(detectors, seen, shards, None)  # A run without these rules may have gone on.
+    for shard in rest:
+        whole.merge(shard)
+    if detectors:
+        whole.put(AlertTracker, AlertTracker(whole.spec, detectors))
+    whole = agreed(whole, "The store", spec).adopt(spec.counting_like(whole.spec))
+    return Stored(whole, sum(each.details.gaps for each in found))
+
+
+def _chosen(store: Store, group: str | None, topic: str | None) -> Stream:
+    streams = [stream for stream in store.streams() if not stream.group.endswith(format1.OFFSETS)]
+    chosen = [s for s in streams if group in (None, s.group) and topic in (None, s.topic)]
+    if len({(stream.group, stream.topic) for stream in chosen}) != 1:
+        listed = "; ".join(f"`group` {show(s.group)} `topic` {show(s.topic)}" for s in streams)
+        problem = "several streams" if chosen else "no such checkpoints"
+        mend = f"Choose from: {listed}." if streams else "Run streamtally watch first."
+        raise InputError(f"{store.name} holds {problem}. {mend}")
+    if (chosen[0].group, chosen[0].topic) == format1.LIBRARY_JOIN:
+        raise InputError(
+            f"{store.name} is the state of a streamtally.Join. Open it with that, and report "
+            "the file of its tally().save()."
+        )
+    return chosen[0]

@@ -81,6 +81,7 @@ class Report(Record):
     join: JoinSummary | None = None
     estimate: OverallEstimate | None = None
     warnings: tuple[Caution, ...] = ()
+    left_out: tuple[Caution, ...] = ()  # those of the warnings that tell what was not counted
     status: Status | None = None  # None unless the source is running
     extra: Mapping[str, Any] = field(default_factory=dict)  # further sections of the JSON
 

@@ -14,10 +14,12 @@ import pyarrow as pa
 import pyarrow.csv
 
 from streamtally._errors import InputError, show
-from streamtally.sources import arrays, header, text, values
-from streamtally.sources.batch import Batch, Rows, Skips, positions
-from streamtally.sources.clean import Cleaner
-from streamtally.sources.fields import Fields, fold
+from streamtally.events import arrays, values
+from streamtally.events.batch import Batch, Rows, positions
+from streamtally.events.clean import Cleaner
+from streamtally.events.fields import Fields, fold
+from streamtally.events.skips import Skips
+from streamtally.sources import header, text
 from streamtally.sources.records import Records
 
 # Each thread holds a block and its columns, so this also bounds memory.

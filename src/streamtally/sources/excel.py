@@ -13,20 +13,20 @@ from typing import Any
 import numpy as np
 
 from streamtally._errors import InputError, show
+from streamtally.events.batch import Batch
+from streamtally.events.clean import Cleaner
+from streamtally.events.fields import Fields, fold
+from streamtally.events.limits import MAX_LINES_ABOVE_HEADER, MAX_WORKBOOK_PART_BYTES
+from streamtally.events.values import spell
 from streamtally.sources import header
-from streamtally.sources.batch import Batch
-from streamtally.sources.clean import Cleaner
-from streamtally.sources.fields import Fields, fold
-from streamtally.sources.limits import MAX_LINES_ABOVE_HEADER, MAX_WORKBOOK_PART_BYTES
-from streamtally.sources.opening import Source
-from streamtally.sources.values import spell
+from streamtally.sources.opening import InputFile
 
 _BATCH_ROWS = 5000
 _EXCEL_ROWS = 1 << 20
 _MERGE = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})"')
 
 
-def read(source: Source, fields: Fields, constants: Mapping[str, str]) -> Iterator[Batch]:
+def read(source: InputFile, fields: Fields, constants: Mapping[str, str]) -> Iterator[Batch]:
     """The batches of a workbook. Formulas count by the results that were saved with them."""
     with _reading(source):
         book = _open(source)
@@ -52,7 +52,7 @@ def read(source: Source, fields: Fields, constants: Mapping[str, str]) -> Iterat
 
 
 @contextmanager
-def _reading(source: Source) -> Iterator[None]:
+def _reading(source: InputFile) -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # About styles and extensions.
@@ -63,7 +63,7 @@ def _reading(source: Source) -> Iterator[None]:
         raise source.damaged("Excel", error) from None
 
 
-def _open(source: Source) -> Any:
+def _open(source: InputFile) -> Any:
     try:
         import openpyxl
     except ImportError:

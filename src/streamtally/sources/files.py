@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import nullcontext
 from itertools import chain
 from urllib.parse import unquote
 
 from streamtally._errors import InputError
+from streamtally.events.batch import Batch
+from streamtally.events.fields import Fields
+from streamtally.events.limits import MAX_LINES_ABOVE_HEADER, MAX_RECORD_BYTES
 from streamtally.sources import delimited, jsonfiles, text
-from streamtally.sources.batch import Batch
-from streamtally.sources.fields import Fields
-from streamtally.sources.limits import MAX_LINES_ABOVE_HEADER, MAX_RECORD_BYTES
-from streamtally.sources.opening import TALLY_MAGIC, Source, printable
+from streamtally.sources.opening import TALLY_MAGIC, InputFile, printable
 
-__all__ = ["Source", "expand", "read"]
+__all__ = ["InputFile", "expand", "read"]
 
 Progress = Callable[[int, int | None], None]
 
@@ -39,15 +39,15 @@ _FATAL = ("ambiguous_date", "ambiguous_number")
 
 
 def read(
-    source: str | os.PathLike[str] | Source, fields: Fields, *, progress: Progress | None = None
-) -> Iterator[Batch]:
-    """The rows of a file, of "-" or of an open Source, in order and in bounded memory.
+    source: str | os.PathLike[str] | InputFile, fields: Fields, *, progress: Progress | None = None
+) -> Generator[Batch, None, None]:
+    """The rows of a file, of "-" or of an open InputFile, in order and in bounded memory.
 
     A bad row is counted in its batch's `skipped`; a batch may hold nothing else. Input that cannot
     be read raises InputError, perhaps after some batches. An empty file gives no batch.
     `progress` gets the bytes done and the total, which is None for a pipe.
     """
-    with nullcontext(source) if isinstance(source, Source) else Source(source) as opened:
+    with nullcontext(source) if isinstance(source, InputFile) else InputFile(source) as opened:
         for batch in _batches(opened, fields, progress or (lambda done, total: None)):
             refuse_ambiguous(batch)
             yield batch
@@ -55,7 +55,7 @@ def read(
             progress(opened.size, opened.size)
 
 
-def _batches(source: Source, fields: Fields, progress: Progress) -> Iterator[Batch]:
+def _batches(source: InputFile, fields: Fields, progress: Progress) -> Iterator[Batch]:
     constants = folder_columns(source.path)
     if source.is_workbook:
         from streamtally.sources import excel

@@ -13,10 +13,10 @@ from typing import Any, Self
 import msgspec
 
 from streamtally._errors import InputError
+from streamtally.events.batch import Batch
+from streamtally.events.fields import Fields
 from streamtally.sources import files, tail
-from streamtally.sources.batch import Batch
-from streamtally.sources.feed import Feed, Progress
-from streamtally.sources.fields import Fields
+from streamtally.sources.growing_text import GrowingText, TextPosition
 from streamtally.sources.opening import printable
 from streamtally.sources.tail import File, Mark, Pipe
 
@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.05
 class _Position(msgspec.Struct):
     offset: int
     mark: Mark
-    progress: Progress
+    progress: TextPosition
 
 
 class Follower:
@@ -51,9 +51,9 @@ class Follower:
         self.offset = 0
         self.caught_up = self.finished = False
         self._fields, self._until_end = fields, until_end
-        self._feed = self._new_feed()
+        self._text = self._new_text()
         self._leaving = False  # The writer has moved on to a new file.
-        self._shown = 0  # Pending bytes in which the feed has found nothing to take.
+        self._shown = 0  # Pending bytes in which the parser has found nothing to take.
         self._input: File | Pipe
         try:
             with self._reading():
@@ -62,8 +62,8 @@ class Follower:
             self.close()
             raise
 
-    def _new_feed(self) -> Feed:
-        return Feed(self.name, self._fields, files.folder_columns(self._path), self._warn)
+    def _new_text(self) -> GrowingText:
+        return GrowingText(self.name, self._fields, files.folder_columns(self._path), self._warn)
 
     def _warn(self, message: str) -> None:
         self.warnings.append(message)
@@ -105,7 +105,7 @@ class Follower:
             )
             return
         self._input = file
-        self._feed.resume(saved.progress, file.at, file.bytes_at)
+        self._text.resume(saved.progress, file.at, file.bytes_at)
 
     def _replacement(self, mark: Mark) -> File | None:
         """The file at the path, if it is a copy of the one that was read, as rsync makes."""
@@ -125,7 +125,7 @@ class Follower:
         """Where a new Follower goes on after the last batch returned. None for a pipe."""
         if isinstance(self._input, Pipe):
             return None
-        position = _Position(self.offset, self._input.mark(), self._feed.progress)
+        position = _Position(self.offset, self._input.mark(), self._text.progress)
         return dict(msgspec.json.decode(msgspec.json.encode(position)))
 
     @property
@@ -177,7 +177,7 @@ class Follower:
         try:
             batch, drained = self._take(final=final, idle=not more)
         except InputError as error:
-            if not ended or self._feed.progress.sample is not None:
+            if not ended or self._text.progress.sample is not None:
                 raise
             self.warnings.append(f"Nothing was counted in the file before the rotation. {error}")
             batch, drained = None, True
@@ -192,7 +192,7 @@ class Follower:
         source = self._input
         if not final and self._shown == len(source.pending):
             return None, True
-        batch, size = self._feed.take(source.pending, source.at, final=final, idle=idle)
+        batch, size = self._text.take(source.pending, source.at, final=final, idle=idle)
         source.consume(size)
         self.offset += size
         drained = not size or not source.pending
@@ -231,7 +231,7 @@ class Follower:
                 f"{self.name} may have been rotated more than once: rows in "
                 f"{', '.join(passed[:5])} may have been missed."
             )
-        self._feed = self._new_feed()
+        self._text = self._new_text()
         self._switch(new)
 
     def _switch(self, file: File) -> None:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from streamtally._errors import InputError
-from streamtally.sources.fields import Fields, fold
-from streamtally.sources.limits import MAX_COLUMNS, MAX_LINES_ABOVE_HEADER
-from streamtally.sources.values import decode
+from streamtally.events.fields import Fields, fold
+from streamtally.events.limits import MAX_COLUMNS, MAX_LINES_ABOVE_HEADER
+from streamtally.events.values import decode
 
 _SEPARATORS = ",;\t|"
 _SAMPLE_ROWS = 20

@@ -9,10 +9,10 @@ from itertools import chain
 import numpy as np
 
 from streamtally._errors import InputError
+from streamtally.events.batch import Batch
+from streamtally.events.fields import Fields
+from streamtally.events.limits import MAX_RECORD_BYTES
 from streamtally.sources import text
-from streamtally.sources.batch import Batch
-from streamtally.sources.fields import Fields
-from streamtally.sources.limits import MAX_RECORD_BYTES
 from streamtally.sources.messages import JsonDecoder, parse
 
 # Some records, and whether the text stops in the middle of the last.

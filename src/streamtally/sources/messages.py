@@ -12,11 +12,12 @@ import msgspec
 import numpy as np
 
 from streamtally._errors import InputError, show
-from streamtally.sources import values
-from streamtally.sources.batch import Batch, Rows, Skips
-from streamtally.sources.clean import Cleaner
-from streamtally.sources.fields import Columns, Fields, fold
-from streamtally.sources.limits import MAX_COLUMNS, MAX_RECORD_BYTES
+from streamtally.events import values
+from streamtally.events.batch import Batch, Rows
+from streamtally.events.clean import Cleaner
+from streamtally.events.fields import Columns, Fields, fold
+from streamtally.events.limits import MAX_COLUMNS, MAX_RECORD_BYTES
+from streamtally.events.skips import Skips
 from streamtally.sources.text import count_lines
 
 Path = tuple[str, ...]
@@ -92,7 +93,7 @@ class JsonDecoder:
         With `lines`, blank messages are passed over. With `unfinished`, the last may be cut off.
         """
         rows = range(len(messages)) if rows is None else rows
-        shape = self._shape or self._guess(messages)
+        shape = self._shape or self.guess(messages)
         records, failed = shape.decode(messages, check_sizes=not lines)
         skipped = Skips()
         ignore = np.zeros(len(messages), np.bool_) if failed else None
@@ -123,7 +124,8 @@ class JsonDecoder:
         rows, unfinished = range(line, line + len(lines)), not block.endswith(b"\n")
         return self.decode(lines, rows, place, lines=True, unfinished=unfinished), len(rows)
 
-    def _guess(self, messages: Sequence[bytes | None]) -> _Shape:
+    def guess(self, messages: Sequence[bytes | None]) -> _Shape:
+        """Settles the fields if these messages have them, and gives a way to read them anyway."""
         paths = self._survey(messages)
 
         def assuming(*names: str | None) -> dict[str, Path]:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any, Self
 
-from streamtally._errors import InputError, show
+from streamtally._errors import Error, InputError, show
 
 TALLY_MAGIC = b"\x89TALLY\r\n"
 _MAX_LAYERS = 3
@@ -51,7 +51,7 @@ class _Peekable(io.RawIOBase):
         return data
 
 
-class Source:
+class InputFile:
     """An open file, or standard input for "-", read as its bytes once decompressed.
 
     Every failure to open or read it is an InputError. `name` is safe to print.
@@ -191,6 +191,14 @@ class Source:
             if not damage and type(error).__name__ not in _DAMAGE:
                 raise
             raise self.damaged(self._packing or "data", error) from None
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        """Puts the file's name in front of an error from a layer that does not know it."""
+        try:
+            yield
+        except Error as error:
+            raise type(error)(f"{self.name}: {error}", setting=error.setting) from None
 
     def damaged(self, kind: str, error: Exception) -> InputError:
         return InputError(

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamtally._errors import InputError, show
-from streamtally.sources.arrays import is_text
-from streamtally.sources.batch import Batch
-from streamtally.sources.clean import Cleaner
-from streamtally.sources.fields import Fields
-from streamtally.sources.opening import Source
+from streamtally.events.arrays import is_text
+from streamtally.events.batch import Batch
+from streamtally.events.clean import Cleaner
+from streamtally.events.fields import Fields
+from streamtally.sources.opening import InputFile
 
 _BATCH_ROWS = 1 << 17
 _BATCH_BYTES = 8 << 20
@@ -30,7 +30,7 @@ _Leaf = tuple[tuple[str, ...], pa.DataType]
 
 
 def read(
-    source: Source,
+    source: InputFile,
     fields: Fields,
     constants: Mapping[str, str],
     progress: Callable[[float], None],
@@ -43,7 +43,7 @@ def read(
         raise source.damaged("Parquet", error) from None
 
 
-def _open(source: Source) -> pa.NativeFile:
+def _open(source: InputFile) -> pa.NativeFile:
     if source.path is not None and source.is_plain_file:
         return pa.OSFile(os.fsencode(os.path.abspath(source.path)))
     return pa.PythonFile(source.seekable(), mode="r")
@@ -51,7 +51,7 @@ def _open(source: Source) -> pa.NativeFile:
 
 def _read(
     handle: pa.NativeFile,
-    source: Source,
+    source: InputFile,
     fields: Fields,
     constants: Mapping[str, str],
     progress: Callable[[float], None],

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from streamtally.events.limits import MAX_RECORD_BYTES
 from streamtally.sources.header import split
-from streamtally.sources.limits import MAX_RECORD_BYTES
 from streamtally.sources.text import after_last_line
 
 _QUOTE = ord('"')

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from streamtally._errors import InputError
-from streamtally.sources.limits import MAX_RECORD_BYTES
-from streamtally.sources.opening import Source
+from streamtally.events.limits import MAX_RECORD_BYTES
+from streamtally.sources.opening import InputFile
 
 BLOCK_BYTES = 1 << 20
 
 
-def chunks(source: Source) -> Iterator[bytes]:
+def chunks(source: InputFile) -> Iterator[bytes]:
     """The text in pieces without a BOM, in which ASCII is ASCII and every line ends in LF or CRLF.
 
     UTF-16 and UTF-32 become UTF-8. Other bytes pass as they are, to be decoded value by value.

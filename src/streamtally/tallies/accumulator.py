@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar, Self
 
 from streamtally._core import Dump, Label, Records, native
-from streamtally._errors import Error, InputError, show
+from streamtally._errors import ClassLimitError, Error, InputError, show
 from streamtally.tallies import state as states
 from streamtally.tallies.chunks import Chunk, UpdateInput
 from streamtally.tallies.state import Key, State
@@ -75,7 +75,7 @@ class Accumulator(native.Counter):
             for start in range(0, batch.count, step):
                 chunk, columns = batch.slice(start, min(start + step, batch.count), self._book)
                 self._add(chunk, columns, undo)
-                self._hold_class_limit(InputError, chunk.admission.found)
+                self._hold_class_limit(ClassLimitError, chunk.admission.found)
 
     def _add(self, chunk: Chunk, columns: list[Any], undo: Undo) -> None:
         self._prepare(chunk, columns, undo)

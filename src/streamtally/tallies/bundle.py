@@ -71,25 +71,18 @@ class Saveable(Accumulator):
         return from_bytes, (self.to_bytes(),)
 
 
-def from_bytes(data: bytes | bytearray | memoryview, part: str | None = None) -> Any:
-    """The tally that `to_bytes` saved. Raises FormatError if the bytes are cut off or altered.
+def from_bytes(data: bytes) -> Any:
+    return tally_in(codec.decode(data))
 
-    What the command saves holds several tallies: this gives the first, or the one named `part`.
-    """
-    tallies = {saved.name: saved for saved in codec.decode(data).tallies}
+
+def tally_in(saved: codec.SavedFile, part: str | None = None) -> Any:
+    """The file's first tally, or the one named `part`."""
+    tallies = {tally.name: tally for tally in saved.tallies}
     if part is None and not tallies:
         raise FormatError("This saved file holds no tally. Count some events, and save it again.")
     if part is not None and part not in tallies:
         raise InputError(f"There is no part {show(part)}. Choose from {show(list(tallies))}.")
     return _restore(next(iter(tallies.values())) if part is None else tallies[part])
-
-
-def load(path: str | os.PathLike[str], part: str | None = None) -> Any:
-    """The tally in a file that `save` or `--save` wrote; `part` is as in `from_bytes`."""
-    try:
-        return from_bytes(codec.read_saved(path), part)
-    except FormatError as error:
-        raise FormatError(f"Cannot load {os.fspath(path)!r}. {error}") from None
 
 
 def pack(tallies: Mapping[str, Saveable], notes: dict[str, Any]) -> bytes:

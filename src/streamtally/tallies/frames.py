@@ -121,7 +121,7 @@ def _select(batch: Any, names: list[str]) -> Any:
     return batch.select(names) if hasattr(batch, "column_names") else batch[names]
 
 
-def total(tallies: Iterable[T]) -> T:
+def total(tallies: Iterable[Any]) -> Any:
     """A new tally of them all. They are left as they are, since an engine may use them again."""
     each = iter(tallies)
     result = copy.copy(next(each))

@@ -13,7 +13,7 @@ from streamtally.tallies.confusion import Confusion
 from streamtally.tallies.grouped import Grouped
 from streamtally.tallies.multilabel import MultiLabel
 from streamtally.tallies.scores import Scores
-from streamtally.tallies.state import State
+from streamtally.tallies.state import Key, State
 from streamtally.tallies.tally import Tally
 
 
@@ -103,3 +103,13 @@ def pairs(confusion: Confusion) -> intervals.Cells:
 
 def histogram(scores: Scores) -> curves.Histogram:
     return scores._histogram()
+
+
+def group_keys(tally: Tally) -> list[Key]:
+    """The key of every group that is kept, in view or not."""
+    with tally._guard:
+        return list(tally._groups)
+
+
+def class_limit(tally: Tally) -> int:
+    return tally._max_classes

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from streamtally._core import Dump, native
-from streamtally._errors import MergeError
+from streamtally._errors import UnorderedError
 from streamtally.windows.base import Window, whole_number
 
 
@@ -35,7 +35,7 @@ class Last(Window):
         if store.size() > 0:
             records = np.concatenate([store.dump(), dump.records])
             if (records["tag"] == native.NO_TIME).any():
-                raise MergeError(
+                raise UnorderedError(
                     f"Cannot merge tallies under {self!r} whose events have no times: nothing says "
                     "which are the last. Pass t= to every update, or add their snapshot()s."
                 )

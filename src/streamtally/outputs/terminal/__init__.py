@@ -116,3 +116,12 @@ def _narrowed(cells: TextTable, width: int) -> TextTable:
 
 def _title(name: str, note: str) -> Text:
     return Text.assemble("\n", (name, "bold cyan"), (f" ({note})" if note else "", "dim"))
+
+
+def as_text(report: Report) -> str:
+    """The tables with no colour, and the warnings under them."""
+    console = Console(width=100, highlight=False, color_system=None, force_jupyter=False)
+    with console.capture() as drawn:
+        console.print(TerminalReport(report), crop=False)
+    lines = [line.rstrip() for line in drawn.get().splitlines()]
+    return "\n".join([*lines, *(f"warning: {printable(text)}" for text in report.warnings)])

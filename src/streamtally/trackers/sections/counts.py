@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from streamtally._errors import InputError
 from streamtally.report import Deferred, Report
-from streamtally.tallies import Scores, read
 from streamtally.trackers.sections import figures, warnings
 from streamtally.trackers.sections.parts import Parts
 from streamtally.windows import Sliding, Tumbling, Window
@@ -14,8 +12,6 @@ from streamtally.windows import Sliding, Tumbling, Window
 
 def fields(report: Report, parts: Parts) -> dict[str, Any]:
     """Figures, charts, measures and warnings. `report` has its `events` and `beta` already."""
-    if parts.threshold is None and isinstance(read.pattern(parts.tallies[0]), Scores):
-        raise InputError("Real-valued scores have no default threshold. Pass `threshold`.")
     beta, window = report.beta, parts.window
     overall = Deferred(lambda: figures.figures_of(parts.whole, parts.pos_label, beta))
     ranked = Deferred(lambda: figures.ranked_keys(parts, parts.pos_label, beta))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
-from streamtally.monitor.coverage import ARRIVED, ASSUMED, CLASS_PREFIX, LABELLED, JoinCounts
+from streamtally.events.join_counts import JoinCounts
 from streamtally.report import Deferred, LazySequence, Report
 from streamtally.report.coverage import ClassCoverage, GroupCoverage, JoinSummary, PeriodCoverage
 from streamtally.report.figures import ClassFigures, Figures, GroupFigures, PeriodFigures
@@ -15,6 +15,7 @@ from streamtally.tallies import Grouped, Tally, read
 from streamtally.tallies.state import HIGH, LOW, half
 from streamtally.trackers.sections import warnings
 from streamtally.trackers.sections.counts import period_seconds
+from streamtally.trackers.stages import ARRIVED, ASSUMED, CLASS_MARK, LABELLED
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _Row = TypeVar("_Row", ClassFigures, Figures, GroupFigures, PeriodFigures)
@@ -100,7 +101,7 @@ def shares(stages: Tally, text: bool = True) -> dict[str, Any]:
     by_class: dict[str, dict[str, float]] = {}
     for key, (w, _) in zip(view.main.records["key"], view.main.records["sums"], strict=True):
         stage, name = (str(view.labels[half(key, shift)]) for shift in (HIGH, LOW))
-        by_class.setdefault(name.removeprefix(CLASS_PREFIX), {})[stage] = float(w)
+        by_class.setdefault(name.removeprefix(CLASS_MARK), {})[stage] = float(w)
     typed = str if text or not all(map(_INTEGER.fullmatch, by_class)) else int
     classes = tuple(
         ClassCoverage(label=typed(name), **_share([by_class[name]]))

@@ -10,8 +10,6 @@ import numpy as np
 from streamtally._core import Label
 from streamtally.metrics.estimate import Unlabelled
 from streamtally.metrics.rates import Counts
-from streamtally.monitor.coverage import ARRIVED
-from streamtally.monitor.estimator import Estimator
 from streamtally.report import Deferred, Report
 from streamtally.report.estimate import (
     EstimatedFigures,
@@ -22,9 +20,11 @@ from streamtally.report.estimate import (
 from streamtally.report.figures import RATES
 from streamtally.tallies import Confusion, Grouped, Scores, Tally, bins, read
 from streamtally.tallies.state import HIGH, LOW, half
+from streamtally.trackers.estimator import Estimator
 from streamtally.trackers.sections import warnings
 from streamtally.trackers.sections.figures import defined, defined_interval
 from streamtally.trackers.sections.parts import Part, Parts
+from streamtally.trackers.stages import ARRIVED, FLAGGED_MARK
 
 _LEVEL = 0.95
 
@@ -92,7 +92,7 @@ def unlabelled(stages: Scores) -> tuple[Any, Unlabelled]:
     records, marks = view.main.records, list(map(str, view.labels))
     code = half(records["key"], HIGH)
     sign = np.array([1 if mark.startswith(ARRIVED) else -1 for mark in marks], int)[code]
-    flagged = np.array([mark.endswith("+") for mark in marks], bool)[code]
+    flagged = np.array([mark.endswith(FLAGGED_MARK) for mark in marks], bool)[code]
     keys, place = np.unique(half(records["key"], LOW) * 2 + flagged, return_inverse=True)
     left = np.zeros(len(keys), records.dtype)
     np.add.at(left["n"], place, records["n"] * sign)

@@ -10,11 +10,11 @@ import numpy as np
 
 from streamtally._core import Floats
 from streamtally.metrics import intervals, rates
-from streamtally.monitor.trend import FN, FP, SQUARES, TP, Trend, joined
 from streamtally.report import Deferred, Report
 from streamtally.report.charts import EVENTS_PER_CLASS, TrendChart, TrendPoint
 from streamtally.report.figures import RATES
 from streamtally.trackers.sections.parts import implied_label
+from streamtally.trackers.stretches import FN, FP, SQUARES, TP, Trend, joined
 from streamtally.windows import Tumbling, Window
 
 _POSITIVES = 30  # A point with fewer is mostly noise.

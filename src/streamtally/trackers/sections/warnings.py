@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 from streamtally._core import Label
 from streamtally._errors import show
+from streamtally.events.ids import scores_as_labels
+from streamtally.events.values import likeness
 from streamtally.report import Caution, Deferred, Report
 from streamtally.report.figures import Figures
-from streamtally.sources.ids import scores_as_labels
-from streamtally.sources.values import likeness
 from streamtally.tallies.state import Key
 from streamtally.trackers.sections.parts import Parts
 
 if TYPE_CHECKING:
-    from streamtally.monitor.coverage import JoinCounts
+    from streamtally.events.join_counts import JoinCounts
+    from streamtally.events.skips import Skips
     from streamtally.report.coverage import JoinSummary
-    from streamtally.sources.batch import Skips
 
 NO_ESTIMATE = Caution(
     "There is no estimate, since some of the predictions were counted without a score.",
@@ -127,19 +127,9 @@ def about_rules(report: Report, macro_rules: Sequence[str]) -> Iterator[Caution]
         )
 
 
-def no_shared_id(join: JoinCounts | None, least: int = 1) -> str | None:
-    """What to say if both sides have had `least` rows, and none has met its other half."""
-    if not join or join.labelled or join.late or min(join.predictions, join.labels) < least:
-        return None
-    return (
-        f"The two sources share no id: a prediction has {show(join.prediction_id)}, and a label "
-        f"has {show(join.label_id)}. Check that `id` names the same thing in both."
-    )
-
-
 def about_join(report: Report, counts: JoinCounts, join: JoinSummary) -> Iterator[Caution]:
     # Two backlogs may not have reached their common ids yet.
-    if (report.status is None or report.status.caught_up) and (text := no_shared_id(counts, 100)):
+    if (report.status is None or report.status.caught_up) and (text := counts.no_shared_id(100)):
         yield Caution(text, "no_shared_id")
     if bare := [group for group in join.groups if not group.counted]:
         key = ", ".join(f"{name}={show(value)}" for name, value in bare[0].key.items())

@@ -1,0 +1,32 @@
+"""Limits the share of the time that a recurring job takes."""
+
+import time
+
+_MOST_SHARE = 0.04
+_LONGEST_PAUSE = 30.0
+
+
+class Throttle:
+    """A job is due every so many seconds, or less often if it would use over 4% of the time.
+
+    Do the job inside `with throttle:`.
+    """
+
+    def __init__(self, every: float) -> None:
+        self._every, self._next = every, time.monotonic() + every
+
+    @property
+    def wait(self) -> float:
+        return max(self._next - time.monotonic(), 0.0)
+
+    @property
+    def due(self) -> bool:
+        return not self.wait
+
+    def __enter__(self) -> None:
+        self._started = time.thread_time()
+
+    def __exit__(self, *_: object) -> None:
+        # Only work counts: waiting for a broker that is down must not put off the next try.
+        cost = time.thread_time() - self._started
+        self._next = time.monotonic() + max(self._every, min(cost / _MOST_SHARE, _LONGEST_PAUSE))

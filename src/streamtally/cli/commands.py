@@ -1,0 +1,94 @@
+"""The commands. Each imports what it needs when it runs, so that help is quick."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from streamtally._errors import InputError
+from streamtally.cli import options
+from streamtally.cli.console import discard_output, say, warn
+from streamtally.cli.options import Format, with_settings
+
+_PATHS = (
+    "CSV, TSV, JSON Lines, Parquet, saved tallies, folders of them, a store of checkpoints, "
+    "or - for standard input."
+)
+_SOURCE = "kafka://HOST:PORT/TOPIC, a growing file, or - for standard input."
+_ADDRESS = "Where --serve listens. Default: a free port."
+
+
+@with_settings
+def report(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help=_PATHS)],
+    output: options.Output = None,
+    save: options.Save = None,
+    **settings: Any,
+) -> None:
+    """Print precision, recall and F1 of logs and saved tallies, read as one stream."""
+    from streamtally.cli.output import check_output, print_report, save_counts
+    from streamtally.cli.running import monitor_of
+
+    check_output(save)
+    with monitor_of(settings, for_page=output is Format.html, progress=True) as monitor:
+        found = monitor.read(*paths).report()
+    save_counts(monitor, save)
+    try:
+        print_report(found, output or Format.table)
+    except BrokenPipeError:
+        discard_output()  # The status must still tell of an alert.
+    if settings["alert"] and any(rule.fired for rule in found.rules):
+        raise typer.Exit(1)
+
+
+@with_settings
+def watch(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE)],
+    serve: options.Serve = None,
+    output: options.Output = None,
+    save: options.Save = None,
+    **settings: Any,
+) -> None:
+    """Follow a Kafka topic, a growing file or standard input, and show its metrics live."""
+    from streamtally.cli import live
+    from streamtally.cli.output import check_output
+
+    check_output(save)
+    live.run(source, settings, serve, output, save)
+
+
+def merge(
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Saved tallies, or folders of them.")
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT.tally", help="Where to save the sum.")
+    ],
+) -> None:
+    """Add saved tallies into one, with the counts of a single pass."""
+    from streamtally.cli.output import check_output, save_counts
+    from streamtally.cli.running import monitor_of
+
+    check_output(output)
+    with monitor_of({}, only_saved=True, progress=True) as monitor:
+        shard = monitor.read(*paths)._shard()
+    save_counts(monitor, output)
+    for caution in shard.left_out():
+        warn(caution)
+    say(f"Saved {shard.events:,} event{'s' * (shard.events != 1)} to {output}.")
+
+
+def demo(
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Play the stream into a live page, and keep it up.")
+    ] = False,
+    address: Annotated[str | None, typer.Argument(metavar="[[HOST:]PORT]", help=_ADDRESS)] = None,
+) -> None:
+    """Monitor an online model on a real stream, through a simulated sensor fault."""
+    from streamtally.cli.demo import run
+
+    if address is not None and not serve:
+        raise InputError("An address is for --serve. Add that, or leave the address out.")
+    run((address or "0") if serve else None)

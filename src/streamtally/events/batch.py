@@ -1,0 +1,84 @@
+"""What every source yields: clean rows, and an account of the rows that were not."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamtally.events.skips import Skips
+from streamtally.tallies.coded import Coded
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+Rows = range | NDArray[np.int64]
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Columns of equal length in which every row can be counted. A column not read is None.
+
+    No code is negative, and a reader leaves no value unused. Labels are ints and strs, perhaps
+    both in one column; group values are ints, strs and None, under the names in `Fields.by`.
+    Scores and weights are finite, and times are UTC. Arrays may be read-only. `rows` holds each
+    row's position in its source, and `place` says in what unit. With no `y_true`, the rows are
+    predictions that have no label yet.
+    """
+
+    rows: Rows
+    y_true: Coded | None = None
+    y_pred: Coded | None = None
+    score: NDArray[np.floating[Any]] | None = None
+    weight: NDArray[np.float64] | None = None
+    time: NDArray[np.datetime64] | None = None
+    id: pa.Array | None = None
+    by: dict[str, Coded] = field(default_factory=dict)
+    skipped: Skips = field(default_factory=Skips)
+    place: str = "row"
+    assumed: NDArray[np.bool_] | None = None  # from a join: the rows that took `unlabelled_as`
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def where(self, row: int) -> str:
+        """Names a row of this batch for a message, such as "log.csv, line 12"."""
+        return f"{self.place} {self.rows[row]}"
+
+    def take(self, rows: slice | NDArray[Any], with_skipped: bool = False) -> Batch:
+        """The rows that a slice, a mask or an array of indices picks.
+
+        Its `skipped` is empty unless asked for, so that no skipped row counts twice.
+        """
+
+        def part(column: Any) -> Any:
+            return None if column is None else column[rows]
+
+        ids = self.id
+        if ids is not None:
+            from streamtally.events.arrays import from_numpy
+
+            ids = ids.take(from_numpy(np.arange(len(self))[rows]))
+        return Batch(
+            self.rows[rows] if isinstance(rows, slice) else positions(self.rows)[rows],
+            part(self.y_true),
+            part(self.y_pred),
+            part(self.score),
+            part(self.weight),
+            part(self.time),
+            ids,
+            {name: column[rows] for name, column in self.by.items()},
+            skipped=self.skipped if with_skipped else Skips(),
+            place=self.place,
+            assumed=part(self.assumed),
+        )
+
+
+def positions(rows: Rows) -> NDArray[np.int64]:
+    """`Batch.rows` as an array."""
+    if isinstance(rows, range):
+        return np.arange(rows.start, rows.stop, rows.step, dtype=np.int64)
+    return rows

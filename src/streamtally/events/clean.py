@@ -1,0 +1,199 @@
+"""The one place where a source's raw columns become a batch of clean rows."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamtally._errors import InputError, show
+from streamtally.events import arrays, columns, values
+from streamtally.events.arrays import Mask, Raw
+from streamtally.events.batch import Batch, Rows
+from streamtally.events.columns import Faults
+from streamtally.events.fields import Columns, Fields
+from streamtally.events.skips import Skips
+from streamtally.events.times import TimeStyle, are_spreadsheet_days
+from streamtally.events.values import Fault
+from streamtally.tallies.coded import Coded
+
+
+class Cleaner:
+    """Turns raw columns into batches. Once the first batch is done, threads may share it.
+
+    `separator` is that of a delimited file, which tells how its numbers may be written.
+    `constants` are columns with one value for the whole source. With `learn`, the first batch
+    settles how the source writes dates and numbers; without it, each row is judged alone.
+    """
+
+    def __init__(
+        self,
+        fields: Fields,
+        found: Columns,
+        *,
+        separator: str | None = None,
+        constants: Mapping[str, str] | None = None,
+        learn: bool = False,
+    ) -> None:
+        self.columns = found
+        self._fields = fields
+        self._separator = separator
+        self._constants = {k: v for k, v in (constants or {}).items() if k in found.names}
+        self.names = [name for name in found.names if name not in self._constants]
+        self._marks: set[str] | None = None if learn else set()
+        self._style = None if learn else TimeStyle(fields.date_order)
+        label = partial(values.label, keep_na=fields.keep_na, decimal_comma=separator == ";")
+        self._label = _Remembered(label).__getitem__
+        self._truth = self._label
+        if fields.carries == "any":
+            self._truth = _Remembered(lambda value: _or_none(label(value))).__getitem__
+        self._group = _Remembered(values.group).__getitem__
+
+    def clean(
+        self,
+        raw: Mapping[str, Raw],
+        rows: Rows,
+        place: str,
+        skipped: Skips | None = None,
+        ignore: Mask | None = None,
+    ) -> Batch:
+        """The usable rows of `raw`, which has a column for each of `self.names`.
+
+        Every other row is counted once, under its first fault, on top of `skipped`. Rows marked
+        in `ignore` are dropped without being counted.
+        """
+        raw = {**raw, **{name: _repeat(text, len(rows)) for name, text in self._constants.items()}}
+        skipped = Skips() if skipped is None else skipped
+        dropped = ignore
+
+        def read(role: str, name: str | None, convert: Callable[[Raw], tuple[Any, Faults]]) -> Any:
+            nonlocal dropped
+            if name is None:
+                return None
+            column, faults = convert(raw[name])
+            if faults is not None and faults.any():
+                if dropped is not None:
+                    faults = np.where(dropped, 0, faults)
+                for fault in Fault:
+                    if len(hit := np.flatnonzero(faults == fault.value)):
+                        where = f"{place} {rows[hit[0]]}"
+                        value = f"{show(name)} is {_describe(raw[name], int(hit[0]))}"
+                        skipped.add(_reason(role, fault), len(hit), where, value)
+                dropped = faults > 0 if dropped is None else dropped | (faults > 0)
+            return column
+
+        found = self.columns
+        if self._marks is None and found.weight is not None and len(rows):
+            numeric = [raw[name] for name in (found.score, found.weight) if name is not None]
+            self._marks = set().union(*map(_decimal_marks, numeric))
+        labels = partial(columns.coded, meaning=self._label, as_labels=True)
+        groups = partial(columns.coded, meaning=self._group)
+        batch = Batch(
+            rows,
+            read("true", found.true, partial(labels, meaning=self._truth)),
+            read("pred", found.pred, labels),
+            read("score", found.score, columns.numbers),
+            read("weight", found.weight, self._weights),
+            read("time", found.time, self._times),
+            read("id", found.id, columns.identifiers),
+            {
+                asked: read("by", name, groups)
+                for asked, name in zip(self._fields.by, found.by, strict=True)
+            },
+            place=place,
+        )
+        if dropped is not None:
+            batch = batch.take(~dropped)
+
+        def tidy(column: Any) -> Any:
+            # The values of a delimited block come from its rows, so all are in use at first.
+            tight = dropped is None and self._separator is not None
+            return column if column is None or tight else arrays.compact(column)
+
+        by: dict[str, Coded] = {name: tidy(column) for name, column in batch.by.items()}
+        y_true, y_pred = tidy(batch.y_true), tidy(batch.y_pred)
+        return replace(batch, y_true=y_true, y_pred=y_pred, by=by, skipped=skipped)
+
+    def _weights(self, column: Raw) -> columns.Converted:
+        # Weights, unlike scores, run into the thousands, so 1,234 can be read in two ways.
+        # Only the mark that the source shows to be its decimal one is beyond doubt.
+        marks = self._marks or set()
+        if self._separator == ";" and marks != {"."}:
+            marks = marks | {","}
+        doubtful = ("." if "," in marks else "") + ("" if marks == {","} else ",")
+        weights, faults = columns.numbers(column, doubtful)
+        if (negative := weights < 0).any():
+            faults = np.zeros(len(weights), np.uint8) if faults is None else faults
+            faults[negative & (faults == 0)] = Fault.BAD.value
+        return weights.astype(np.float64, copy=False), faults
+
+    def _times(self, column: Raw) -> columns.Converted:
+        if self._style is None and len(column):
+            # Evenly spread rows tell as much as all of them, at a fraction of the cost.
+            every = len(column) // 5000 + 1
+            if isinstance(column, list):
+                sample = arrays.distinct(column[::every]).values
+            else:
+                spread = column.take(arrays.from_numpy(np.arange(0, len(column), every)))
+                sample = arrays.distinct(arrays.decoded(spread)).values
+            if are_spreadsheet_days(sample) and not self._fields.time_optional:
+                raise InputError(
+                    f"The times in {show(self.columns.time)}, such as {_describe(column, 0)}, look "
+                    "like a spreadsheet's day numbers. Format the column as dates and save it "
+                    "again. If they are seconds, write them as ISO 8601 times."
+                )
+            self._style = TimeStyle.of(sample, self._fields.date_order)
+        nanoseconds, faults = columns.instants(column, self._style or TimeStyle())
+        if self._fields.time_optional and faults is not None:  # Such rows come last, in order.
+            now = time.time_ns() + np.arange(len(faults))
+            nanoseconds, faults = np.where(faults, now, nanoseconds), None
+        return nanoseconds.view("M8[ns]"), faults
+
+
+class _Remembered(dict[Any, Any]):
+    """A function's answers for short texts, which come again in every batch."""
+
+    def __init__(self, meaning: Callable[[Any], Any]) -> None:
+        self._meaning = meaning
+
+    def __missing__(self, value: Any) -> Any:
+        result = self._meaning(value)
+        if isinstance(value, (bytes, str)) and len(value) <= 200 and len(self) < 50_000:
+            self[value] = result
+        return result
+
+
+def _or_none(label: Any) -> Any:
+    return None if label is Fault.MISSING else label
+
+
+def _decimal_marks(column: Raw) -> set[str]:
+    """The marks that the first texts of the column use, beyond doubt, as decimal marks."""
+    sample = arrays.distinct(column[:2000]).values
+    texts = (values.spell(value) for value in sample if isinstance(value, (str, bytes)))
+    return {mark for text in texts if (mark := values.decimal_mark(text))}
+
+
+def _repeat(text: str, count: int) -> pa.Array:
+    zeros = arrays.from_numpy(np.zeros(count, np.int32))
+    return pa.DictionaryArray.from_arrays(zeros, arrays.from_strings([text]))
+
+
+def _reason(role: str, fault: Fault) -> str:
+    if fault is Fault.TOO_LARGE:
+        return "too_large"
+    if fault is Fault.AMBIGUOUS:
+        return "ambiguous_date" if role == "time" else "ambiguous_number"
+    return f"missing_{role}" if fault is Fault.MISSING else f"bad_{role}"
+
+
+def _describe(column: Raw, row: int) -> str:
+    one = column[row : row + 1]
+    single = arrays.distinct(one if isinstance(one, list) else arrays.decoded(one))
+    text = values.spell(single.values[single.codes[0]])
+    return show(text) if text else "empty"

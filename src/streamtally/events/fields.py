@@ -1,0 +1,228 @@
+"""Which columns of a source to read, and how to find them by name."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from streamtally._errors import InputError, show
+from streamtally.spec import Spec
+
+DEFAULT_NAMES = {"true": ("y_true",), "pred": ("y_pred",), "score": ("score", "y_score")}
+
+# These only ever go into a suggestion: a column is never chosen by them.
+_HINTS = {
+    "true": ("true", "truth", "actual", "target", "gold", "observed", "label", "class"),
+    "pred": ("pred", "yhat", "y_hat", "output", "guess", "decision"),
+    "score": ("score", "prob", "confidence", "logit"),
+}
+_NOUNS = {"true": "true labels", "pred": "predictions or scores"}
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """The source's own name for each column to read. None is not read."""
+
+    true: str | None = None
+    pred: str | None = None
+    score: str | None = None
+    weight: str | None = None
+    time: str | None = None
+    id: str | None = None
+    by: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        """Every column to read, once."""
+        named = (self.true, self.pred, self.score, self.weight, self.time, self.id, *self.by)
+        return list(dict.fromkeys(name for name in named if name is not None))
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns that have a default name, as a stream records them. "" is not read."""
+        return {role: getattr(self, role) or "" for role in DEFAULT_NAMES}
+
+
+@dataclass(frozen=True, slots=True)
+class Fields:
+    """The columns that a user asked for. Dots reach into JSON objects and Parquet structs.
+
+    None for `true`, `pred` or `score` stands for the default names, and "" for `pred` or `score`
+    leaves that column unread. `carries` marks one side of a join, whose other columns are not read;
+    with "any", the true label may be missing from a row (it is then None) or from the source.
+    """
+
+    true: str | None = None
+    pred: str | None = None
+    score: str | None = None
+    weight: str | None = None
+    time: str | None = None
+    id: str | None = None
+    by: tuple[str, ...] = ()
+    keep_na: bool = False
+    date_order: Literal["dmy", "mdy"] | None = None
+    carries: Literal["both", "truth", "predictions", "any"] = "both"
+    time_optional: bool = False  # the source, or a row, counts without a time too
+
+    @classmethod
+    def of(cls, spec: Spec) -> Fields:
+        """The columns that a monitor reads of a source that holds labels and predictions."""
+        same = ("true", "pred", "score", "weight", "time", "id", "by", "keep_na", "date_order")
+        fields = cls(**{name: getattr(spec, name) for name in same})
+        if spec.reference is not None and spec.truth_from is None:
+            fields = replace(fields, carries="any")
+        if spec.threshold is None:
+            return fields
+        if spec.pred or spec.score == "":
+            raise InputError(
+                "With a threshold, predictions are made from the scores. "
+                "Leave out `pred`, and name the scores with `score`."
+            )
+        return replace(fields, pred="")
+
+    @classmethod
+    def of_join(cls, spec: Spec) -> tuple[Fields, Fields]:
+        """The columns that a join reads of the predictions, and of the labels."""
+        fields = cls.of(spec)
+        truth = replace(fields, carries="truth", weight=None, by=())
+        if spec.truth_time:
+            truth = replace(truth, time=spec.truth_time)
+        elif spec.wait is None:  # Their times then only tell which of an id's labels is first.
+            truth = replace(truth, time_optional=True)
+        return replace(fields, carries="predictions"), truth
+
+    def fixed_to(self, roles: Mapping[str, str]) -> Fields:
+        """These fields, with the `Columns.roles` that an earlier look at the stream found."""
+        fixed: Any = {role: roles.get(role, "") for role in DEFAULT_NAMES}
+        if self.carries == "any":  # Its first events may just have had no label.
+            fixed["true"] = fixed["true"] or self.true
+        return replace(self, **fixed)
+
+    def wanted(self) -> list[str]:
+        """Every name that `find` may look for."""
+        names = [name for role in DEFAULT_NAMES for name in self._candidates(role)]
+        others = (self.weight, self.time, self.id, *self.by)
+        return names + [name for name in others if name is not None]
+
+    def find(self, available: Sequence[str], source: str) -> Columns:
+        """The columns to read among `available`, or an InputError that lists those.
+
+        An exact name wins; otherwise case and the spaces round a name don't count.
+        """
+
+        def named(role: str, name: str | None) -> str | None:
+            if name is None:
+                return None
+            found = _match(name, available, source)
+            if found is None:
+                raise self._missing(role, name, available, source)
+            return found
+
+        def usual(role: str) -> str | None:
+            names = self._candidates(role)
+            if names and getattr(self, role):
+                return named(role, names[0])
+            # score="y_pred" must not also read y_pred as labels.
+            taken = {fold(name) for name in (self.true, self.pred, self.score) if name}
+            found = (_match(name, available, source) for name in names if name not in taken)
+            return next((name for name in found if name is not None), None)
+
+        true, pred, score = usual("true"), usual("pred"), usual("score")
+        if true is None and self.carries not in ("predictions", "any"):
+            raise self._missing("true", None, available, source)
+        if pred is None and score is None and self.carries != "truth":
+            raise self._missing("pred", None, available, source)
+        weight = named("weight", self.weight)
+        lacking = self.time_optional and self.time and not _match(self.time, available, source)
+        time = None if lacking else named("time", self.time)
+        by = tuple(named("by", name) or "" for name in self.by)
+        return Columns(true, pred, score, weight, time, named("id", self.id), by)
+
+    def absent(self, found: Columns) -> list[str]:
+        """The default names that would have been read beside `found`, had the source had them."""
+        roles = [role for role in DEFAULT_NAMES if getattr(found, role) is None]
+        return [name for role in roles for name in self._candidates(role)]
+
+    def fits(self, available: Sequence[str]) -> bool:
+        """Whether `find` would succeed."""
+        try:
+            self.find(available, "")
+        except InputError:
+            return False
+        return True
+
+    def find_with(
+        self, available: Sequence[str], extra: Mapping[str, str], source: str
+    ) -> tuple[Columns, dict[str, str]]:
+        """`find` among the source's own columns and the `extra` ones that those don't hide."""
+        own = set(map(fold, available)) if extra else set()
+        extra = {name: value for name, value in extra.items() if fold(name) not in own}
+        return self.find([*available, *extra], source), extra
+
+    def _candidates(self, role: str) -> tuple[str, ...]:
+        name: str | None = getattr(self, role)
+        if name == "" or self.carries == ("predictions" if role == "true" else "truth"):
+            return ()
+        return DEFAULT_NAMES[role] if name is None else (name,)
+
+    def _missing(
+        self, role: str, name: str | None, available: Sequence[str], source: str
+    ) -> InputError:
+        if name is None and role == "pred" and self.pred == "":
+            problem = f"{source} has no column 'score' or 'y_score' to make predictions from."
+            role = "score"
+        elif name is None:
+            usual = "'y_true'" if role == "true" else "'y_pred', 'score' or 'y_score'"
+            problem = f"{source} has no column {usual} for the {_NOUNS[role]}."
+        else:
+            problem = f"{source} has no column {show(name)} for `{role}`."
+        listed = ", ".join(show(column) for column in available[:40]) or "none"
+        if len(available) > 40:
+            listed += f" and {len(available) - 40} more"
+        used = {fold(wanted) for wanted in self.wanted()}
+        free = [column for column in available if fold(column) not in used]
+        likely = {role: _nearest(name, free)} if name else self._likely(available, free)
+        options = [f"`{key}={show(value)}`" for key, value in likely.items() if value]
+        if options:
+            mend = f"Try {' '.join(options)}"
+        else:
+            mend = f"Name one with `{role}`{' or `score`' if role == 'pred' else ''}."
+        return InputError(f"{problem} Its columns are {listed}. {mend}", setting=role)
+
+    def _likely(self, available: Sequence[str], free: list[str]) -> dict[str, str | None]:
+        present = {fold(column) for column in available}
+        likely: dict[str, str | None] = {}
+        # Truth goes last, so that its hint "label" does not take "predicted_label".
+        for role in ("score", "pred", "true"):
+            names = self._candidates(role)
+            if names and not present.intersection(map(fold, names)):
+                hits = (name for hint in _HINTS[role] for name in free if hint in fold(name))
+                likely[role] = next(hits, None)
+                free = [name for name in free if name != likely[role]]
+        return dict(reversed(likely.items()))
+
+
+def fold(name: str) -> str:
+    """A column name without the differences that don't count."""
+    return unicodedata.normalize("NFC", name.replace("\ufeff", "")).strip().casefold()
+
+
+def _match(name: str, available: Sequence[str], source: str) -> str | None:
+    found = [column for column in available if column == name]
+    found = found or [column for column in available if fold(column) == fold(name)]
+    if len(found) > 1:
+        raise InputError(
+            f"{source} has {len(found)} columns named {show(name)}. Rename or drop one."
+        )
+    return found[0] if found else None
+
+
+def _nearest(name: str, columns: Iterable[str]) -> str | None:
+    import difflib
+
+    folded = {fold(column): column for column in columns if len(column) < 200}
+    nested = [column for column in folded if column.endswith("." + fold(name))]
+    close = nested or difflib.get_close_matches(fold(name), folded, n=1)
+    return folded[close[0]] if close else None

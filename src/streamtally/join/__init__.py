@@ -1,0 +1,1 @@
+"""Two streams in, predictions and their late labels, and one stream of batches out."""

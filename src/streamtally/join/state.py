@@ -1,0 +1,130 @@
+"""A join's SQLite file: its pending rows, tallies and offsets, which commit together."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from streamtally._errors import InputError
+from streamtally.join import pairing
+from streamtally.store import databases
+from streamtally.store.checkpoints import Checkpoint, Details, Store, Stream
+from streamtally.store.format1 import OFFSETS
+from streamtally.windows import Decay, Sliding, Tumbling, Window
+from streamtally.windows.times import SECOND, duration_text
+
+ANEW = "pass another `state`"  # A join has its file to itself, so another group would be refused.
+_CACHE_KIB = 128 * 1024
+
+
+def check_window(window: Window | None, wait: int | None, assuming: bool) -> None:
+    """A joined event takes its prediction's time, so the window must outlast the wait."""
+    if window is None:
+        return
+    if window._ordered:
+        raise InputError(
+            f"Under {window!r} events would count in the order of their labels, which favours the "
+            "quick ones. Use a time window that is as long as the wait."
+        )
+    if wait is None:
+        return
+    keeps = 0.0
+    if isinstance(window, Sliding | Tumbling):
+        keeps = window.span if isinstance(window, Sliding) else window.size * window.keep
+    elif isinstance(window, Decay):
+        keeps = window.half_life or 0.0
+    if keeps < wait / SECOND:
+        raise InputError(
+            f"The window ({window}) is shorter than the wait ({duration_text(wait / SECOND)}): it "
+            "would drop the slow labels and bias recall. Lengthen it, or shorten the wait."
+        )
+    if assuming and keeps == wait / SECOND and not isinstance(window, Decay):
+        raise InputError(
+            f"The window ({window}) ends just as the wait does, so the predictions that get no "
+            "label would never be in view. Lengthen it, or shorten the wait."
+        )
+
+
+class JoinState:
+    """One open transaction, for one process. With no path, the file is a temporary one."""
+
+    def __init__(self, path: Any, group: str, name: str, options: Mapping[str, Any]) -> None:
+        if databases.is_postgres(path):
+            raise InputError("A join keeps its state in SQLite. Give the path of a file.")
+        with ExitStack() as stack:
+            self.lasting = path is not None
+            if path is None:
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="streamtally-"))
+                path = os.path.join(folder, "join.db")
+            self.store = stack.enter_context(_alone(path))
+            database: Any = self.store.database
+            self.db: sqlite3.Connection = database.connection
+            self._failure = database.failure
+            self.group, self._stream = group, Stream(group, name, options=options, anew=ANEW)
+            for other in self.store.streams():
+                own = other.group == group and other.topic == name
+                if not own and not other.group.endswith(OFFSETS):
+                    raise InputError(
+                        f"{path} holds other checkpoints, and a join needs a file of its own. "
+                        "Give another `state`."
+                    )
+            found = self.store.load(self._stream)
+            self.saved = found[0] if found else None
+            self._commits = found[0].offset if found else 0
+            with self.writing():
+                self.db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+                self.db.execute("PRAGMA wal_autocheckpoint = 20000")
+                if not self.lasting:
+                    self.db.executescript(
+                        "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = OFF"
+                    )
+                self.db.executescript(pairing.SCHEMA)
+                self.db.execute("BEGIN IMMEDIATE")
+            self._open = stack.pop_all()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise self._failure("keep the join's state", error) from None
+
+    def commit(self, data: bytes, details: Details | None = None) -> None:
+        """Saves `data`, the counts, as one unit with all that was written since the last commit."""
+        self._commits += 1
+        checkpoint = Checkpoint(0, self._commits, data, details or Details())
+        self.store.commit(self._stream, checkpoint, on_top_of=None)
+        with self.writing():
+            self.db.execute("COMMIT")
+            self.db.execute("BEGIN IMMEDIATE")
+
+    def close(self) -> None:
+        """What has not been committed is dropped."""
+        self._open.close()
+
+
+@contextmanager
+def _alone(path: Any) -> Iterator[Store]:
+    """The store, unless another join has it. The system lifts the lock when a process dies."""
+    real = Path(os.path.realpath(path))
+    with ExitStack() as stack:
+        try:
+            real.parent.mkdir(parents=True, exist_ok=True)
+            lock = sqlite3.connect(
+                f"{real}.lock", timeout=0, isolation_level=None, check_same_thread=False
+            )
+            stack.callback(lock.close)
+            lock.execute("BEGIN EXCLUSIVE")
+        except (sqlite3.Error, OSError) as error:
+            if databases.is_locked(error):
+                raise InputError(
+                    f"Another process is running the join in {path}. A join runs in one process: "
+                    "stop that one, or give this one another state."
+                ) from None
+            raise InputError(f"Cannot keep a join in {path}: {error}. Check the folder.") from None
+        yield stack.enter_context(Store(path))

@@ -1,1 +1,0 @@
-"""Joins predictions with the labels that come later."""

@@ -1,0 +1,176 @@
+"""A run that joins two growing sources.
+
+Pending rows, counts and both sources' cursors are written in one transaction, so a crash goes back
+to a moment at which they all agreed, and reads on from there.
+"""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from streamtally.events.batch import Batch
+from streamtally.events.decisions import Decisions
+from streamtally.events.fields import Fields
+from streamtally.events.prepare import Doubt
+from streamtally.join.joiner import LiveJoiner, Span
+from streamtally.join.state import ANEW, JoinState
+from streamtally.monitor.partitions import Keeping, Partitions
+from streamtally.monitor.policy import Policy
+from streamtally.monitor.run import Input, Run
+from streamtally.monitor.topic_counts import resumed
+from streamtally.sources.source import Source
+from streamtally.spec import Spec
+from streamtally.store.checkpoints import Details, Stream
+from streamtally.store.format1 import OFFSETS
+from streamtally.trackers.shard import Shard
+
+_IDLE_SECONDS = 10.0  # at its end for this long, a partition no longer holds expiry back
+
+
+@dataclass
+class Clock:
+    """The event time of one partition of one side."""
+
+    latest: int | None = None
+    # The earliest time in its last batch, so that rows out of order hold expiry back.
+    reached: int | None = None
+    heard: float = field(default_factory=time.monotonic)
+
+    @property
+    def rows(self) -> int:
+        return 1  # Its checkpoint must stay, whatever it holds.
+
+    def hear(self, span: Span | None) -> None:
+        if span is not None:
+            self.reached = span.earliest
+            self.latest = span.latest if self.latest is None else max(self.latest, span.latest)
+        self.heard = time.monotonic()
+
+    def to_bytes(self) -> bytes:
+        return msgspec.msgpack.encode((self.latest, self.reached))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Clock:
+        return cls(*msgspec.msgpack.decode(data, type=tuple[int | None, int | None]))
+
+
+class JoinRun(Run):
+    """`open_source` is given the address of one side, its fields and its receiver."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        predictions: str,
+        state: JoinState,
+        open_source: Callable[[str, Fields, Partitions[Clock]], Source],
+    ) -> None:
+        self._state = state
+        self._shard = resumed(state.saved.data, spec) if state.saved else Shard(spec)
+        self._committed_at = time.time() if state.lasting else None
+        self._told_of_order = False
+        counts, policy = self._shard.join_counts, Policy(Doubt.GO_ON, Decisions())
+        assert counts is not None and counts.wait is not None and spec.truth_from is not None
+        self._wait = counts.wait
+        policy.learn_from(self._shard)
+        self._joiner = LiveJoiner(spec, counts, state, partial(policy.count, self._shard))
+        sides = zip(
+            (predictions, spec.truth_from),
+            Fields.of_join(spec),
+            (self._joiner.add_predictions, self._joiner.add_labels),
+            strict=True,
+        )
+        inputs = []
+        for address, fields, add in sides:
+            group = state.group + (f"/{fields.carries}" if "://" in address else "") + OFFSETS
+            keeping = Keeping(Clock, Clock.from_bytes, partial(self._take, add))
+            partitions = Partitions(keeping, Decisions(), state.store, Stream(group, "", anew=ANEW))
+            inputs.append(Input(open_source(address, fields, partitions), partitions))
+        super().__init__(inputs)
+
+    def _take(self, add: Callable[[Batch], Span | None], clock: Clock, batch: Batch) -> None:
+        if batch.time is None:
+            batch = replace(batch, time=np.full(len(batch), time.time_ns()).view("M8[ns]"))
+        clock.hear(add(self._shard.screen_for_join(batch, live=True)))
+
+    def _step(self, timeout: float) -> None:
+        behind = [not all(at_end for _, at_end in _clocks(side)) for side in self._inputs]
+        reached = list(map(_backlog_time, self._inputs))
+        for side, has_more, own, other in zip(
+            self._inputs, behind, reached, reached[::-1], strict=True
+        ):
+            # Rows far ahead of the other side's backlog would only fill the disk.
+            if own is None or other is None or own - other <= self._wait:
+                # Waiting on a side that has nothing would slow the other's backlog.
+                side.source.read(timeout / 2 if has_more or not any(behind) else 0)
+
+    @property
+    def _all_clocks(self) -> list[tuple[Clock, bool]]:
+        return [pair for side in self._inputs for pair in _clocks(side)]
+
+    def _watermark(self) -> int | None:
+        """The event time of the slowest partition that is not idle; the latest, if all are."""
+        clocks, ended, now = self._all_clocks, self._finished, time.monotonic()
+        busy = [
+            clock.reached
+            for clock, at_end in clocks
+            if not (at_end and (ended or now - clock.heard > _IDLE_SECONDS))
+        ]
+        if None in busy or (all(side.source.unordered for side in self._inputs) and not ended):
+            return None
+        seen = [clock.latest for clock, _ in clocks if clock.latest is not None]
+        return min((t for t in busy if t is not None), default=max(seen, default=None))
+
+    def _during_outage(self) -> None:
+        for clock, _ in self._all_clocks:  # A source that cannot be reached only looks idle.
+            clock.hear(None)
+
+    def _after_sources(self) -> None:
+        if (watermark := self._watermark()) is not None:
+            self._joiner.expire(watermark)
+        gaps = sum(side.partitions.gaps for side in self._inputs)
+        self._state.commit(self._shard.to_bytes(), Details(gaps=gaps))
+        self._committed_at = self._committed_at and time.time()
+
+    def pop_warnings(self) -> list[str]:
+        if self._joiner.out_of_order and not self._told_of_order:
+            self._told_of_order = True
+            self._warnings.append(
+                "Rows are coming far out of time order, so predictions may have expired before "
+                "their labels were read. Lengthen `wait`, or join whole files with report."
+            )
+        return super().pop_warnings()
+
+    def whole(self) -> Shard:
+        return copy.copy(self._shard)
+
+    @property
+    def _saved_at(self) -> float | None:
+        return self._committed_at
+
+    @property
+    def _at_end(self) -> bool:
+        return all(at_end for _, at_end in self._all_clocks)
+
+
+def _clocks(side: Input) -> list[tuple[Clock, bool]]:
+    """Each with whether its partition has been read to its end."""
+    source, partitions = side
+    # A topic's partition that was at its end may have had new messages fetched since.
+    fetched = source.lag if source.lag_unit == "messages" else lambda place: None
+    return [
+        (partitions.states[place], (cursor.at_end or source.finished) and not fetched(place))
+        for place, cursor in partitions.cursors.items()
+    ]
+
+
+def _backlog_time(side: Input) -> int | None:
+    """The time that a side's backlog has got to, if it has one and that is known."""
+    times = [clock.reached for clock, at_end in _clocks(side) if not at_end]
+    return None if None in times else min((t for t in times if t is not None), default=None)

@@ -1,0 +1,239 @@
+"""Monitor: all that the command does, for a program."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+from streamtally import codec
+from streamtally._errors import FormatError, InputError, MergeError, show
+from streamtally.monitor import settings
+from streamtally.monitor.listener import Listener
+from streamtally.monitor.own_counts import OwnCounts
+from streamtally.monitor.result import MonitorReport
+from streamtally.monitor.snapshot import Snapshot
+from streamtally.spec import SETTINGS, Spec
+from streamtally.spec.parse import location
+from streamtally.tallies import bundle
+from streamtally.trackers.shard import Shard
+
+
+class Monitor:
+    """Counts predictions as the command does, and reports on them. Threads may share one.
+
+    Its settings are the command's options: `--half-life 10m` is `half_life="10m"`, and an option
+    that repeats takes a list. A row that cannot be counted is skipped and counted by reason, unless
+    `strict=True`. With `state`, every process that opens the same one adds to the same counts.
+
+    >>> monitor = Monitor(true="label", score="p", by="country")
+    >>> monitor.update({"label": 1, "p": 0.93, "country": "DE"})
+    >>> monitor.update_many({"label": [1, 0], "p": [0.2, 0.1], "country": ["DE", "FR"]})
+    >>> monitor.report().overall.recall
+    0.5
+    """
+
+    def __init__(self, **given: Any) -> None:
+        self._start(replace(settings.resolved(Spec.of(given)), for_page=True), Listener())
+        if self._spec.truth_from is None:
+            self._own()  # so that a store which does not fit is refused now
+
+    def _start(self, spec: Spec, listener: Listener, in_parallel: bool = False) -> Self:
+        self._spec, self._listener, self._in_parallel = spec, listener, in_parallel
+        self._counts: OwnCounts | None = None
+        self._source: Any = None  # the Watch, or the Snapshot of a store, that it shows instead
+        Shard(spec)  # Its trackers check their own settings.
+        return self
+
+    @classmethod
+    def _for_command(cls, spec: Spec, listener: Listener) -> Self:
+        """Only the command may start worker processes: they import the main module again."""
+        return object.__new__(cls)._start(settings.resolved(spec), listener, in_parallel=True)
+
+    @classmethod
+    def _holding(cls, shard: Shard) -> Self:
+        """A monitor of these counts that has no store."""
+        shard.spec = replace(shard.spec, state=None, given=shard.spec.given - {"state"})
+        monitor = object.__new__(cls)._start(shard.spec, Listener())
+        monitor._counts = OwnCounts(shard, monitor._listener)
+        return monitor
+
+    def _own(self) -> OwnCounts:
+        if self._source is not None:
+            raise InputError(
+                "This monitor shows a source that it watched, or a store that it read, and takes "
+                "nothing else. Add to a copy of it, or make another."
+            )
+        if self._counts is None and self._spec.state is None:
+            self._counts = OwnCounts(Shard(self._spec), self._listener)
+        elif self._counts is None:
+            from streamtally.monitor.shared_counts import SharedCounts
+
+            self._counts = SharedCounts(self._spec, self._listener)
+        return self._counts
+
+    def _for_rows(self) -> OwnCounts:
+        if self._spec.truth_from is not None:
+            raise InputError(
+                "With `truth_from`, a monitor joins what it reads or watches. For events that your "
+                "program has in hand, use streamtally.Join."
+            )
+        return self._own()
+
+    def _show_only(self, what: str) -> None:
+        if self._source is not None or (self._counts and self._counts.has_counted):
+            raise InputError(f"{what} needs a monitor that has counted nothing. Make another.")
+
+    # Counting.
+
+    def update(self, event: Mapping[str, Any]) -> None:
+        """Count one event, a dict with the monitor's columns. Dots in a name reach into dicts."""
+        if type(event) is not dict and not hasattr(event, "items"):
+            raise InputError(f"An event is a dict of its columns, not {show(event)}.")
+        self._for_rows().add(event)
+
+    def update_many(self, rows: Any) -> None:
+        """Count a pandas, Polars or Arrow frame, a dict of columns, or a list of dicts."""
+        if not isinstance(rows, list | tuple):
+            self._for_rows().add_frame(rows)
+        elif odd := [row for row in rows if not isinstance(row, Mapping)][:1]:
+            raise InputError(f"Each event in a list is a dict of its columns, not {show(odd[0])}.")
+        elif rows:
+            self._for_rows().add_dicts(rows)
+
+    def read(self, *paths: str | os.PathLike[str]) -> Self:
+        """Count anything that `streamtally report` reads: all of it or, if this raises, none."""
+        from streamtally.monitor import logs, stored
+
+        names = [location(path, "path") for path in paths]
+        if not names:
+            raise InputError("read() takes the path of a log, a saved tally, a folder or a store.")
+        if stored.is_wanted(names, self._spec):
+            self._show_only("Reading a store")
+            self._source = stored.read(names[0], self._spec)
+        else:
+            own = self._own()
+            own.change(lambda shard: logs.count(shard, names, self._listener, self._in_parallel))
+            own.checkpoint()
+        return self
+
+    def watch(
+        self, source: str | os.PathLike[str], stop: threading.Event | None = None
+    ) -> Iterator[MonitorReport]:
+        """Follow a topic, a growing file or "-", and give a report at each `interval`.
+
+        It ends when the source does, when `stop` is set, or when the monitor is closed. `report`
+        then gives the final figures.
+        """
+        from streamtally.monitor.watch import Watch
+
+        self._show_only("Watching")
+        address, stop = location(source, "source"), stop or threading.Event()
+        self._source = watch = Watch(self._spec, address, self._listener, stop)
+        return (self.report() for _ in watch.ticks)
+
+    # Reading.
+
+    def _snapshot(self, live: bool) -> Snapshot:
+        snapshot: Snapshot = (self._source or self._own()).snapshot(live)
+        return snapshot
+
+    def report(self) -> MonitorReport:
+        """The figures as they are now. With `state`, those of every process that shares it.
+
+        A time window ends at the latest event, or now if events have no `time` of their own.
+        """
+        return self._snapshot(live=True).report
+
+    def __repr__(self) -> str:
+        shard = self._snapshot(live=True).shard
+        window = "" if shard.spec.window is None else f", {shard.spec.window}"
+        return f"<Monitor: {shard.events:,} events{window}>"
+
+    def _repr_html_(self) -> str:
+        return self.report()._repr_html_()
+
+    # Merging and saving. A copy holds the counts so far, and is detached from `state`.
+
+    def _shard(self) -> Shard:
+        return self._snapshot(live=False).shard
+
+    def merge(self, other: Monitor) -> Self:
+        """Add the counts of `other`, which is unchanged, into this monitor, which is returned."""
+        if not isinstance(other, Monitor):
+            raise MergeError(f"Cannot merge: Monitor against {type(other).__name__}. Give two.")
+        theirs = other._shard()
+        self._own().change(lambda shard: shard.merge(theirs), on_copy=False)
+        return self
+
+    def __iadd__(self, other: Monitor) -> Self:
+        return self.merge(other)
+
+    def __add__(self, other: Monitor) -> Self:
+        return copy.copy(self).merge(other) if isinstance(other, Monitor) else NotImplemented
+
+    def __radd__(self, other: int) -> Self:
+        """Lets `sum` start from 0."""
+        return copy.copy(self) if type(other) is int and other == 0 else NotImplemented
+
+    def clone(self) -> Self:
+        """An empty monitor with the same settings, but for `state`."""
+        return self._holding(Shard(self._counts.spec if self._counts else self._spec))
+
+    def __copy__(self) -> Self:
+        return self._holding(self._shard())
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return copy.copy(self)
+
+    def to_bytes(self) -> bytes:
+        """The saved format. `streamtally.from_bytes` gives a monitor that goes on as this one."""
+        shard = self._shard()
+        return shard.to_bytes(monitor=settings.to_note(shard.spec))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the saved format atomically. `streamtally.load` and the command read it."""
+        codec.write_atomic(path, self.to_bytes())
+
+    @classmethod
+    def _from_bytes(cls, data: bytes, note: Any) -> Self:
+        shard = Shard.from_bytes(data)
+        try:
+            given = dict(note)
+            if "reference" in given:
+                given["reference"] = bundle.from_bytes(given["reference"])
+            spec = settings.resolved(Spec.of(given).counting_like(shard.spec))
+        except (InputError, TypeError, ValueError) as error:
+            raise FormatError(f"The saved monitor's settings are damaged: {error}") from None
+        return cls._holding(shard.adopt(replace(spec, for_page=True)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        shard = self._shard()
+        return type(self)._from_bytes, (shard.to_bytes(), settings.to_note(shard.spec))
+
+    def checkpoint(self) -> None:
+        """Save this process's events to `state` now. That also happens about once a second."""
+        if self._counts is not None:
+            self._counts.checkpoint()
+
+    def close(self) -> None:
+        """Checkpoint, stop watching, and let go of the store. `report` still works."""
+        for part in (self._source, self._counts):
+            if part is not None:
+                part.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+# So that help() and a notebook's completion list the settings.
+Monitor.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+    [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in SETTINGS]
+)

@@ -1,0 +1,94 @@
+"""Opens the run that follows a source, with its store of checkpoints."""
+
+from __future__ import annotations
+
+import os
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+from streamtally._errors import InputError
+from streamtally.events.decisions import Decisions
+from streamtally.events.fields import Fields
+from streamtally.events.prepare import Doubt
+from streamtally.join.state import JoinState
+from streamtally.monitor.join_run import JoinRun
+from streamtally.monitor.partitions import Partitions
+from streamtally.monitor.policy import Policy
+from streamtally.monitor.run import Input, Run
+from streamtally.monitor.settings import recorded
+from streamtally.monitor.topic_counts import keeping_shards, of_partition
+from streamtally.monitor.topic_run import TopicRun
+from streamtally.sources.growing_file import GrowingFile
+from streamtally.sources.kafka import settings
+from streamtally.sources.source import Source
+from streamtally.spec import Spec
+from streamtally.store.checkpoints import Store, Stream
+from streamtally.store.databases import default_path
+from streamtally.trackers.shard import Shard
+
+
+def open_run(stack: ExitStack, spec: Spec, address: str) -> Run:
+    """Whatever it opens is closed with `stack`."""
+    addresses = [address] if spec.truth_from is None else [address, spec.truth_from]
+    topics = {each: settings.address(each)[1] for each in addresses if "://" in each}
+    if (spec.kafka or spec.properties) and not topics:
+        raise InputError("`kafka` and `properties` are for Kafka. Leave them out.")
+    if "-" in addresses and spec.state:
+        raise InputError(
+            "Standard input cannot be read again from a checkpoint. "
+            "Leave out `state`, and save the counts at the end or watch a file."
+        )
+    client = settings.read(spec.kafka or {}, spec.properties)
+    group = spec.group or spec.name or client.get("group.id") or spec.checkpoint_group
+    open_source = partial(_open_source, stack, spec, group, client)
+    if spec.truth_from is not None:
+        if spec.wait is None:
+            raise InputError(
+                "A running join needs `wait`, such as 48h, so that pending rows can go."
+            )
+        if address == spec.truth_from == "-":
+            raise InputError("Only one of the two sources can be standard input.")
+        name, labels = (topics.get(each) or os.path.abspath(each) for each in addresses)
+        path = spec.state
+        if path is None and all(each in topics for each in addresses):
+            path = str(default_path().with_name(f"join-{quote(group, safe='')}-{name}.db"))
+        state = JoinState(path, group, name, recorded(spec, labels))
+        stack.callback(state.close)
+        return JoinRun(spec, address, state, open_source)
+
+    store = stack.enter_context(Store(spec.state)) if topics or spec.state else None
+    policy = Policy(Doubt.GO_ON, Decisions())
+    keeping = keeping_shards(Shard(of_partition(spec) if topics else spec), policy)
+    partitions = Partitions(keeping, policy.decisions, store, Stream(group, "", "", recorded(spec)))
+    source = open_source(address, Fields.of(spec), partitions)
+    return TopicRun(spec, source, partitions) if topics else Run([Input(source, partitions)])
+
+
+def _open_source(
+    stack: ExitStack,
+    spec: Spec,
+    group: str,
+    client: dict[str, str],
+    address: str,
+    fields: Fields,
+    partitions: Partitions[Any],
+) -> Source:
+    joining, source = spec.truth_from is not None, Source()
+    if "://" in address:
+        from streamtally.sources.kafka.decoder import TopicDecoder
+        from streamtally.sources.kafka.topic import GroupTopic, WholeTopic
+
+        brokers, topic = settings.address(address)
+        config = settings.for_watching(brokers, group, client)
+        stamped = joining or (spec.window is not None and spec.window._uses_time)
+        decoder = TopicDecoder(fields, stamped, partitions.decisions)
+        # A join runs in one process, so it reads every partition.
+        kind = WholeTopic if joining else GroupTopic
+        source = kind(topic, config, decoder, partitions, spec.until_end)
+    else:
+        name = f"file of {fields.carries}" if joining else os.path.abspath(address)
+        source = GrowingFile(address, name, fields, partitions, spec.until_end)
+    stack.callback(source.close)
+    return source

@@ -1,0 +1,196 @@
+"""The counts of the events that a program hands to its monitor."""
+
+from __future__ import annotations
+
+import copy
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamtally._errors import InputError
+from streamtally.events.batch import Batch
+from streamtally.events.decisions import Decisions
+from streamtally.events.fields import Fields
+from streamtally.events.prepare import Doubt
+from streamtally.monitor.listener import Listener
+from streamtally.monitor.policy import Policy
+from streamtally.monitor.snapshot import Snapshot
+from streamtally.sources import frames
+from streamtally.trackers.shard import Shard
+
+_BUFFER_ROWS = 2048
+_ARRIVAL = object()  # the key under which a buffered event has the time at which it came
+_ALL: weakref.WeakSet[OwnCounts] = weakref.WeakSet()
+
+
+class OwnCounts:
+    """Threads may share it. Single events wait in a buffer, which is counted before any read."""
+
+    def __init__(self, shard: Shard, listener: Listener) -> None:
+        self._listener, self._lock = listener, threading.RLock()
+        # A column of ids cannot be told in a few events at a time. The limit on groups serves.
+        self._policy = Policy(Doubt.GO_ON, Decisions(), check_ids=False)
+        self._buffer: list[dict[Any, Any]] = []
+        self._room = 1  # The first event is counted at once, so that a wrong setting shows early.
+        self._told: set[str] = set()
+        self._fed = not shard.blank
+        self._live = shard.spec.state is not None  # it takes events, and not only files
+        self._install(shard)
+        self._policy.learn_from(shard)
+        _ALL.add(self)
+
+    def _install(self, shard: Shard) -> None:
+        self.shard, self.spec = shard, shard.spec
+        self._fields = Fields.of(self.spec)
+        self._decode = frames.DictDecoder(self._fields, self._policy.decisions)
+        nested = any("." in name for name in self._fields.wanted())
+        self._copy: Callable[[Any], dict[Any, Any]] = frames.flattened if nested else dict
+        window = self.spec.window
+        shared = window is not None and window._uses_time and self.spec.state is not None
+        self._stamped = self.spec.time is None and (self.spec.timed or shared)
+
+    def add(self, event: Mapping[str, Any]) -> None:
+        row = self._copy(event)
+        if self._stamped:
+            row[_ARRIVAL] = time.time_ns()
+        if self.spec.strict:
+            self.add_dicts([row])
+            return
+        self._buffer.append(row)
+        # Whoever holds the lock may be waiting for the store, which must not hold up a request.
+        if len(self._buffer) >= self._room and self._lock.acquire(blocking=False):
+            try:
+                self._flush()
+            finally:
+                self._lock.release()
+
+    def add_dicts(self, events: Sequence[Mapping[str, Any]]) -> None:
+        with self._lock:
+            self._flush()
+            self._count_dicts(list(map(self._copy, events)))
+
+    def add_frame(self, frame: Any) -> None:
+        """All of its rows that can be counted, or none."""
+        batches = list(frames.read(frame, self._fields))
+
+        def count_all(shard: Shard) -> Shard:
+            for batch in batches:
+                self._count(shard, batch)
+            return shard
+
+        with self._lock:
+            self.change(count_all, on_copy=len(batches) > 1)
+            self._warn_of_skips()
+
+    def change(self, work: Callable[[Shard], Shard], on_copy: bool = True) -> None:
+        """Goes on with the shard that `work` gives. If that raises, nothing has changed."""
+        with self._lock:
+            self._flush()
+            shard = work(copy.copy(self.shard) if on_copy else self.shard)
+            if shard.spec is not self.spec:
+                self._install(shard)
+            self.shard, self._fed = shard, True
+            self._policy.learn_from(shard)
+
+    def _flush(self) -> None:
+        # Other threads may append meanwhile.
+        rows = self._buffer[: len(self._buffer)]
+        del self._buffer[: len(rows)]
+        if rows:
+            self._room = _BUFFER_ROWS
+            self._count_dicts(rows)
+
+    def _count_dicts(self, rows: list[dict[Any, Any]]) -> None:
+        now = time.time_ns()
+        times = np.array([row.get(_ARRIVAL, now) for row in rows]) if self._stamped else None
+        self._count_or_skip(self._decode(rows, times))
+        self._warn_of_skips()
+
+    def _count_or_skip(self, batch: Batch) -> None:
+        """Halves a batch that is refused, until the rows at fault stand alone."""
+        try:
+            self._count(self.shard, batch)
+        except InputError as error:
+            if self.spec.strict:
+                raise
+            self.shard.skips.merge(batch.skipped)
+            if len(batch) == 1:
+                self.shard.skips.add("refused", 1, batch.where(0), "it does not fit", str(error))
+            elif half := len(batch) // 2:
+                self._count_or_skip(batch.take(slice(half)))
+                self._count_or_skip(batch.take(slice(half, None)))
+
+    def _count(self, shard: Shard, batch: Batch) -> None:
+        if self._stamped and batch.time is None:
+            batch = replace(batch, time=np.full(len(batch), time.time_ns()).view("M8[ns]"))
+        self._policy.count(shard, batch)
+        self._fed = self._live = True
+
+    def _warn_of_skips(self) -> None:
+        """Once for each reason: a mistyped column would otherwise skip all without a word."""
+        for reason, example in list(self.shard.skips.examples.items()):
+            if reason not in self._told:
+                self._told.add(reason)
+                self._listener.warn(f"Skipping {reason}: {example}")
+
+    @property
+    def has_counted(self) -> bool:
+        """Whether this process has given it anything."""
+        return self._fed or bool(self._buffer)
+
+    def _whole(self) -> Snapshot:
+        return Snapshot(copy.copy(self.shard))
+
+    def snapshot(self, live: bool) -> Snapshot:
+        """If `live` and events have no times of their own, a time window ends now."""
+        with self._lock:
+            self._flush()
+            snapshot = self._whole()
+        if live and self.spec.time is None and self.spec.timed and self._live:
+            snapshot.shard.advance_to_now()
+        return snapshot
+
+    def checkpoint(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+    # A fork must not catch another thread in the middle of a change.
+
+    def before_fork(self) -> None:
+        self._lock.acquire()
+
+    def after_fork(self, in_child: bool) -> None:
+        if in_child:
+            self._lock = threading.RLock()
+        else:
+            self._lock.release()
+
+
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    _forking.held = sorted(_ALL, key=id)
+    for counts in _forking.held:
+        counts.before_fork()
+
+
+def _after_fork(in_child: bool) -> None:
+    for counts in vars(_forking).pop("held", ()):
+        counts.after_fork(in_child)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(False),
+        after_in_child=lambda: _after_fork(True),
+    )

@@ -1,0 +1,94 @@
+"""The settings that the spec cannot check alone, and the forms in which settings are saved."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from streamtally import codec
+from streamtally._errors import Error, InputError, show
+from streamtally.events import labels
+from streamtally.events.fields import Fields
+from streamtally.join.state import check_window
+from streamtally.spec import Spec
+from streamtally.spec.settings import COUNTING, WINDOWS
+from streamtally.store import format1
+from streamtally.tallies import Scores, read
+from streamtally.trackers.estimator import Estimator, Reference
+from streamtally.trackers.shard import Shard
+from streamtally.windows.times import duration_text
+
+# Those that a saved monitor leaves out: they may hold secrets, or its tallies hold them already.
+_NOT_SAVED = {"state", "kafka", "properties", "reference", *COUNTING, *WINDOWS.values()}
+
+
+def resolved(spec: Spec) -> Spec:
+    """The spec with its labels read and its reference loaded. Raises if it cannot work."""
+    spec = replace(
+        spec,
+        pos_label=labels.of_setting(spec.pos_label, "pos_label"),
+        unlabelled_as=labels.of_setting(spec.unlabelled_as, "unlabelled_as"),
+    )
+    if spec.reference is not None:
+        spec = _with_reference(spec)
+    if spec.truth_from is not None:
+        check_window(spec.window, spec.wait_nanos, spec.unlabelled_as is not None)
+    Fields.of(spec)
+    return spec
+
+
+def _with_reference(spec: Spec) -> Spec:
+    """The reference's scale and positive label serve unless others were given."""
+    scores = spec.reference
+    try:
+        if isinstance(scores, str | os.PathLike):
+            saved = Shard.from_bytes(codec.read_saved(scores))
+            found = saved.counts.tallies.get("scores") or saved.counts.tallies.get("group_scores")
+            if found is None or not saved.seen.has_scores:
+                raise InputError("It holds no scores.")
+            scores = read.whole(found)
+        estimator = Estimator(scores)
+    except Error as error:
+        raise InputError(
+            f"`reference` {show(spec.reference)}: {error} Make one of a labelled log with scores, "
+            "by saving its report."
+        ) from None
+    assert isinstance(scores, Scores)
+    scale = spec.scale if "scale" in spec.given else scores.scale
+    estimator._check_scale(scale)
+    pos_label = scores.pos_label if spec.pos_label is None else spec.pos_label
+    if str(labels.positive(pos_label)) != str(its := labels.positive(scores.pos_label)):
+        raise InputError(
+            f"The reference's scores are for the label {show(its)}, not for {show(pos_label)}. "
+            "Count both with the same `pos_label`."
+        )
+    given = spec.given | {"scale"} | (set() if pos_label is None else {"pos_label"})
+    reference = Reference(scores.snapshot(), estimator)
+    return replace(spec, reference=reference, scale=scale, pos_label=pos_label, given=given)
+
+
+def recorded(spec: Spec, label_source: str | None = None) -> dict[str, Any]:
+    """What decides the counts, for a checkpoint to record. Defaults are left out."""
+    fields, window = Fields.of(spec), spec.window
+    columns = ("true", "pred", "score", "weight", "time", "id", "date_order")
+    others = ("pos_label", "threshold", "unlabelled_as", "truth_time")
+    return format1.options(
+        {
+            **{name: getattr(fields, name) for name in columns},
+            **{name: getattr(spec, name) for name in others},
+            "by": list(spec.by) or None,
+            "reference": fields.carries == "any" or None,
+            "keep_na": spec.keep_na or None,
+            "scale": None if spec.scale == "probability" else spec.scale,
+            "window": None if window is None else {window._name: window._shape()},
+            "truth_from": label_source,
+            "wait": None if spec.wait is None else duration_text(spec.wait),
+        }
+    )
+
+
+def to_note(spec: Spec) -> dict[str, Any]:
+    """What a saved monitor needs, beside its tallies, to go on as it was."""
+    note = {name: getattr(spec, name) for name in sorted(spec.given - _NOT_SAVED)}
+    return note | ({"reference": spec.reference.scores.to_bytes()} if spec.reference else {})

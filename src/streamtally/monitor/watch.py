@@ -1,0 +1,72 @@
+"""A monitor's counts while it follows a source, and after that."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Generator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+
+from streamtally.monitor.listener import Listener
+from streamtally.monitor.opening import open_run
+from streamtally.monitor.policy import refuse_unusable
+from streamtally.monitor.snapshot import Snapshot
+from streamtally.spec import Spec
+
+_STALLED_SECONDS = 60.0
+
+
+class Watch:
+    """One thread drives `ticks`. Any thread may take a `snapshot`."""
+
+    def __init__(self, spec: Spec, address: str, listener: Listener, stop: threading.Event) -> None:
+        self._spec, self._listener, self._lock = spec, listener, threading.RLock()
+        with ExitStack() as stack:
+            self._run = open_run(stack, spec, address)
+            self._events, self._heard = -1, 0.0
+            self._show(live=True)
+            self._open = stack.pop_all()
+        self.ticks = self._follow(stop)
+
+    def _follow(self, stop: threading.Event) -> Generator[None, None, None]:
+        with self._open, closing(self._run.follow(self._spec.interval, stop.is_set)) as ticks:
+            while True:
+                with self._lock:
+                    going = next(ticks, False) is None
+                    # A source that has ended is shown as a log is; one that was stopped, as of now.
+                    self._show(live=not self._run.ended)
+                for warning in self._run.pop_warnings():
+                    self._listener.warn(warning)
+                if not going:
+                    break
+                yield
+        if self._run.ended:
+            refuse_unusable(self._latest.shard)
+
+    def _show(self, live: bool) -> None:
+        snapshot = self._run.snapshot(live)
+        if snapshot.shard.events != self._events:
+            self._events, self._heard = snapshot.shard.events, time.monotonic()
+        snapshot.shard.quiet = live and time.monotonic() - self._heard > self._spec.no_data_after
+        self._latest = snapshot
+
+    @property
+    def ended(self) -> bool:
+        """Whether the source ended, as opposed to the run's being stopped or still going."""
+        return self._run.ended
+
+    @property
+    def alive(self) -> bool:
+        return time.monotonic() - self._run.stepped_at < _STALLED_SECONDS
+
+    def snapshot(self, live: bool) -> Snapshot:
+        """If `live`, what was last shown. Otherwise a time window ends at the latest event."""
+        if live:
+            return self._latest
+        with self._lock:
+            return replace(self._latest, shard=self._run.whole())
+
+    def close(self) -> None:
+        self.ticks.close()
+        self._open.close()

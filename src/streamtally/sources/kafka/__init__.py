@@ -1,0 +1,1 @@
+"""Kafka: its settings, its brokers, and a topic as a source."""

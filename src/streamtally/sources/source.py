@@ -1,0 +1,88 @@
+"""What the monitor's loop needs of a source, and what a source needs of the monitor."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+from streamtally.events.decisions import Decisions
+
+Place: TypeAlias = tuple[str, int]  # a topic or a file, and one of its partitions
+NOT_STARTED = -1
+
+
+@dataclass(slots=True)
+class Cursor:
+    """How far one partition has been counted. The first three fields are checkpointed."""
+
+    offset: int = NOT_STARTED
+    gaps: int = 0  # offsets that were removed before they were read
+    position: dict[str, Any] | None = None  # in a file
+    owned: bool = False  # this process reads the partition
+    at_end: bool = False
+    reloaded: bool = False  # the counts went back to a checkpoint, and the source must follow
+
+
+class Receiver(Protocol):
+    """Counts what a source reads, and keeps each partition's cursor with its counts."""
+
+    decisions: Decisions
+
+    @property
+    def cursors(self) -> Mapping[Place, Cursor]: ...
+
+    def follow(self, topic: str, topic_id: str = "") -> None:
+        """Loads a stream's checkpoints. Raises if they were counted in another way."""
+
+    def cursor(self, place: Place) -> Cursor: ...
+
+    def take(self, place: Place, records: Any) -> None:
+        """Counts a partition's next records. The source then moves its cursor past them."""
+
+    def discard(self, place: Place) -> None:
+        """Forgets what a partition has counted since its checkpoint."""
+
+    def refresh(self) -> None:
+        """Takes up the checkpoints that other processes have written."""
+
+    def commit(self) -> None: ...
+
+
+class Source:
+    """A file, a pipe or a topic. It hands what it reads to a Receiver."""
+
+    lag_unit = "bytes"  # or "messages"
+    partitioned = False  # whether several processes can share it
+    unordered = False  # a file that is read to its end, whose rows may be in any order
+
+    @property
+    def finished(self) -> bool:
+        """Whether nothing more is to be read."""
+        raise NotImplementedError
+
+    def read(self, timeout: float) -> None:
+        """Hands on what has come, waiting at most about `timeout` seconds for it."""
+        raise NotImplementedError
+
+    def checkpoint(self) -> None:
+        """Has the receiver commit. Raises UnreachableError, having saved less, in an outage."""
+
+    def lag(self, place: Place) -> int | None:
+        return None
+
+    @property
+    def joined(self) -> bool:
+        """Whether it is known yet which partitions this process reads."""
+        return True
+
+    @property
+    def partial(self) -> bool:
+        """Whether some partition is being read by nobody who shares the store."""
+        return False
+
+    def pop_warnings(self) -> list[str]:
+        return []
+
+    def close(self) -> None:
+        """What was not checkpointed before this will be read again."""

@@ -1,0 +1,252 @@
+"""The settings. The command's options and `Monitor`'s arguments are both made from these."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from streamtally._errors import InputError, show
+from streamtally.spec import parse
+
+if TYPE_CHECKING:
+    from streamtally.windows import Window
+
+DEFAULT_GROUP = "streamtally"
+# The setting that holds each kind of window.
+WINDOWS = {"last": "last", "sliding": "sliding", "tumbling": "tumbling", "decay": "half_life"}
+COLUMN_SETTINGS = ("true", "pred", "score", "weight", "time", "id", "keep_na", "date_order")
+# Counts add up only if these are equal. Each has its name in messages.
+COUNTING = {
+    "window": "window",
+    "pos_label": "positive label",
+    "threshold": "threshold",
+    "scale": "scale",
+    "by": "grouping",
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    """How one setting is read, and how the command's help presents it."""
+
+    parse: parse.Parser
+    panel: str
+    placeholder: str | None  # None for a switch
+    help: str
+    repeats: bool = False
+    commands: tuple[str, ...] = ("report", "watch")
+
+
+_column = partial(Setting, parse.text, "Columns", "COL")
+_of_watch = partial(Setting, commands=("watch",))
+_WINDOW, _LATE, _STORE = "Window (at most one)", "Late labels", "Checkpoints"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """A monitor's settings, checked. Durations are in seconds."""
+
+    true: Annotated[str | None, _column("The true label. Default: y_true.")] = None
+    pred: Annotated[str | None, _column("The predicted label. Default: y_pred.")] = None
+    score: Annotated[
+        str | None, _column("The positive label's score. Default: score or y_score.")
+    ] = None
+    weight: Annotated[str | None, _column("The weight of each row.")] = None
+    time: Annotated[str | None, _column("The time of each row.")] = None
+    by: Annotated[
+        tuple[str, ...],
+        Setting(parse.texts, "Columns", "COL", "Report each value apart. Repeats.", repeats=True),
+    ] = ()
+    keep_na: Annotated[
+        bool, Setting(parse.flag, "Columns", None, "Read NA and null as labels, not as missing.")
+    ] = False
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None,
+        Setting(parse.date_order, "Columns", "dmy|mdy", "How to read a date like 01/02/2026."),
+    ] = None
+
+    pos_label: Annotated[
+        int | str | None,
+        Setting(parse.as_given, "Metrics", "LABEL", "Score this label against the rest."),
+    ] = None
+    threshold: Annotated[
+        float | None, Setting(parse.number, "Metrics", "X", "Predict positive where score >= X.")
+    ] = None
+    scale: Annotated[
+        str, Setting(parse.scale, "Metrics", "SCALE", "probability (default), or real for logits.")
+    ] = "probability"
+    beta: Annotated[
+        float | None, Setting(parse.positive, "Metrics", "B", "Add F-beta: 2 favours recall.")
+    ] = None
+
+    last: Annotated["Window | None", Setting(parse.last, _WINDOW, "N", "The last N rows.")] = None
+    sliding: Annotated[
+        "Window | None", Setting(parse.sliding, _WINDOW, "TIME", "The latest span, such as 1h.")
+    ] = None
+    tumbling: Annotated[
+        "Window | None", Setting(parse.tumbling, _WINDOW, "TIME", "Fixed periods, such as 1d.")
+    ] = None
+    half_life: Annotated[
+        "Window | None", Setting(parse.decay, _WINDOW, "TIME", "Weights halve in this time.")
+    ] = None
+
+    truth_from: Annotated[
+        str | None, Setting(parse.location, _LATE, "SOURCE", "Where the true labels come from.")
+    ] = None
+    id: Annotated[str | None, Setting(parse.text, _LATE, "COL", "The id that both share.")] = None
+    wait: Annotated[
+        float | None, Setting(parse.seconds, _LATE, "TIME", "How long a label may take, as 48h.")
+    ] = None
+    unlabelled_as: Annotated[
+        int | str | None,
+        Setting(parse.as_given, _LATE, "LABEL", "The truth of those that get no label."),
+    ] = None
+    truth_time: Annotated[
+        str | None, Setting(parse.text, _LATE, "COL", "A label's time. Default: as `time`.")
+    ] = None
+    reference: Annotated[
+        Any, Setting(parse.as_given, _LATE, "PATH", "Saved labelled scores, to estimate from.")
+    ] = None
+
+    alert: Annotated[
+        tuple[str, ...],
+        Setting(parse.texts, "Alerts", "RULE", "A floor, as 'recall<0.75'. Repeats.", repeats=True),
+    ] = ()
+    false_alarm_rate: Annotated[
+        float, Setting(parse.number, "Alerts", "RATE", "At most so many an event. Default: 1e-5.")
+    ] = 1e-5
+    no_data_after: Annotated[
+        float, _of_watch(parse.seconds, "Alerts", "TIME", "The longest silence. Default: 1m.")
+    ] = 60.0
+
+    state: Annotated[
+        str | None,
+        _of_watch(parse.location, _STORE, "PATH|URL", "A SQLite file or a postgresql:// address."),
+    ] = None
+    name: Annotated[
+        str | None, Setting(parse.text, _STORE, "NAME", "The default `group`.", commands=())
+    ] = None
+    group: Annotated[
+        str | None, Setting(parse.text, _STORE, "NAME", "The consumer group. Default: streamtally.")
+    ] = None
+    topic: Annotated[
+        str | None,
+        Setting(parse.text, _STORE, "NAME", "Which topic of a store.", commands=("report",)),
+    ] = None
+    until_end: Annotated[
+        bool, _of_watch(parse.flag, _STORE, None, "Stop when caught up, and print the report.")
+    ] = False
+    kafka: Annotated[
+        Mapping[str, str] | None,
+        _of_watch(
+            parse.pairs, "Kafka", "KEY=VALUE", "A librdkafka setting. Repeats.", repeats=True
+        ),
+    ] = None
+    properties: Annotated[
+        Path | None, _of_watch(parse.path, "Kafka", "FILE", "A file of such settings, one a line.")
+    ] = None
+
+    interval: Annotated[
+        float, _of_watch(parse.positive, "Output", "SECONDS", "Between updates. Default: 1.")
+    ] = 1.0
+    strict: Annotated[
+        bool, Setting(parse.flag, "Output", None, "Fail on a row that cannot be counted.")
+    ] = False
+
+    # These are no settings: the user does not give them.
+    given: frozenset[str] = frozenset()  # the settings that were not left to their defaults
+    for_page: bool = False  # whether to keep what only the page draws
+    only_saved: bool = False  # whether to refuse a log, as a merge of saved tallies does
+    for_growth: bool = False  # whether alerts will be tested on the growth of these counts
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> Self:
+        """The spec of these settings, where None stands for the default."""
+        for name in settings.keys() - SETTINGS.keys():
+            import difflib
+
+            near = difflib.get_close_matches(name, SETTINGS, n=1)
+            mend = f"Try `{near[0]}`." if near else f"The settings are {', '.join(SETTINGS)}."
+            raise InputError(f"There is no setting {show(name)}. {mend}", setting=name)
+        parsed = {n: SETTINGS[n].parse(v, n) for n, v in settings.items() if v is not None}
+        parsed = {name: v for name, v in parsed.items() if v is not False and v != ()}
+        spec = cls(**parsed, given=frozenset(parsed))
+        spec._check()
+        return spec
+
+    def _check(self) -> None:
+        windows = [name for name in WINDOWS.values() if name in self.given]
+        if len(windows) > 1:
+            raise InputError(f"`{windows[0]}` and `{windows[1]}` are two windows. Give one.")
+        for name in ("id", "wait", "unlabelled_as", "truth_time"):
+            if name in self.given and self.truth_from is None:
+                raise InputError(
+                    f"`{name}` is for a join. Name the labels' source with `truth_from`."
+                )
+        if self.truth_from is not None and not self.id:
+            raise InputError("A join needs `id`, the column that both sources share.")
+
+    @property
+    def window(self) -> "Window | None":
+        return self.last or self.sliding or self.tumbling or self.half_life
+
+    @property
+    def timed(self) -> bool:
+        """Whether the window follows the events' times."""
+        return self.window is not None and self.window._timed
+
+    @property
+    def wait_nanos(self) -> int | None:
+        return None if self.wait is None else round(self.wait * 1e6) * 1000
+
+    @property
+    def checkpoint_group(self) -> str:
+        return self.group or self.name or DEFAULT_GROUP
+
+    def with_window(self, window: "Window | None") -> Self:
+        windows: dict[str, Any] = dict.fromkeys(WINDOWS.values())
+        if window is not None:
+            windows[WINDOWS[window._name]] = window
+        return replace(self, **windows)
+
+    def counting_like(self, other: Self) -> Self:
+        """These settings, but with those of `other` that decide the counts."""
+        same = {name: getattr(other, name) for name in COUNTING if name != "window"}
+        return replace(self.with_window(other.window), **same)
+
+    def difference(self, other: Self, only_given: bool = False) -> tuple[str, str, str] | None:
+        """The first setting that makes their counts differ: its name, this value, the other's."""
+        given = self.given | ({"window"} if self.given & set(WINDOWS.values()) else set())
+        for name, words in COUNTING.items():
+            mine, theirs = getattr(self, name), getattr(other, name)
+            if (name in given or not only_given) and not _same(name, mine, theirs):
+                return words, _in_words(mine), _in_words(theirs)
+        return None
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+SETTINGS: dict[str, Setting] = {
+    name: kind.__metadata__[0]
+    for name, kind in Spec.__annotations__.items()
+    if hasattr(kind, "__metadata__")
+}
+
+
+def _same(name: str, one: Any, other: Any) -> bool:
+    if one is None or other is None:
+        return one is other
+    if name == "window":
+        return bool(one._same_counts(other))
+    # 1 and "1" are one label: which of them a tally holds depends on its other labels.
+    return str(one) == str(other) if name == "pos_label" else bool(one == other)
+
+
+def _in_words(value: Any) -> str:
+    if value is None or value == ():
+        return "none"
+    if isinstance(value, tuple):
+        return ", ".join(map(show, value))
+    return show(value) if isinstance(value, str) else str(value)

@@ -1,0 +1,161 @@
+"""The store: for each partition of each stream, its counts together with its position."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import msgspec
+
+from streamtally._errors import FormatError, InputError, show
+from streamtally.store import databases, format1
+
+VERSION = 1
+UNSAVED = -1  # the offset of a partition that has no checkpoint
+
+_TABLES = {
+    "streamtally_checkpoints": """
+        group_id TEXT NOT NULL, topic TEXT NOT NULL, part INTEGER NOT NULL,
+        version INTEGER NOT NULL, next_offset BIGINT NOT NULL,
+        topic_id TEXT NOT NULL, options TEXT NOT NULL, details TEXT NOT NULL, data BYTEA NOT NULL,
+        PRIMARY KEY (group_id, topic, part)""",
+    "streamtally_decisions": """
+        group_id TEXT NOT NULL, topic TEXT NOT NULL, topic_id TEXT NOT NULL, options TEXT NOT NULL,
+        name TEXT NOT NULL, value TEXT NOT NULL,
+        PRIMARY KEY (group_id, topic, topic_id, options, name)""",
+}
+_SAVE = """
+INSERT INTO streamtally_checkpoints AS old VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+ON CONFLICT (group_id, topic, part) DO UPDATE
+SET next_offset = excluded.next_offset, details = excluded.details, data = excluded.data
+WHERE old.next_offset BETWEEN ? AND ? AND excluded.version = old.version
+    AND excluded.topic_id = old.topic_id AND excluded.options = old.options
+RETURNING 1"""
+_WHERE = "FROM streamtally_checkpoints WHERE group_id = ? AND topic = ?"
+_PROPOSE = "INSERT INTO streamtally_decisions VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+_DECIDED = """SELECT value FROM streamtally_decisions
+WHERE group_id = ? AND topic = ? AND topic_id = ? AND options = ? AND name = ?"""
+_WRITE = "write a checkpoint"
+
+
+class Details(msgspec.Struct, omit_defaults=True):
+    """What a checkpoint holds beside its counts. Fields may be added, with a default."""
+
+    gaps: int = 0
+    columns: dict[str, str] | None = None  # the default fields that the messages turned out to have
+    position: dict[str, Any] | None = None  # in a file
+    blank: bool = False  # no message has been counted yet
+    writers: dict[str, int] = {}  # of a shared row: the latest writers, and each one's last write
+
+
+@dataclass(frozen=True, slots=True)
+class Stream:
+    """A topic or a file as one group counts it. Checkpoints of unlike streams are never mixed."""
+
+    group: str
+    topic: str
+    topic_id: str = ""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    anew: str = "pass another `group`"  # how the user can start again beside it
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    """The count of one partition up to `offset`."""
+
+    partition: int
+    offset: int
+    data: bytes
+    details: Details = field(default_factory=Details)
+
+
+class Store:
+    """Checkpoints at a path, or at a postgresql:// address. Several processes may share one."""
+
+    def __init__(self, where: Any = None, *, create: bool = True) -> None:
+        self.database = databases.connect(where, _TABLES if create else None)
+        self.name = self.database.name
+
+    def commit(self, stream: Stream, checkpoint: Checkpoint, on_top_of: int | None) -> bool:
+        """Writes the checkpoint only if the one there is at the offset `on_top_of`; tells if so.
+
+        None stands for any lower offset.
+        """
+        key = (stream.group, stream.topic, checkpoint.partition, VERSION, checkpoint.offset)
+        body = (stream.topic_id, _text(stream.options), _text(checkpoint.details), checkpoint.data)
+        expected = (UNSAVED, checkpoint.offset - 1) if on_top_of is None else (on_top_of,) * 2
+        return bool(self.database.run(_SAVE, (*key, *body, *expected), _WRITE))
+
+    def load(self, stream: Stream, known: Mapping[int, int] | None = None) -> list[Checkpoint]:
+        """The checkpoints that are not at the `known` offsets. Raises for another stream's."""
+        key, found = (stream.group, stream.topic), []
+        listed = f"SELECT part, next_offset, version, topic_id, options {_WHERE} ORDER BY part"
+        for partition, offset, *identity in self._read(listed, key):
+            self._check(stream, *identity)
+            if offset != (known or {}).get(partition, UNSAVED):
+                whole = f"SELECT next_offset, data, details {_WHERE} AND part = ?"
+                for latest, data, details in self._read(whole, (*key, partition)):
+                    details = self._decode(details, Details)
+                    found.append(Checkpoint(partition, latest, bytes(data), details))
+        return found
+
+    def decide(self, stream: Stream, name: str, proposal: Any) -> Any:
+        """What is recorded for the whole stream under `name`: the first proposal that came."""
+        key = (stream.group, stream.topic, stream.topic_id, _text(stream.options), name)
+        if not (found := self._read(_DECIDED, key)) and proposal is not None:
+            self.database.run(_PROPOSE, (*key, _text(proposal)), _WRITE)
+            found = self._read(_DECIDED, key)
+        return self._decode(found[0][0], Any) if found else None
+
+    def forget_false_start(self, stream: Stream) -> None:
+        """Drops what other options left if they counted nothing, so that a typo can be mended."""
+        key = (stream.group, stream.topic)
+        rows = self._read(f"SELECT options, details {_WHERE} AND version = {VERSION}", key)
+        if all(self._decode(details, Details).blank for _, details in rows):
+            for row in {row for row in rows if row[0] != _text(stream.options)}:
+                drop = f"DELETE {_WHERE} AND options = ? AND details = ?"
+                self.database.run(drop, (*key, *row), _WRITE)
+
+    def streams(self) -> list[Stream]:
+        query = "SELECT DISTINCT group_id, topic, topic_id, options FROM streamtally_checkpoints"
+        rows = sorted(self._read(query, ()))
+        return [Stream(g, t, i, self._decode(options, dict[str, Any])) for g, t, i, options in rows]
+
+    def _read(self, query: str, values: tuple[Any, ...]) -> list[Any]:
+        return self.database.run(query, values, "read checkpoints")
+
+    def _decode(self, text: str, kind: Any) -> Any:
+        try:
+            return msgspec.json.decode(text, type=kind)
+        except (msgspec.DecodeError, TypeError):
+            raise FormatError(f"A checkpoint in {self.name} is damaged. Restore a copy.") from None
+
+    def _check(self, stream: Stream, version: int, topic_id: str, options: str) -> None:
+        if version != VERSION:
+            raise FormatError(f"{self.name} was written by a later release. Upgrade streamtally.")
+        whose = f"The checkpoints of group {show(stream.group)} in {self.name}"
+        if topic_id != stream.topic_id:
+            raise InputError(
+                f"{whose} are of an earlier topic {show(stream.topic)}: it has been re-created, or "
+                f"this is another cluster. To count anew, {stream.anew}."
+            )
+        now = self._decode(_text(stream.options), Any)
+        if changed := format1.changes(self._decode(options, dict[str, Any]), now):
+            raise InputError(
+                f"{whose} were counted with other options: {changed[0]}. Go on with the same "
+                f"options. To count anew, {stream.anew}."
+            )
+
+    def close(self) -> None:
+        self.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _text(value: Any) -> str:
+    return msgspec.json.encode(value, order="sorted").decode()

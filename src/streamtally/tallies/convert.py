@@ -1,0 +1,66 @@
+"""The same events with other labels or keys. Windows stay as they are."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from streamtally._core import Label, Records, native
+from streamtally.tallies import bins, read
+from streamtally.tallies.confusion import Confusion
+from streamtally.tallies.grouped import Grouped
+from streamtally.tallies.state import HIGH, LOW, Key, half, has_labels
+from streamtally.tallies.tally import Tally
+
+T = TypeVar("T", bound=Tally)
+
+
+def with_text_labels(tally: T) -> T:
+    twin = copy.copy(tally)
+    twin._as_text()
+    return twin
+
+
+def take_type_of(tally: Tally, label: Label) -> None:
+    """Has a tally with no labels yet refuse any that is not of this one's type."""
+    with tally._guard:
+        if not tally._book.labels:
+            tally._book.add(label)
+
+
+def with_keys(grouped: Grouped[Any], change: Callable[[Key], Key]) -> Grouped[Any]:
+    """Groups whose keys become equal are added up."""
+    with grouped._guard:
+        state = grouped._export()
+    result = grouped.clone()._install(state._replace(groups={}))
+    for key, dump in state.groups.items():
+        result._absorb_group(change(key), dump, math.inf)
+    return result
+
+
+def at_threshold(tally: Tally, threshold: float, classes: list[Label], named: bool) -> Tally:
+    """The Confusion of a Scores, or of each group of one. `classes` are the rest and the positive.
+
+    If `named`, the positive class is the result's `pos_label`.
+    """
+    scores: Any = read.pattern(tally)
+    first = bins.first_at(scores.scale, threshold)
+    with tally._guard:
+        state = tally._export()
+    positive = state.labels.index(scores._positive) if scores._positive in state.labels else -1
+
+    def as_pairs(cells: Records) -> Records:
+        keys, pairs = cells["key"], np.zeros(len(cells), native.record_type(2))
+        truth, flagged = half(keys, HIGH) == positive, half(keys, LOW) >= first
+        pairs["key"] = np.where(has_labels(keys), truth.astype(np.int64) << HIGH | flagged, keys)
+        pairs["tag"], pairs["n"], pairs["sums"] = cells["tag"], cells["n"], cells["sums"][:, :2]
+        return pairs
+
+    result: Tally = Confusion(tally.window, classes[1] if named else None)
+    if isinstance(tally, Grouped):
+        result = Grouped(result, tally.by, tally._max_groups)
+    return result._install(state.with_records(as_pairs)._replace(labels=classes))

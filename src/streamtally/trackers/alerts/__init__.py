@@ -1,0 +1,1 @@
+"""Floors on a metric, tested as the events come."""

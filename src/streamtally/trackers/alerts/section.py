@@ -1,0 +1,54 @@
+"""The section on alerts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+from datetime import UTC, datetime
+from typing import Any
+
+from streamtally.report import Deferred, Report
+from streamtally.report.alerts import FiredAlert, RuleState
+from streamtally.tallies.state import Key
+from streamtally.trackers.alerts.detector import Detector
+from streamtally.trackers.sections import warnings
+
+
+def fields(
+    report: Report, detectors: Sequence[Detector], quiet: bool, dormant: Set[Key] = frozenset()
+) -> dict[str, Any]:
+    """`quiet` tells that the stream has fallen silent, and `dormant` which groups have."""
+    macro_rules = [detector.rule for detector in detectors if detector.macro]
+    return {
+        "alerts": Deferred(lambda: firings(detectors, dormant)),
+        "rules": tuple(rule_state(detector, quiet, dormant) for detector in detectors),
+        "warnings": warnings.added(report, lambda: warnings.about_rules(report, macro_rules)),
+    }
+
+
+def firings(
+    detectors: Sequence[Detector], dormant: Set[Key] = frozenset()
+) -> tuple[FiredAlert, ...]:
+    """Each time that a rule fired, oldest first."""
+    fired = (
+        FiredAlert(
+            rule=detector.rule,
+            event=firing.event,
+            key=None if firing.key is None else dict(zip(detector.by, firing.key, strict=True)),
+            value=firing.value,
+            time=None if firing.time is None else datetime.fromtimestamp(firing.time, UTC),
+            resolved_event=firing.resolved_event,
+            dormant=firing.resolved_event is None and firing.key in dormant,
+        )
+        for detector in detectors
+        for firing in detector.firings
+    )
+    return tuple(sorted(fired, key=lambda alert: alert.event))
+
+
+def rule_state(detector: Detector, quiet: bool, dormant: Set[Key] = frozenset()) -> RuleState:
+    return RuleState(
+        rule=detector.rule,
+        state=detector.state(quiet, dormant),
+        fired=detector.fired,
+        false_alarm_rate=detector.rate,
+    )

@@ -1,0 +1,45 @@
+"""The stream in stretches of events, for the page's chart over time."""
+
+from __future__ import annotations
+
+import copy
+from typing import Self
+
+from streamtally.events.prepare import Events
+from streamtally.report import Report
+from streamtally.spec import Spec
+from streamtally.trackers.stretches import Trend
+from streamtally.trackers.tracker import Peers, Saved, Section, Tracker
+
+
+class TrendTracker(Tracker):
+    """Kept only for a page. It is not saved, and starts again after a merge."""
+
+    def __init__(self, spec: Spec, first_event: int = 0) -> None:
+        super().__init__(spec)
+        self.trend = Trend(first_event)
+
+    @classmethod
+    def resumed(cls, peers: Peers) -> Self | None:
+        return cls(peers.spec, peers.events) if peers.spec.for_page else None
+
+    def update(self, events: Events) -> None:
+        self.trend.add(events)
+
+    @classmethod
+    def merged(cls, first: Peers, second: Peers) -> Self | None:
+        if not second.events or first.get(cls) is None:
+            return copy.deepcopy(first.get(cls))
+        return cls(first.spec, first.events + second.events)
+
+    def save(self) -> Saved:
+        return Saved()
+
+    @classmethod
+    def load(cls, spec: Spec, saved: Saved) -> None:
+        return None
+
+    def section(self, peers: Peers, report: Report) -> Section:
+        from streamtally.trackers.sections import trend
+
+        return trend.fields(report, self.trend, peers.spec.window)
