@@ -135,7 +135,7 @@ def test_what_the_first_rows_showed_holds_after_a_restart(log):
 def test_an_ambiguous_date_stops_the_run_and_is_not_consumed(log):
     append(log, "y_true,y_pred,t\n1,1,02/03/2020\n")
     with Follower(log, Fields(time="t")) as follower:
-        with pytest.raises(InputError, match="--date-order"):
+        with pytest.raises(InputError, match="`date_order`"):
             drain(follower)
         assert follower.offset == 0
 
@@ -300,9 +300,9 @@ def test_missing_columns_are_named_at_once_and_stop_the_run_once_certain(log, he
     append(log, head + line)
     with Follower(log, Fields()) as follower:
         drain(follower)
-        assert "--true label --pred guess" in follower.warnings[0]
+        assert "`true='label'` `pred='guess'`" in follower.warnings[0]
         append(log, line * 101)
-        with pytest.raises(InputError, match="--true label --pred guess"):
+        with pytest.raises(InputError, match="`true='label'` `pred='guess'`"):
             drain(follower)
 
 
