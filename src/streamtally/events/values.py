@@ -73,6 +73,7 @@ def spell(value: object) -> str:
     if isinstance(value, str):
         if value.isascii():
             return value.strip(_PADDING)
+        value = value.encode(errors="replace").decode()  # No tally can save a lone surrogate.
         return unicodedata.normalize("NFC", value.translate(_SPACES).strip(_PADDING))
     if value is None:
         return ""

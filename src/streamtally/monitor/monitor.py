@@ -57,7 +57,8 @@ class Monitor:
     @classmethod
     def _holding(cls, shard: Shard) -> Self:
         """A monitor of these counts that has no store."""
-        shard.spec = replace(shard.spec, state=None, given=shard.spec.given - {"state"})
+        given = shard.spec.given - {"state", "group"}
+        shard.spec = replace(shard.spec, state=None, group=None, given=given)
         monitor = object.__new__(cls)._start(shard.spec, Listener())
         monitor._counts = OwnCounts(shard, monitor._listener)
         return monitor
@@ -92,8 +93,11 @@ class Monitor:
 
     def update(self, event: Mapping[str, Any]) -> None:
         """Count one event, a dict with the monitor's columns. Dots in a name reach into dicts."""
-        if type(event) is not dict and not hasattr(event, "items"):
-            raise InputError(f"An event is a dict of its columns, not {show(event)}.")
+        if type(event) is not dict and (hasattr(event, "columns") or not hasattr(event, "items")):
+            raise InputError(
+                f"An event is a dict of its columns, not a {type(event).__name__}. "
+                "For a list or a frame of events, use update_many()."
+            )
         self._for_rows().add(event)
 
     def update_many(self, rows: Any) -> None:

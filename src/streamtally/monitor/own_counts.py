@@ -17,11 +17,12 @@ from streamtally._errors import InputError
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import Decisions
 from streamtally.events.fields import Fields
-from streamtally.events.prepare import Doubt
+from streamtally.events.prepare import Doubt, Seen
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.policy import Policy
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.sources import frames
+from streamtally.trackers.sections.warnings import about_skips
 from streamtally.trackers.shard import Shard
 
 _BUFFER_ROWS = 2048
@@ -31,6 +32,8 @@ _ALL: weakref.WeakSet[OwnCounts] = weakref.WeakSet()
 
 class OwnCounts:
     """Threads may share it. Single events wait in a buffer, which is counted before any read."""
+
+    _earlier: Seen | None = None  # what the counts that it took over have shown
 
     def __init__(self, shard: Shard, listener: Listener) -> None:
         self._listener, self._lock = listener, threading.RLock()
@@ -42,29 +45,33 @@ class OwnCounts:
         self._fed = not shard.blank
         self._live = shard.spec.state is not None  # it takes events, and not only files
         self._install(shard)
-        self._policy.learn_from(shard)
+        self._learn_from(shard)
         _ALL.add(self)
 
     def _install(self, shard: Shard) -> None:
         self.shard, self.spec = shard, shard.spec
         self._fields = Fields.of(self.spec)
         self._decode = frames.DictDecoder(self._fields, self._policy.decisions)
-        nested = any("." in name for name in self._fields.wanted())
-        self._copy: Callable[[Any], dict[Any, Any]] = frames.flattened if nested else dict
         window = self.spec.window
         shared = window is not None and window._uses_time and self.spec.state is not None
         self._stamped = self.spec.time is None and (self.spec.timed or shared)
 
+    def _learn_from(self, shard: Shard) -> None:
+        self._policy.learn_from(shard)
+        if shard.events:
+            self._earlier = shard.seen
+
     def add(self, event: Mapping[str, Any]) -> None:
-        row = self._copy(event)
+        if self.spec.strict:
+            self.add_dicts([event])
+            return
+        row = self._decode.take(event)
         if self._stamped:
             row[_ARRIVAL] = time.time_ns()
-        if self.spec.strict:
-            self.add_dicts([row])
-            return
         self._buffer.append(row)
         # Whoever holds the lock may be waiting for the store, which must not hold up a request.
-        if len(self._buffer) >= self._room and self._lock.acquire(blocking=False):
+        # The first event does wait: counting it is what starts the checkpoints.
+        if len(self._buffer) >= self._room and self._lock.acquire(blocking=self._room == 1):
             try:
                 self._flush()
             finally:
@@ -73,19 +80,26 @@ class OwnCounts:
     def add_dicts(self, events: Sequence[Mapping[str, Any]]) -> None:
         with self._lock:
             self._flush()
-            self._count_dicts(list(map(self._copy, events)))
+            self._count_dicts(list(map(self._decode.take, events)))
 
     def add_frame(self, frame: Any) -> None:
-        """All of its rows that can be counted, or none."""
-        batches = list(frames.read(frame, self._fields))
+        """All of its rows that can be counted, or none.
+
+        A monitor's first rows are doubted as a log is. Later ones go on as a stream does.
+        """
+        if not (batches := list(frames.read(frame, self._fields))):
+            return
 
         def count_all(shard: Shard) -> Shard:
             for batch in batches:
-                self._count(shard, batch)
+                self._count(shard, batch, policy)
             return shard
 
         with self._lock:
-            self.change(count_all, on_copy=len(batches) > 1)
+            self._flush()
+            first = not self.shard.rows and self._earlier is None
+            policy = Policy(Doubt.STOP, Decisions()) if first else self._policy
+            self.change(count_all, on_copy=first or len(batches) > 1)
             self._warn_of_skips()
 
     def change(self, work: Callable[[Shard], Shard], on_copy: bool = True) -> None:
@@ -96,7 +110,7 @@ class OwnCounts:
             if shard.spec is not self.spec:
                 self._install(shard)
             self.shard, self._fed = shard, True
-            self._policy.learn_from(shard)
+            self._learn_from(shard)
 
     def _flush(self) -> None:
         # Other threads may append meanwhile.
@@ -109,13 +123,13 @@ class OwnCounts:
     def _count_dicts(self, rows: list[dict[Any, Any]]) -> None:
         now = time.time_ns()
         times = np.array([row.get(_ARRIVAL, now) for row in rows]) if self._stamped else None
-        self._count_or_skip(self._decode(rows, times))
+        self._count_or_skip(self._decode(rows, times, self._earlier))
         self._warn_of_skips()
 
     def _count_or_skip(self, batch: Batch) -> None:
         """Halves a batch that is refused, until the rows at fault stand alone."""
         try:
-            self._count(self.shard, batch)
+            self._count(self.shard, batch, self._policy)
         except InputError as error:
             if self.spec.strict:
                 raise
@@ -126,18 +140,19 @@ class OwnCounts:
                 self._count_or_skip(batch.take(slice(half)))
                 self._count_or_skip(batch.take(slice(half, None)))
 
-    def _count(self, shard: Shard, batch: Batch) -> None:
+    def _count(self, shard: Shard, batch: Batch, policy: Policy) -> None:
         if self._stamped and batch.time is None:
             batch = replace(batch, time=np.full(len(batch), time.time_ns()).view("M8[ns]"))
-        self._policy.count(shard, batch)
+        policy.count(shard, batch)
         self._fed = self._live = True
 
     def _warn_of_skips(self) -> None:
         """Once for each reason: a mistyped column would otherwise skip all without a word."""
-        for reason, example in list(self.shard.skips.examples.items()):
-            if reason not in self._told:
-                self._told.add(reason)
-                self._listener.warn(f"Skipping {reason}: {example}")
+        cautions = {caution.kind: str(caution) for caution in about_skips(self.shard.skips)}
+        for kind, text in (cautions | {"absent_group": self._decode.warning}).items():
+            if text and kind not in self._told:
+                self._told.add(kind)
+                self._listener.warn(text)
 
     @property
     def has_counted(self) -> bool:

@@ -102,10 +102,13 @@ def to_monitor(policy: Policy, fields: Fields) -> Add:
     def add(shard: Shard, decoded: Any, messages: Messages) -> None:
         if not isinstance(decoded, list):
             raise TypeError("For a Monitor, decode() must give a list of dicts.")
+        for event in decoded:
+            if not isinstance(event, Mapping):  # as json.loads gives for the message `null`
+                raise InputError(f"An event is a dict of its columns, not {show(event)}.")
         window, times = shard.spec.window, None
         if window is not None and window._uses_time and fields.time is None:
             _check_rows(len(decoded), messages)
             times = np.maximum(messages.times(), 0) * 1_000_000
-        policy.count(shard, of_dicts(list(map(frames.flattened, decoded)), times))
+        policy.count(shard, of_dicts(list(map(of_dicts.take, decoded)), times))
 
     return add

@@ -18,8 +18,10 @@ import atexit
 import copy
 import os
 import random
+import sys
 import threading
 import time
+import weakref
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -40,6 +42,11 @@ TOPIC = "updates"
 _CHECKPOINT_SECONDS = 1.0
 _TRIES = 50
 _WRITERS_KEPT = 256
+
+
+def _close(reference: weakref.ref[SharedCounts]) -> None:
+    if (counts := reference()) is not None and counts._closing is not None:
+        counts.close()
 
 
 class SharedCounts(OwnCounts):
@@ -74,15 +81,15 @@ class SharedCounts(OwnCounts):
             lenient = replace(self._stored.spec, strict=False)  # of other processes' skipped rows
             self._stored, self._checkpoint = resumed(found.data, lenient), found
             self._active = time.monotonic()
-            self._policy.learn_from(self._stored)
+            self._learn_from(self._stored)
         if self._checkpoint.details.writers.get(self._writer) == self._number:
             self._aside = None
         if self.shard.blank and self._aside is None:
             self.shard = self._stored.successor(self.spec)
 
-    def _count(self, shard: Shard, batch: Any) -> None:
-        super()._count(shard, batch)
-        self._keep_saving()
+    def _count_dicts(self, rows: list[dict[Any, Any]]) -> None:
+        self._keep_saving()  # First, since these rows may all be refused and later ones wait.
+        super()._count_dicts(rows)
 
     def change(self, work: Any, on_copy: bool = True) -> None:
         super().change(work, on_copy)
@@ -96,6 +103,8 @@ class SharedCounts(OwnCounts):
                 name = "streamtally-checkpoints"
                 threading.Thread(None, self._save_until, name, (closing,), daemon=True).start()
                 atexit.register(self.close)
+                if util := sys.modules.get("multiprocessing.util"):  # Its children skip atexit.
+                    util.Finalize(self, _close, (weakref.ref(self),), exitpriority=0)
 
     def _save_until(self, closing: threading.Event) -> None:
         throttle = Throttle(_CHECKPOINT_SECONDS)

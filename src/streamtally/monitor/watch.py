@@ -27,16 +27,21 @@ class Watch:
             self._events, self._heard = -1, 0.0
             self._show(live=True)
             self._open = stack.pop_all()
-        self.ticks = self._follow(stop)
+        self._closed = False
+        self._steps = self._run.follow(spec.interval, lambda: self._closed or stop.is_set())
+        self.ticks = self._follow()
 
-    def _follow(self, stop: threading.Event) -> Generator[None, None, None]:
-        with self._open, closing(self._run.follow(self._spec.interval, stop.is_set)) as ticks:
+    def _follow(self) -> Generator[None, None, None]:
+        with closing(self):
             while True:
                 with self._lock:
-                    going = next(ticks, False) is None
+                    if self._closed:
+                        return
+                    going = next(self._steps, False) is None
                     # A source that has ended is shown as a log is; one that was stopped, as of now.
                     self._show(live=not self._run.ended)
-                for warning in self._run.pop_warnings():
+                    warnings = self._run.pop_warnings()
+                for warning in warnings:
                     self._listener.warn(warning)
                 if not going:
                     break
@@ -68,5 +73,7 @@ class Watch:
             return replace(self._latest, shard=self._run.whole())
 
     def close(self) -> None:
-        self.ticks.close()
-        self._open.close()
+        """Checkpoints, and ends `ticks`. Any thread may call it."""
+        self._closed = True
+        with self._lock, self._open:
+            self._steps.close()

@@ -170,7 +170,10 @@ class Spec:
             mend = f"Try `{near[0]}`." if near else f"The settings are {', '.join(SETTINGS)}."
             raise InputError(f"There is no setting {show(name)}. {mend}", setting=name)
         parsed = {n: SETTINGS[n].parse(v, n) for n, v in settings.items() if v is not None}
-        parsed = {name: v for name, v in parsed.items() if v is not False and v != ()}
+        # A switch that is off and an empty list are not given. False as a label is.
+        off = {name for name, v in parsed.items() if v is False and not SETTINGS[name].placeholder}
+        empty = {name for name, v in parsed.items() if isinstance(v, tuple) and not v}
+        parsed = {name: v for name, v in parsed.items() if name not in off | empty}
         spec = cls(**parsed, given=frozenset(parsed))
         spec._check()
         return spec
