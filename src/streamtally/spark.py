@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-import re
+import pickle
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -17,17 +17,18 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, functions
 
 from streamtally import codec
-from streamtally._errors import FormatError, InputError, MergeError
+from streamtally._errors import Error, FormatError, InputError
 from streamtally.monitor.frame_plan import T, plan_for
 from streamtally.monitor.loading import from_bytes
+from streamtally.monitor.monitor import Monitor
+from streamtally.spec.settings import COLUMN_SETTINGS
 from streamtally.tallies.frames import Names, total
 
 __all__ = ["Sink", "aggregate"]
 
-_SCHEMA = "part int, tally binary"
+_SCHEMA = "part int, tally binary, error binary"  # A row has a tally or an error.
 _FAN_IN = 32
 _PLAIN = {"boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "string", "date"}
-_OURS = re.compile(r"^\s*streamtally\.(InputError|MergeError): (.*)$", re.MULTILINE)
 
 
 def aggregate(
@@ -68,14 +69,16 @@ def aggregate(
 
 
 def _collect(plan: Any, parts: DataFrame) -> Any:
-    try:
-        rows = sorted(parts.collect())
-    except PySparkException as error:
-        if not (found := _OURS.findall(str(error))):
-            raise
-        kind, message = found[-1]
-        raise (InputError if kind == "InputError" else MergeError)(message) from error
-    return total([plan.pattern, *(from_bytes(row.tally) for row in rows)])
+    rows = [row.asDict() for row in parts.collect()]
+    return total([plan.pattern, *_tallies(rows)])
+
+
+def _tallies(rows: list[dict[str, Any]]) -> Iterator[Any]:
+    """The tasks' tallies in the order of their partitions. Raises the first task's error."""
+    for row in sorted(rows, key=lambda row: row["part"]):
+        if row["error"] is not None:
+            raise pickle.loads(row["error"])
+        yield from_bytes(row["tally"])
 
 
 def _column(frame: DataFrame, name: str) -> Any:
@@ -95,25 +98,30 @@ def _has_field(frame: DataFrame, name: str) -> bool:
         return False
 
 
-def _row(part: int, tally: Any) -> pa.RecordBatch:
-    columns = [pa.array([part], pa.int32()), pa.array([tally.to_bytes()], pa.binary())]
-    return pa.record_batch(columns, ["part", "tally"])
+def _row(part: int, work: Callable[[], Any]) -> pa.RecordBatch:
+    """The tally that `work` gives, or its error: raised, that would reach the driver as text."""
+    try:
+        tally, error = work().to_bytes(), None
+    except Error as refusal:
+        tally, error = None, pickle.dumps(refusal)
+    columns = [pa.array([part], pa.int32()), *(pa.array([x], pa.binary()) for x in (tally, error))]
+    return pa.record_batch(columns, ["part", "tally", "error"])
 
 
 def _count(plan: Any, names: list[str], batches: Any) -> Iterator[pa.RecordBatch]:
     part = TaskContext.get().partitionId()
-    yield _row(part, plan.count((batch.rename_columns(names) for batch in batches), part))
+    yield _row(part, lambda: plan.count((batch.rename_columns(names) for batch in batches), part))
 
 
 def _repeat(plan: Any, names: list[str], batches: Any) -> Iterator[pa.RecordBatch]:
     pairs = ((b.drop_columns("count").rename_columns(names), b["count"]) for b in batches)
-    yield _row(0, plan.count_repeated(pairs))
+    yield _row(0, lambda: plan.count_repeated(pairs))
 
 
 def _merge(parts: pa.Table) -> pa.Table:
-    parts = parts.sort_by("part")
-    tally = total(from_bytes(data.as_py()) for data in parts["tally"])
-    return pa.Table.from_batches([_row(parts["part"][0].as_py(), tally)])
+    rows = parts.to_pylist()
+    first = min(row["part"] for row in rows)
+    return pa.Table.from_batches([_row(first, lambda: total(_tallies(rows)))])
 
 
 class Sink(Generic[T]):
@@ -140,6 +148,9 @@ class Sink(Generic[T]):
             role: list(names) if isinstance(names, tuple) else names
             for role, names in columns.items()
         }
+        if isinstance(tally, Monitor):  # It names its own.
+            self._columns = {name: getattr(tally._spec, name) for name in COLUMN_SETTINGS}
+        self._keywords = {} if isinstance(tally, Monitor) else self._columns
         self._path = Path(path)
         if self._path.is_dir() or not self._path.parent.is_dir():
             raise InputError(
@@ -183,7 +194,7 @@ class Sink(Generic[T]):
             warnings.warn(
                 f"{self._path} is new, so it counts from batch {batch_id} on.", stacklevel=1
             )
-        tally.merge(aggregate(frame, self._pattern, **self._columns))
+        tally.merge(aggregate(frame, self._pattern, **self._keywords))
         saved = codec.decode(tally.to_bytes())
         saved.notes |= {"batch_id": batch_id, "query_id": query, "columns": self._columns}
         codec.write_atomic(self._path, codec.encode(saved))
