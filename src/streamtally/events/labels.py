@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,6 +20,7 @@ Weights = NDArray[np.float64] | None
 
 def of_setting(value: Any, name: str) -> Label | None:
     """Read as a cell is, so that `true` and `1.0` both name the label 1."""
+    value = value.value if isinstance(value, enum.Enum) else value
     label = None if value is None else values.label(plain_scalar(value), keep_na=True)
     if isinstance(label, values.Fault):
         raise InputError(f"`{name}` {show(value)} is not a label. Give an integer or a text.")

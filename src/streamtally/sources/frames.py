@@ -174,10 +174,12 @@ def _plain(value: Any) -> Any:
     try:
         return _as_in_a_file(value)
     except Exception:  # The methods of a user's object may raise anything.
-        return _Unusable(f"a {type(value).__name__}")
+        return _Unusable(f"of type {type(value).__name__}")
 
 
 def _as_in_a_file(value: Any) -> Any:
+    if isinstance(value, enum.Enum):  # Its name would not match the same label read from a log.
+        return _plain(value.value)
     if not isinstance(value, np.generic) and math.prod(getattr(value, "shape", [0])) == 1:
         tensor = is_from(value, "torch", "Tensor")
         value = as_array(value.cpu() if tensor else value, "It").flat[0]  # as in model.predict([x])
@@ -192,10 +194,10 @@ def _as_in_a_file(value: Any) -> Any:
             value = value.astimezone(UTC).replace(tzinfo=None)
     elif is_from(value, "pandas.api.typing", "NAType"):
         return None
-    elif is_column(value) and not isinstance(value, enum.Enum):
+    elif is_column(value):
         return _Unusable(" ".join(show(value).split()))
     elif type(value).__hash__ is None or _has_no_text(value):
-        return _Unusable(f"a {type(value).__name__}")
+        return _Unusable(f"of type {type(value).__name__}")
     return values.spell(value)
 
 

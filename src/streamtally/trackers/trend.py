@@ -30,6 +30,8 @@ class TrendTracker(Tracker):
     def merged(cls, first: Peers, second: Peers) -> Self | None:
         if not second.events or first.get(cls) is None:
             return copy.deepcopy(first.get(cls))
+        if not first.events and (theirs := second.get(cls)):
+            return copy.deepcopy(theirs)
         return cls(first.spec, first.events + second.events)
 
     def save(self) -> Saved:
