@@ -257,7 +257,7 @@ def test_a_stand_in_among_digit_dates_is_skipped(read):
     ],
 )
 def test_an_id_in_float_form_is_read_only_if_exact(read, written, meant):
-    found = read(f"y_true,y_pred,id\n1,1,{written}\n", id="id")
+    found = read(f"y_true,y_pred,id\n1,1,{written}\n", id=("id",))
     assert (found.id, found.skipped) == (([meant], {}) if meant else ([], {"bad_id": 1}))
 
 

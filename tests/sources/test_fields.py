@@ -17,7 +17,11 @@ from .gather import gather
         (Fields(), ["Y_TRUE", "y_true", "y_score", "score"], Columns("y_true", None, "score")),
         (Fields(score="y_pred"), ["y_true", "y_pred"], Columns("y_true", None, "y_pred")),
         (Fields(score=""), ["y_true", "y_pred", "score"], Columns("y_true", "y_pred")),
-        (Fields(carries="truth", id="k"), ["k", "y_true", "y_pred"], Columns("y_true", id="k")),
+        (
+            Fields(carries="truth", id=("k",)),
+            ["k", "y_true", "y_pred"],
+            Columns("y_true", id=("k",)),
+        ),
         (Fields(carries="predictions", true="t"), ["y_pred"], Columns(None, "y_pred")),
     ],
 )
@@ -45,7 +49,7 @@ def test_a_miss_names_the_mend(fields, available, message):
 @pytest.mark.parametrize("rows", [slice(1, None), np.array([False, True, True]), np.array([1, 2])])
 def test_take_keeps_the_columns_in_step(rows):
     messages = [b'{"y_true": 1, "score": %d, "k": %d}' % (i, i) for i in range(3)]
-    batch = JsonDecoder(Fields(id="k", weight="k", time="k")).decode([None, *messages])
+    batch = JsonDecoder(Fields(id=("k",), weight="k", time="k")).decode([None, *messages])
     part = batch.take(rows)
     found = gather([part])
     assert (found.score, found.weight, found.id) == ([1, 2], [1, 2], ["1", "2"])

@@ -94,7 +94,7 @@ def test_one_table_reads_alike_in_every_format(read):
     saved = [frame.to_csv(), frame.to_parquet(), frame.to_json(orient="records", date_format="iso")]
     saved.append(frame.to_csv(sep=";", decimal=","))
     for content in saved:
-        found = read(content, weight="w", time="t", id="id", by=("year", "code", "flag"))
+        found = read(content, weight="w", time="t", id=("id",), by=("year", "code", "flag"))
         assert (found.pairs, found.skipped) == ([(1, 1), (0, 0), (1, 0)], {"missing_true": 1})
         assert (found.score, found.weight) == ([0.1, 0.25, 1], [1, 2, 0])
         assert found.time == [frame.t[i].value for i in (0, 1, 3)]
@@ -246,7 +246,7 @@ def test_reading_does_not_import_pandas(tmp_path):
     frame.to_json(tmp_path / "c", orient="records", date_format="iso")
     code = (
         "import sys; from streamtally.events import fields; from streamtally.sources import files\n"
-        "asked = fields.Fields(time='t', id='y_true', weight='score', by=('t',))\n"
+        "asked = fields.Fields(time='t', id=('y_true',), weight='score', by=('t',))\n"
         "rows = sum(len(b) for p in files.expand(sys.argv[1:]) for b in files.read(p, asked))\n"
         "print(rows, 'pandas' in sys.modules)"
     )

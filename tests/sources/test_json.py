@@ -88,7 +88,7 @@ def test_groups_and_ids_keep_apart_what_python_would_equate(read):
         {"y_true": 1, "y_pred": 1, "g": g, "i": 2**63 + i} for i, g in enumerate([1, True, 1.0])
     ]
     events.append({"y_true": 1, "y_pred": 1, "i": 1e17})
-    found = read(json.dumps(events), by=("g",), id="i")
+    found = read(json.dumps(events), by=("g",), id=("i",))
     assert found.by == {"g": [1, "true", 1]}
     assert (found.id, found.skipped) == ([str(2**63 + i) for i in range(3)], {"bad_id": 1})
 

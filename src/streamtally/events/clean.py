@@ -100,7 +100,7 @@ class Cleaner:
             read("score", found.score, columns.numbers),
             read("weight", found.weight, self._weights),
             read("time", found.time, self._times),
-            read("id", found.id, columns.identifiers),
+            columns.one_id([read("id", name, columns.identifiers) for name in found.id]),
             {
                 asked: read("by", name, groups)
                 for asked, name in zip(self._fields.by, found.by, strict=True)

@@ -108,6 +108,17 @@ def identifiers(column: Raw) -> tuple[pa.Array, Faults]:
     return texts.take(arrays.from_numpy(result.codes)), faults
 
 
+def one_id(parts: Sequence[pa.Array]) -> pa.Array | None:
+    """The columns of an id as one text, with commas between them. Unequal ids stay unequal."""
+    if len(parts) < 2:
+        return parts[0] if parts else None
+    import pyarrow.compute as pc
+
+    for mark in "\\,":
+        parts = [pc.replace_substring(part, mark, "\\" + mark) for part in parts]
+    return pc.binary_join_element_wise(*parts, arrays.from_strings([","])[0])
+
+
 def _are_plain_ids(column: pa.Array) -> bool:
     import pyarrow.compute as pc
 

@@ -30,13 +30,13 @@ class Columns:
     score: str | None = None
     weight: str | None = None
     time: str | None = None
-    id: str | None = None
+    id: tuple[str, ...] = ()
     by: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
         """Every column to read, once."""
-        named = (self.true, self.pred, self.score, self.weight, self.time, self.id, *self.by)
+        named = (self.true, self.pred, self.score, self.weight, self.time, *self.id, *self.by)
         return list(dict.fromkeys(name for name in named if name is not None))
 
     @property
@@ -59,7 +59,7 @@ class Fields:
     score: str | None = None
     weight: str | None = None
     time: str | None = None
-    id: str | None = None
+    id: tuple[str, ...] = ()
     by: tuple[str, ...] = ()
     keep_na: bool = False
     date_order: Literal["dmy", "mdy"] | None = None
@@ -103,7 +103,7 @@ class Fields:
     def wanted(self) -> list[str]:
         """Every name that `find` may look for."""
         names = [name for role in DEFAULT_NAMES for name in self._candidates(role)]
-        others = (self.weight, self.time, self.id, *self.by)
+        others = (self.weight, self.time, *self.id, *self.by)
         return names + [name for name in others if name is not None]
 
     def find(self, available: Sequence[str], source: str) -> Columns:
@@ -138,7 +138,8 @@ class Fields:
         lacking = self.time_optional and self.time and not _match(self.time, available, source)
         time = None if lacking else named("time", self.time)
         by = tuple(named("by", name) or "" for name in self.by)
-        return Columns(true, pred, score, weight, time, named("id", self.id), by)
+        ids = tuple(named("id", name) or "" for name in self.id)
+        return Columns(true, pred, score, weight, time, ids, by)
 
     def absent(self, found: Columns) -> list[str]:
         """The default names that would have been read beside `found`, had the source had them."""

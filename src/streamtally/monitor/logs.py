@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from functools import partial
 
 from streamtally._errors import InputError
@@ -14,18 +13,13 @@ from streamtally.events.fields import Fields
 from streamtally.events.prepare import Doubt
 from streamtally.monitor import saved_files, workers
 from streamtally.monitor.listener import Listener
-from streamtally.monitor.partitions import Keeping, Partitions
-from streamtally.monitor.policy import Policy, refuse_unusable
-from streamtally.monitor.run import Input, Run
+from streamtally.monitor.policy import Policy
+from streamtally.monitor.pump import pump
 from streamtally.sources import files
 from streamtally.sources.opening import InputFile
-from streamtally.sources.whole_file import WholeFile
 from streamtally.spec import Spec
 from streamtally.spec.settings import COLUMN_SETTINGS
 from streamtally.trackers.shard import Shard
-from streamtally.windows.times import SECOND, duration_text
-
-_PROGRESS_SECONDS = 0.1
 
 
 def count(shard: Shard, paths: Sequence[str], listener: Listener, in_parallel: bool) -> Shard:
@@ -39,7 +33,9 @@ def count(shard: Shard, paths: Sequence[str], listener: Listener, in_parallel: b
             "An address can only be postgresql://, and then alone. For a topic, use watch."
         )
     if spec.truth_from is not None:
-        return _join(shard, paths, listener)
+        from streamtally.monitor.join_logs import join_logs
+
+        return join_logs(shard, paths, listener)
     paths = files.expand(paths)
     _warn_of_repeats(paths, listener)
     # A log must be counted as the saved tallies were, even if they come after it.
@@ -104,88 +100,11 @@ def _add_log(shard: Shard, file: InputFile, policy: Policy, listener: Listener, 
         with file.named_in_errors():
             policy.count(shard, batch)
 
-    for share in _pump(shard, file, Fields.of(spec), take):
+    for share in pump(shard, file, Fields.of(spec), take):
         listener.progress(f"{shard.events:,} events  {title}", share)
     if shard.rows == rows and (lost := shard.skips.total - skipped):
         example = example or list(shard.skips.examples.values())[-1]
         raise InputError(f"No row of {file.name} can be counted ({lost:,} skipped). {example}")
-
-
-def _pump(
-    shard: Shard, file: InputFile, fields: Fields, take: Callable[[Batch], object]
-) -> Iterator[float | None]:
-    """Runs the loop over one file, and now and then gives the share of it that is done."""
-    share = None if file.size is None else 0.0
-
-    def note_progress(done: int, total: int | None) -> None:
-        nonlocal share
-        share = done / total if total else None
-
-    def count_batch(_: Shard, batch: Batch) -> None:
-        take(batch)
-
-    partitions = Partitions(Keeping(lambda: shard, Shard.from_bytes, count_batch), Decisions())
-    with closing(files.read(file, fields, progress=note_progress)) as batches:
-        source = WholeFile(file.name, batches, partitions)
-        yield share
-        for _ in Run([Input(source, partitions)]).follow(_PROGRESS_SECONDS):
-            yield share
-
-
-def _join(shard: Shard, paths: Sequence[str], listener: Listener) -> Shard:
-    """Joins whole files, in any row order, by way of a temporary file."""
-    from streamtally.join.state import JoinState
-    from streamtally.join.whole import WholeJoiner
-
-    spec, counts = shard.spec, shard.join_counts
-    assert spec.truth_from is not None and counts is not None
-    if spec.time is None and (spec.wait is not None or spec.timed):
-        raise InputError("`wait` and time windows need the time of each row. Name it with `time`.")
-    if spec.time is None and spec.truth_time:
-        raise InputError("`truth_time` needs the predictions' times too. Name them with `time`.")
-    if spec.truth_from == "-" and "-" in paths:
-        raise InputError("Only one of the two sources can be standard input.")
-    if not shard.blank:
-        raise InputError(
-            "This monitor has joined `truth_from` already. Read all files in one call."
-        )
-
-    def read_side(
-        side: Sequence[str], fields: Fields, add: Callable[[Batch], object]
-    ) -> int | None:
-        """Gives the side's latest time."""
-        rows, skipped, latest = 0, shard.skips.total, []
-
-        def take(batch: Batch) -> None:
-            nonlocal rows
-            batch = shard.screen_for_join(batch, live=False)
-            rows += len(batch)
-            latest.append(getattr(add(batch), "latest", None))
-
-        for path in files.expand(side):
-            with InputFile(path) as file:
-                for _ in _pump(shard, file, fields, take):
-                    listener.progress(f"{rows:,} rows  {path}", None)
-        if not rows and shard.skips.total > skipped:
-            example = list(shard.skips.examples.values())[-1]
-            raise InputError(f"No row of {side[0]} can be used. {example}")
-        return max((time for time in latest if time is not None), default=None)
-
-    of_predictions, of_labels = Fields.of_join(spec)
-    with closing(JoinState(None, "report", "join", {})) as state:
-        emit = partial(Policy(Doubt.STOP, Decisions()).count, shard)
-        joiner = WholeJoiner(spec, counts, state, emit)
-        labels_end = read_side([spec.truth_from], of_labels, joiner.add_labels)
-        predictions_end = read_side(paths, of_predictions, joiner.add_predictions)
-        listener.progress("joining", None)
-        joiner.finish()
-    refuse_unusable(shard)
-    if counts.wait and labels_end and (behind := (predictions_end or 0) - labels_end) > counts.wait:
-        listener.warn(
-            f"The labels end {duration_text(round(behind / SECOND))} before the predictions. "
-            "Check that their file is complete."
-        )
-    return shard
 
 
 def _warn_of_repeats(paths: Sequence[str], listener: Listener) -> None:

@@ -71,13 +71,15 @@ def _with_reference(spec: Spec) -> Spec:
 def recorded(spec: Spec, label_source: str | None = None) -> dict[str, Any]:
     """What decides the counts, for a checkpoint to record. Defaults are left out."""
     fields, window = Fields.of(spec), spec.window
-    columns = ("true", "pred", "score", "weight", "time", "id", "date_order")
+    columns = ("true", "pred", "score", "weight", "time", "date_order")
     others = ("pos_label", "threshold", "unlabelled_as", "truth_time")
     return format1.options(
         {
             **{name: getattr(fields, name) for name in columns},
             **{name: getattr(spec, name) for name in others},
+            "id": spec.id[0] if len(spec.id) == 1 else list(spec.id) or None,
             "by": list(spec.by) or None,
+            "model": spec.model if spec.truth_from else None,  # elsewhere it is only a `by`
             "reference": fields.carries == "any" or None,
             "keep_na": spec.keep_na or None,
             "scale": None if spec.scale == "probability" else spec.scale,

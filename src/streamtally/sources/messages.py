@@ -137,7 +137,7 @@ class JsonDecoder:
         try:
             # These few messages may just lack a group or a time that later ones have.
             self._shape = self._shape_of(
-                assuming(fields.weight, fields.time, fields.id, *fields.by)
+                assuming(fields.weight, fields.time, *fields.id, *fields.by)
             )
         except InputError:
             # Read for now the names as given, so that each message is skipped for its own fault.

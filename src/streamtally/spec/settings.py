@@ -58,6 +58,9 @@ class Spec:
         tuple[str, ...],
         Setting(parse.texts, "Columns", "COL", "Report each value apart. Repeats.", repeats=True),
     ] = ()
+    model: Annotated[
+        str | None, _column("Each row's model: a `by`, and in a join each gets the id's label.")
+    ] = None
     keep_na: Annotated[
         bool, Setting(parse.flag, "Columns", None, "Read NA and null as labels, not as missing.")
     ] = False
@@ -94,7 +97,10 @@ class Spec:
     truth_from: Annotated[
         str | None, Setting(parse.location, _LATE, "SOURCE", "Where the true labels come from.")
     ] = None
-    id: Annotated[str | None, Setting(parse.text, _LATE, "COL", "The id that both share.")] = None
+    id: Annotated[
+        tuple[str, ...],
+        Setting(parse.texts, _LATE, "COL", "The id that both share. Repeats.", repeats=True),
+    ] = ()
     wait: Annotated[
         float | None, Setting(parse.seconds, _LATE, "TIME", "How long a label may take, as 48h.")
     ] = None
@@ -174,6 +180,8 @@ class Spec:
         off = {name for name, v in parsed.items() if v is False and not SETTINGS[name].placeholder}
         empty = {name for name, v in parsed.items() if isinstance(v, tuple) and not v}
         parsed = {name: v for name, v in parsed.items() if name not in off | empty}
+        if "model" in parsed:
+            parsed["by"] = tuple(dict.fromkeys((*parsed.get("by", ()), parsed["model"])))
         spec = cls(**parsed, given=frozenset(parsed))
         spec._check()
         return spec
@@ -187,7 +195,7 @@ class Spec:
                 raise InputError(
                     f"`{name}` is for a join. Name the labels' source with `truth_from`."
                 )
-        if self.truth_from is not None and not self.id:
+        if self.truth_from is not None and not (self.id and all(self.id)):
             raise InputError("A join needs `id`, the column that both sources share.")
 
     @property

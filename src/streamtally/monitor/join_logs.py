@@ -1,0 +1,76 @@
+"""Joins whole files of predictions and of labels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+
+from streamtally._errors import InputError
+from streamtally.events.batch import Batch
+from streamtally.events.decisions import Decisions
+from streamtally.events.fields import Fields
+from streamtally.events.prepare import Doubt
+from streamtally.monitor.listener import Listener
+from streamtally.monitor.policy import Policy, refuse_unusable
+from streamtally.monitor.pump import pump
+from streamtally.sources import files
+from streamtally.sources.opening import InputFile
+from streamtally.trackers.shard import Shard
+from streamtally.windows.times import SECOND, duration_text
+
+
+def join_logs(shard: Shard, paths: Sequence[str], listener: Listener) -> Shard:
+    """Joins whole files, in any row order, by way of a temporary file."""
+    from streamtally.join.state import JoinState
+    from streamtally.join.whole import WholeJoiner
+
+    spec, counts = shard.spec, shard.join_counts
+    assert spec.truth_from is not None and counts is not None
+    if spec.time is None and (spec.wait is not None or spec.timed):
+        raise InputError("`wait` and time windows need the time of each row. Name it with `time`.")
+    if spec.time is None and spec.truth_time:
+        raise InputError("`truth_time` needs the predictions' times too. Name them with `time`.")
+    if spec.truth_from == "-" and "-" in paths:
+        raise InputError("Only one of the two sources can be standard input.")
+    if not shard.blank:
+        raise InputError(
+            "This monitor has joined `truth_from` already. Read all files in one call."
+        )
+
+    def read_side(
+        side: Sequence[str], fields: Fields, add: Callable[[Batch], object]
+    ) -> int | None:
+        """Gives the side's latest time."""
+        rows, skipped, latest = 0, shard.skips.total, []
+
+        def take(batch: Batch) -> None:
+            nonlocal rows
+            batch = shard.screen_for_join(batch, live=False)
+            rows += len(batch)
+            latest.append(getattr(add(batch), "latest", None))
+
+        for path in files.expand(side):
+            with InputFile(path) as file:
+                for _ in pump(shard, file, fields, take):
+                    listener.progress(f"{rows:,} rows  {path}", None)
+        if not rows and shard.skips.total > skipped:
+            example = list(shard.skips.examples.values())[-1]
+            raise InputError(f"No row of {side[0]} can be used. {example}")
+        return max((time for time in latest if time is not None), default=None)
+
+    of_predictions, of_labels = Fields.of_join(spec)
+    with closing(JoinState(None, "report", "join", {})) as state:
+        emit = partial(Policy(Doubt.STOP, Decisions()).count, shard)
+        joiner = WholeJoiner(spec, counts, state, emit)
+        labels_end = read_side([spec.truth_from], of_labels, joiner.add_labels)
+        predictions_end = read_side(paths, of_predictions, joiner.add_predictions)
+        listener.progress("joining", None)
+        joiner.finish()
+    refuse_unusable(shard)
+    if counts.wait and labels_end and (behind := (predictions_end or 0) - labels_end) > counts.wait:
+        listener.warn(
+            f"The labels end {duration_text(round(behind / SECOND))} before the predictions. "
+            "Check that their file is complete."
+        )
+    return shard
