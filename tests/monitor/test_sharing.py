@@ -78,6 +78,21 @@ def test_a_copy_is_detached_from_the_state(state):
         assert (hits_and_misses(monitor), hits_and_misses(twin)) == ((1, 0), (1, 1))
 
 
+@pytest.mark.filterwarnings("ignore:.*The counts are kept")
+def test_counting_goes_on_through_an_outage(postgres):
+    with Monitor(state=(state := postgres.database())) as monitor:
+        monitor.update(HIT)
+        monitor.checkpoint()
+        postgres.stop()
+        try:
+            monitor.update_many([MISS] * 3)
+            assert hits_and_misses(monitor) == (1, 3)
+            assert [warning.kind for warning in monitor.report().warnings] == ["store"]
+        finally:
+            postgres.start()
+    assert hits_and_misses(Monitor().read(state)) == (1, 3)
+
+
 def test_other_settings_on_the_same_state_are_refused(state):
     with Monitor(state=state) as monitor:
         monitor.update(HIT)
