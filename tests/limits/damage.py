@@ -1,4 +1,4 @@
-"""Makes damaged logs and saved files from a random generator, and tries them on the command.
+"""Makes damaged logs, events and saved files from a random generator, and tries them out.
 
 Each `try_*` returns whether the input was accepted, and raises on anything but our own errors.
 """
@@ -7,11 +7,16 @@ import functools
 import gzip
 import io
 import json
+import math
 import tempfile
+import warnings
 from contextlib import redirect_stderr, redirect_stdout
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from pathlib import Path
 
 import msgspec
+import numpy as np
 from format.samples import NAMES
 from format.test_damage import ODD, SAVED, framed, leaves, opens_or_is_refused
 from typer.main import get_command
@@ -128,4 +133,58 @@ def try_tally(random, path):
     return True
 
 
-TARGETS = {"text": try_text, "report": try_report, "tally": try_tally}
+ODD_VALUES = [
+    *(None, math.nan, math.inf, -0.0, 1e308, 1e-320, -1, 2, 2**63, -(2**63), 10**5000, True, 1j),
+    *("", "NA", "x", "1,5", "\ud800", "\0", "x" * 100_000, "01/02/2024", b"\xff", b"1"),
+    *([], [1], {}, {"a": 1}, {1}, object(), Decimal("0.5"), Decimal("sNaN"), timedelta(1)),
+    *(datetime.min, datetime.max.replace(tzinfo=UTC), date(2024, 3, 13), np.datetime64("NaT")),
+    *(np.float16(0.7), np.uint64(2**64 - 1), np.array([[1]]), np.array([]), np.ma.masked),
+]
+
+
+def _monitor(random, **settings):
+    """With the settings that a random choice of the command's options stands for."""
+    words = _options(random)
+    names = (word.removeprefix("--").replace("-", "_") for word in words[::2])
+    return streamtally.Monitor(**dict(zip(names, words[1::2], strict=True)) | settings)
+
+
+def try_events(random, path):
+    """A bad event never raises: it is counted or skipped. Accepted means that none was skipped."""
+    monitor, events = _monitor(random), [dict(record) for record in _RECORDS]
+    for _ in range(random.randint(1, 4)):
+        random.choice(events)[random.choice(COLUMNS)] = random.choice(ODD_VALUES)
+    cut = random.randint(0, len(events))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        for event in events[:cut]:
+            monitor.update(event)
+        monitor.update_many(events[cut:])
+        report = monitor.report()
+    assert report.events + sum(report.skipped.values()) == len(events)
+    assert streamtally.from_bytes(monitor.to_bytes()).report().to_dict() == report.to_dict()
+    return not report.skipped
+
+
+def try_monitor(random, path):
+    """A saved monitor that opens must also be safe to read, to go on with, and to merge."""
+    sound = _monitor(random, beta=2, true="y_true")
+    sound.update_many(_RECORDS)
+    path.write_bytes(data := mutated_saved(random, sound.to_bytes()))
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            monitor = streamtally.from_bytes(data)
+            str(monitor.report())
+            monitor.merge(sound).update_many(_RECORDS)
+            monitor.report().to_dict()
+    except streamtally.Error:
+        return False
+    return True
+
+
+TARGETS = {
+    "text": try_text,
+    "report": try_report,
+    "tally": try_tally,
+    "events": try_events,
+    "monitor": try_monitor,
+}
