@@ -11,7 +11,7 @@ from streamtally._errors import InputError
 from streamtally.metrics import estimate, intervals
 from streamtally.metrics.estimate import Unlabelled
 from streamtally.metrics.rates import Counts
-from streamtally.tallies import Scores, bins
+from streamtally.tallies import Scores, bins, read
 from streamtally.tallies.state import LOW, half
 
 
@@ -57,7 +57,7 @@ class Estimator:
         if not isinstance(scores, Scores):
             raise InputError(f"estimate() takes a Scores, not a {type(scores).__name__}.")
         self._check_scale(scores.scale)
-        records = scores._view().main.records
+        records = read.in_view(scores).main.records
         place = half(records["key"], LOW)
         flagged = place >= bins.first_at(self._scale, threshold)
         cells = Unlabelled(bins.edges(self._scale)[place], flagged, *records["sums"][:, :2].T)
