@@ -106,3 +106,23 @@ def test_a_plot_of_many_classes_or_groups_stays_small():
         figure = tally.plot()
         assert "largest of 2,000" in figure.layout.title.subtitle.text
         assert len(figure.to_json()) < 150_000
+
+
+def test_of_equally_large_classes_the_worst_are_shown():
+    names = [f"c{i:02}" for i in range(40)]
+    true, pred = names * 2, [*names, *names[:-1], names[0]]
+    cm = counted(Confusion(), true, pred)
+    assert cm.plot("classes").layout.yaxis.ticktext[0] == "c39 (2)"
+    assert "c39" in cm._repr_html_()
+
+    scores = np.eye(40)
+    scores[-1, -1], scores[0, -1] = 0, 0.5
+    curves = counted(ClassScores(names), names, scores).plot().data
+    assert [curve.name[:3] for curve in curves[:-1]] == [*names[:9], "c39"]
+
+
+def test_an_auc_that_the_bins_cannot_tell_is_shown_by_its_bounds():
+    blurred = counted(Scores(), [0, 1], [0.5001, 0.5002])
+    assert blurred.plot().data[0].name == "1: AUC 0.0000 to 1.0000"
+    assert "0.0000 to 1.0000" in str(blurred.report())
+    assert counted(Scores(), [0, 1], [0.4, 0.6]).plot().data[0].name == "1: AUC 1.0000"

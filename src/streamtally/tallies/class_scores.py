@@ -260,8 +260,10 @@ class ClassScores(native.ClassScoreCounter, Tally):
 
     def _plot(self, kind: str) -> Any:
         with self._guard:
-            labels, (_, support, least) = self.labels, self._histograms(pooled=False)
-            places = [at for at in largest(support, plots.MOST_CURVES) if support[at] >= least]
+            labels, (histograms, support, least) = self.labels, self._histograms(pooled=False)
+            areas = [sum(curves.roc_auc_bounds(each)) for each in histograms]
+            places = largest(support, plots.MOST_CURVES, areas)
+            places = [at for at in places if support[at] >= least]
             by_label = {labels[at]: self[labels[at]] for at in places}
         note = f"Each class against the rest. {share_shown(len(places), len(labels))}"
         return plot_curves(kind, by_label, note.strip())

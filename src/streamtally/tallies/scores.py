@@ -20,7 +20,7 @@ from streamtally.tallies.chunks import Chunk, UpdateInput
 from streamtally.tallies.columns import as_column, factorize, to_scores
 from streamtally.tallies.confusion import Confusion
 from streamtally.tallies.display import plots, reports
-from streamtally.tallies.display.text_table import average_text
+from streamtally.tallies.display.text_table import WIDE_AUC_BOUNDS, average_text
 from streamtally.tallies.labels import as_label, check_type
 from streamtally.tallies.revert import Revertible
 from streamtally.tallies.state import HIGH, LOW, half
@@ -299,7 +299,7 @@ def plot_curves(kind: str, by_label: Mapping[Label, Scores], note: str) -> Any:
 
 def middle(low: float, high: float) -> float:
     """The midpoint of the bounds of an AUC, with a warning if they are far apart."""
-    if high - low > 0.05:
+    if high - low > WIDE_AUC_BOUNDS:
         warnings.warn(
             f"ROC AUC is only known to lie between {low:.3f} and {high:.3f}, since many positives "
             "and negatives share a bin. If their scores are tied, this is harmless and the middle "

@@ -16,8 +16,9 @@ import numpy as np
 
 from streamtally._core import Floats, Label
 from streamtally.metrics import curves
-from streamtally.tallies.display.reports import RATES
+from streamtally.tallies.display.reports import RATES, ranked_by
 from streamtally.tallies.display.text_table import (
+    auc_text,
     cut,
     largest,
     name_text,
@@ -27,11 +28,12 @@ from streamtally.tallies.display.text_table import (
 )
 
 MOST_ROWS = 30  # classes or groups along an axis
-MOST_CURVES = 8
+MOST_CURVES = 10
 _MOST_POINTS = 2000  # on a curve
 _MOST_NUMBERED = 12  # a larger matrix shows its weights only on hover
-# Okabe and Ito's colours, which stay distinct for colour-blind readers.
+# Okabe and Ito's colours, which stay distinct for colour-blind readers, then two of Paul Tol's.
 _COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999"]
+_COLOURS += ["#882255", "#999933"]
 _SYMBOLS = ("circle", "diamond", "square")
 _UNIT = {"range": [-0.03, 1.03], "zeroline": False}
 
@@ -81,7 +83,8 @@ def matrix(labels: list[Label], weights: Floats, support: Floats, note: str) -> 
 
 def classes(rows: list[dict[str, Any]]) -> Any:
     """Precision, recall and F1 of the largest of a report's `classes`."""
-    shown = [rows[place] for place in largest([row["support"] for row in rows], MOST_ROWS)]
+    support, f1 = ([row[name] for row in rows] for name in ("support", "f1"))
+    shown = [rows[place] for place in largest(support, MOST_ROWS, f1)]
     named = [(name_text(row["label"]), row) for row in shown]
     return _ranking("By class", named, RATES, "support", share_shown(len(shown), len(rows)))
 
@@ -102,7 +105,7 @@ def _ranking(
     overall: Row | None = None,
 ) -> Any:
     """A line of dots for each name, worst first by F1 or AUC. `size` names the weight to show."""
-    order = "f1" if "f1" in metrics else metrics[0]
+    order = ranked_by(metrics)
     named = sorted(named, key=lambda each: np.nan_to_num(each[1][order], nan=math.inf))
     names = [f"{_literal(name)} ({weight_text(row[size])})" for name, row in named]
     traces = [
@@ -154,9 +157,9 @@ def roc(histograms: Mapping[Label, curves.Histogram], note: str) -> Any:
     """A ROC curve for each label that has both positives and negatives."""
     traces = []
     for label, bins in histograms.items():
-        area = sum(curves.roc_auc_bounds(bins)) / 2
-        if not math.isnan(area):
-            traces.append(_curve(label, f"AUC {rate_text(area)}", *curves.roc_curve(bins)))
+        low, high = curves.roc_auc_bounds(bins)
+        if not math.isnan(low):
+            traces.append(_curve(label, f"AUC {auc_text(low, high)}", *curves.roc_curve(bins)))
     return _figure(
         traces and [*traces, _guide([0, 1], [0, 1], "chance")],
         "ROC curve",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from streamtally._core import Floats, Label
@@ -11,6 +11,7 @@ from streamtally.metrics import rates
 from streamtally.tallies.display.text_table import (
     Line,
     TextTable,
+    auc_text,
     average_text,
     name_text,
     rate_text,
@@ -138,6 +139,11 @@ class GroupedReport(TallyReport):
         return f"{average_text(self._figures['pos_label'])} {shown}".strip()
 
 
+def ranked_by(metrics: Sequence[str]) -> str:
+    """Which of these metrics tells the worse of two classes or groups."""
+    return "f1" if "f1" in metrics else metrics[0]
+
+
 def averaged_rates(counts: Floats, average: str | None, *, empty: bool) -> dict[str, Any]:
     """Precision, recall and F1 of rows of (tp, fp, fn, tn, support): each row's if no average."""
     return {
@@ -182,9 +188,13 @@ def _class_table(
         [[name_text(row["label"]), *_cells(row, columns)] for row in classes],
         [[name, *_cells({**row, "support": support}, columns)] for name, row in footer.items()],
         sizes=[row["support"] for row in classes],
+        quality=[row[ranked_by(metrics)] for row in classes],
     )
 
 
 def _figure_table(figures: dict[str, Any], names: tuple[str, ...]) -> TextTable:
-    lines = [[name, *_cells(figures, [name])] for name in names if name in figures]
-    return TextTable(["metric", "value"], lines)
+    def cells(name: str) -> Line:
+        bounded = name == "roc_auc"
+        return [auc_text(*figures["roc_auc_bounds"])] if bounded else _cells(figures, [name])
+
+    return TextTable(["metric", "value"], [[n, *cells(n)] for n in names if n in figures])

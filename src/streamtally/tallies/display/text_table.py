@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Line = list[str]
+WIDE_AUC_BOUNDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,14 @@ class TextTable:
     footer: Sequence[Line] = ()
     names: int = 1  # how many leading columns name the line; text aligns them to the left
     sizes: Sequence[float] | None = None  # the weight behind each line of the body
+    quality: Sequence[float] | None = None  # of each line; of equal sizes, the worst are shown
     caption: str = ""
 
     def shortened(self, most: int) -> TextTable:
         """The table with long cells cut, and only its `most` heaviest lines if it has `sizes`."""
         body, caption = self.body, self.caption
         if self.sizes is not None and len(body) > most:
-            body = [body[place] for place in largest(self.sizes, most)]
+            body = [body[place] for place in largest(self.sizes, most, self.quality)]
             caption = f"{caption} {share_shown(most, len(self.body))}".strip()
         heading, *body = ([cut(cell) for cell in line] for line in [self.heading, *body])
         return replace(self, heading=heading, body=body, sizes=None, caption=caption)
@@ -59,9 +61,14 @@ class TextTable:
         )
 
 
-def largest(sizes: ArrayLike, most: int) -> list[int]:
-    """The places of the `most` largest sizes, in their original order. The earlier wins a tie."""
-    return sorted(np.argsort(-np.asarray(sizes, float), kind="stable")[:most].tolist())
+def largest(sizes: ArrayLike, most: int, quality: ArrayLike | None = None) -> list[int]:
+    """The places of the `most` largest sizes, in their original order.
+
+    The lowest `quality` wins a tie, so that a balanced test set shows its worst classes.
+    """
+    ranks = -np.asarray(sizes, float)
+    order = np.lexsort([ranks] if quality is None else [np.asarray(quality, float), ranks])
+    return sorted(order[:most].tolist())
 
 
 def share_shown(shown: int, count: int) -> str:
@@ -76,6 +83,12 @@ def average_text(positive: object) -> str:
 
 def rate_text(value: float) -> str:
     return "-" if math.isnan(value) else f"{value:.4f}"
+
+
+def auc_text(low: float, high: float) -> str:
+    """An AUC from its bounds: their middle or, where that could mislead, both."""
+    wide = high - low > WIDE_AUC_BOUNDS
+    return f"{rate_text(low)} to {rate_text(high)}" if wide else rate_text((low + high) / 2)
 
 
 def weight_text(value: float) -> str:
