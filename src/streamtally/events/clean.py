@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -18,9 +19,11 @@ from streamtally.events.batch import Batch, Rows
 from streamtally.events.columns import Faults
 from streamtally.events.fields import Columns, Fields
 from streamtally.events.skips import Skips
-from streamtally.events.times import TimeStyle, are_spreadsheet_days
+from streamtally.events.times import TimeStyle, are_spreadsheet_days, are_years
 from streamtally.events.values import Fault
 from streamtally.tallies.coded import Coded
+
+_NAMES_YEARS = re.compile(r"(?:^|[^a-z])(?:year|yr)$", re.IGNORECASE)
 
 
 class Cleaner:
@@ -46,7 +49,9 @@ class Cleaner:
         self._constants = {k: v for k, v in (constants or {}).items() if k in found.names}
         self.names = [name for name in found.names if name not in self._constants]
         self._marks: set[str] | None = None if learn else set()
-        self._style = None if learn else TimeStyle(fields.date_order)
+        years = bool(_NAMES_YEARS.search(found.time or ""))
+        self._plain = TimeStyle(fields.date_order, zone=fields.zone, years=years)
+        self._style = None if learn else self._plain
         label = partial(values.label, keep_na=fields.keep_na, decimal_comma=separator == ";")
         self._label = _Remembered(label).__getitem__
         self._truth = self._label
@@ -147,8 +152,12 @@ class Cleaner:
                     "like a spreadsheet's day numbers. Format the column as dates and save it "
                     "again. If they are seconds, write them as ISO 8601 times."
                 )
-            self._style = TimeStyle.of(sample, self._fields.date_order)
-        nanoseconds, faults = columns.instants(column, self._style or TimeStyle())
+            style = TimeStyle.of(sample, self._fields.date_order, self._fields.zone)
+            # A program may count seconds from 0, and a small frame of those may lie round 2000.
+            repeats = len(sample) < len(range(0, len(column), every))
+            likely = self._plain.years or repeats or self._separator is not None
+            self._style = replace(style, years=likely and are_years(sample))
+        nanoseconds, faults = columns.instants(column, self._style or self._plain)
         if self._fields.time_optional and faults is not None:  # Such rows come last, in order.
             now = time.time_ns() + np.arange(len(faults))
             nanoseconds, faults = np.where(faults, now, nanoseconds), None

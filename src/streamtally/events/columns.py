@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from streamtally.events import arrays, times, values
 from streamtally.events.arrays import Raw
+from streamtally.events.calendar import calendar_of
 from streamtally.events.limits import MAX_VALUE_CHARS
 from streamtally.events.values import Fault
 from streamtally.tallies.coded import Coded
@@ -70,11 +71,13 @@ def instants(column: Raw, style: times.TimeStyle) -> Converted:
     """Nanoseconds since the epoch, as int64."""
     column = _typed(column)
     meaning = partial(times.time, style=style)
-    if isinstance(column, list) or style.digit_dates:
+    if isinstance(column, list):
         return _each(column, meaning, np.int64)
     kind = column.type
     if pa.types.is_timestamp(kind):
-        return _ticks(column)
+        return _ticks(column, "UTC" if kind.tz else style.zone)
+    if style.digit_dates or style.years:
+        return _each(column, meaning, np.int64)
     if pa.types.is_floating(kind) or pa.types.is_integer(kind):
         return _epochs(column)
     if pa.types.is_decimal(kind):
@@ -83,8 +86,8 @@ def instants(column: Raw, style: times.TimeStyle) -> Converted:
         return _each(column, meaning, np.int64)
     forms: list[_Form] = [
         (r"-?\d{1,19}", lambda text: _epochs(text.cast(pa.int64()))),
-        (_ISO_DAY + _ISO_CLOCK + r"(?:Z|[+-]\d\d(?::?\d\d)?)", partial(_iso, zone="UTC")),
-        (f"{_ISO_DAY}(?:{_ISO_CLOCK})?", partial(_iso, zone=None)),
+        (_ISO_DAY + _ISO_CLOCK + r"(?:Z|[+-]\d\d(?::?\d\d)?)", _iso_with_offset),
+        (f"{_ISO_DAY}(?:{_ISO_CLOCK})?", partial(_iso, zone=style.zone)),
         (f"{_ISO_DAY}{_ISO_CLOCK} UTC", _named_utc),
         (r"-?\d+\.\d+(?:[eE][+-]?\d+)?", lambda text: _epochs(text.cast(pa.float64()))),
     ]
@@ -224,20 +227,25 @@ def _epochs(column: pa.Array) -> Converted:
     return nanoseconds, _faults(column, bad, np.isnan(amounts))
 
 
-def _iso(text: pa.Array, zone: str | None) -> Converted:
-    return _ticks(text.cast(pa.string()).cast(pa.timestamp("ns", zone)))
+def _iso(text: pa.Array, zone: str) -> Converted:
+    return _ticks(text.cast(pa.string()).cast(pa.timestamp("ns")), zone)
+
+
+def _iso_with_offset(text: pa.Array) -> Converted:
+    return _ticks(text.cast(pa.string()).cast(pa.timestamp("ns", "UTC")), "UTC")
 
 
 def _named_utc(text: pa.Array) -> Converted:
     import pyarrow.compute as pc
 
-    return _iso(pc.replace_substring(text, " UTC", ""), None)
+    return _iso(pc.replace_substring(text, " UTC", ""), "UTC")
 
 
-def _ticks(column: pa.Array) -> Converted:
+def _ticks(column: pa.Array, zone: str) -> Converted:
+    """Timestamps that show the wall clock of `zone`."""
     ticks = arrays.to_numpy(column.view(pa.int64()))
     nanoseconds, bad = times.from_ticks(ticks, _TICKS[column.type.unit])
-    return nanoseconds, _faults(column, bad)
+    return calendar_of(zone).from_wall_clock(nanoseconds), _faults(column, bad)
 
 
 def _faults(

@@ -64,13 +64,15 @@ class Fields:
     keep_na: bool = False
     date_order: Literal["dmy", "mdy"] | None = None
     carries: Literal["both", "truth", "predictions", "any"] = "both"
+    zone: str = "UTC"  # of the times that name none
+    filtered: tuple[str, ...] = ()  # those of `by` that are read only for `where`
     time_optional: bool = False  # the source, or a row, counts without a time too
 
     @classmethod
     def of(cls, spec: Spec) -> Fields:
         """The columns that a monitor reads of a source that holds labels and predictions."""
         same = ("true", "pred", "score", "weight", "time", "id", "by", "keep_na", "date_order")
-        fields = cls(**{name: getattr(spec, name) for name in same})
+        fields = cls(**{name: getattr(spec, name) for name in same}, zone=spec.zone)
         if spec.reference is not None and spec.truth_from is None:
             fields = replace(fields, carries="any")
         if spec.threshold is None:
@@ -137,7 +139,7 @@ class Fields:
         weight = named("weight", self.weight)
         lacking = self.time_optional and self.time and not _match(self.time, available, source)
         time = None if lacking else named("time", self.time)
-        by = tuple(named("by", name) or "" for name in self.by)
+        by = tuple(named("where" if n in self.filtered else "by", n) or "" for n in self.by)
         ids = tuple(named("id", name) or "" for name in self.id)
         return Columns(true, pred, score, weight, time, ids, by)
 
@@ -186,7 +188,9 @@ class Fields:
         free = [column for column in available if fold(column) not in used]
         likely = {role: _nearest(name, free)} if name else self._likely(available, free)
         options = [f"`{key}={show(value)}`" for key, value in likely.items() if value]
-        if options:
+        if role == "where":
+            mend = f"Try {show(likely[role])}." if likely[role] else "Filter on one of those."
+        elif options:
             mend = f"Try {' '.join(options)}"
         else:
             mend = f"Name one with `{role}`{' or `score`' if role == 'pred' else ''}."

@@ -53,6 +53,12 @@ class Events:
     def __len__(self) -> int:
         return len(self.y_pred)
 
+    def take(self, rows: NDArray[np.bool_]) -> Events:
+        """The rows that a mask picks."""
+        columns = {name: getattr(self, name) for name in self.__slots__ if name != "by"}
+        picked = {name: column[rows] for name, column in columns.items() if column is not None}
+        return replace(self, **picked, by={name: keys[rows] for name, keys in self.by.items()})
+
 
 @dataclass(frozen=True, slots=True)
 class Seen:

@@ -24,7 +24,7 @@ _MENDS = {
     "bad_weight": f"A weight is at most {_HEAVIEST:g}. Check the `weight` column.",
     "bad_time": "Windows take times from 1825 to 2254. Check the `time` column.",
     "future_time": "It lies ahead of this machine's clock, and would empty the window. "
-    "Check the log's time zone: a time without one is read as UTC.",
+    "Check the log's time zone: a time without one is read as UTC, or in `zone`.",
     "score_out_of_range": "A probability lies between 0 and 1. Pass `scale='real'` for other "
     "scores, or `score=''` to count without them.",
 }

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamtally.events.calendar import calendar_of
 from streamtally.events.limits import MAX_VALUE_CHARS
 from streamtally.events.values import NA_WORDS, Fault, number, spell
 
@@ -27,7 +28,7 @@ _MONTH_NAMES = (
 _MONTHS = {name[:n]: i for i, name in enumerate(_MONTH_NAMES, 1) for n in (3, 4, len(name))}
 _CLOCK = (
     r"(?:(?:T|,? +)(?P<H>\d\d?)(?::?(?P<M>\d\d)(?::?(?P<S>\d\d)(?:[.,](?P<f>\d+))?)?)?"
-    r" ?(?P<half>[AP]M)? ?(?:Z|UTC|GMT)? ?"
+    r" ?(?P<half>[AP]M)? ?(?P<utc>Z|UTC|GMT)? ?"
     r"(?:(?P<sign>[+-])(?P<zh>[01]\d|2[0-3])(?::?(?P<zm>[0-5]\d))?(?: UTC|\[[\w/+-]+\])?)?)?"
 )
 _YEAR = r"(?P<y>\d{4}|\d\d)"
@@ -43,18 +44,21 @@ _EITHER_WAY, *_ONE_WAY = (
     )
 )
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+_YEAR_ALONE = re.compile(r"((?:19|20|21)\d\d|2200)(?:\.0)?")
 _DIGITS_DATE = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))(\d{4}|\d{6})?")
 
 
 @dataclass(frozen=True, slots=True)
 class TimeStyle:
-    """The two things about a time that its own spelling may leave open."""
+    """What the spelling of a time may leave open."""
 
     order: str | None = None
     digit_dates: bool = False  # Whether 20260131 is a date rather than epoch seconds.
+    zone: str = "UTC"  # of a time that names none
+    years: bool = False  # Whether 2026 is a year rather than epoch seconds.
 
     @classmethod
-    def of(cls, sample: Iterable[object], order: str | None) -> TimeStyle:
+    def of(cls, sample: Iterable[object], order: str | None, zone: str = "UTC") -> TimeStyle:
         """The style that the sample proves. An `order` that is given holds."""
         texts = [text for text in map(spell, sample) if text and text not in NA_WORDS]
         if order is None:
@@ -63,7 +67,14 @@ class TimeStyle:
             proven = {"dmy" if a > b else "mdy" for a, b in pairs if min(a, b) <= 12 < max(a, b)}
             order = proven.pop() if len(proven) == 1 else None
         digit_dates = sum(1 for text in texts if _DIGITS_DATE.fullmatch(text))
-        return cls(order, 2 * digit_dates >= len(texts) > 0)
+        return cls(order, 2 * digit_dates >= len(texts) > 0, zone)
+
+
+def are_years(sample: Iterable[object]) -> bool:
+    """Whether all the values are whole numbers from 1900 to 2200."""
+    texts = (text for text in map(spell, sample) if text and text not in NA_WORDS)
+    verdicts = (bool(_YEAR_ALONE.fullmatch(text)) for text in texts)
+    return next(verdicts, False) and all(verdicts)
 
 
 def are_spreadsheet_days(sample: Iterable[object]) -> bool:
@@ -88,13 +99,17 @@ def from_epoch(numbers: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.boo
 
 
 def time(value: object, style: TimeStyle) -> int | Fault:
-    """Nanoseconds since the epoch. A time without a zone is UTC."""
+    """Nanoseconds since the epoch. A time without a zone is in that of `style`."""
     text = spell(value)
     if not text or text in NA_WORDS or text == "NaT":
         return Fault.MISSING
     if len(text) > MAX_VALUE_CHARS or text.lower() in ("true", "false") or text.endswith("%"):
         return Fault.BAD
-    if style.digit_dates and (digits := _DIGITS_DATE.fullmatch(text)):
+    if style.years and (year := _YEAR_ALONE.fullmatch(text)):
+        text = f"{year[1]}-01-01"
+    elif style.years and isinstance(amount := number(text), float) and abs(amount) < 1e7:
+        return Fault.BAD  # 0 and 9999 stand for no year.
+    elif style.digit_dates and (digits := _DIGITS_DATE.fullmatch(text)):
         text = f"{digits[1]}T{digits[2] or '00'}"
     elif style.digit_dates and _INTEGER.fullmatch(text):
         return Fault.BAD  # 0 and 99999999 stand for no date.
@@ -103,9 +118,9 @@ def time(value: object, style: TimeStyle) -> int | Fault:
     for pattern in _ONE_WAY:
         if found := pattern.fullmatch(text):
             month = int(found["m"]) if found["m"].isdigit() else _MONTHS.get(found["m"].lower(), 0)
-            return _instant(found, month, int(found["d"]))
+            return _instant(found, month, int(found["d"]), style.zone)
     if found := _EITHER_WAY.fullmatch(text):
-        return _either_way(found, style.order)
+        return _either_way(found, style.order, style.zone)
     amount = number(text)
     return amount if isinstance(amount, Fault) else _epoch(amount)
 
@@ -115,7 +130,7 @@ def _epoch(amount: float) -> int | Fault:
     return Fault.BAD if bad[0] else int(nanoseconds[0])
 
 
-def _either_way(found: re.Match[str], order: str | None) -> int | Fault:
+def _either_way(found: re.Match[str], order: str | None, zone: str) -> int | Fault:
     first, second = int(found["d"]), int(found["m"])
     if len(found["y"]) == 2 and found["mark"] == "-":
         return Fault.BAD  # In 26-01-15 even the year could be at either end.
@@ -123,10 +138,11 @@ def _either_way(found: re.Match[str], order: str | None) -> int | Fault:
         if found["mark"] != "." and first != second and max(first, second) <= 12:
             return Fault.AMBIGUOUS
         order = "mdy" if second > 12 else "dmy"
-    return _instant(found, second, first) if order == "dmy" else _instant(found, first, second)
+    month, day = (second, first) if order == "dmy" else (first, second)
+    return _instant(found, month, day, zone)
 
 
-def _instant(found: re.Match[str], month: int, day: int) -> int | Fault:
+def _instant(found: re.Match[str], month: int, day: int, zone: str) -> int | Fault:
     year = int(found["y"])
     if len(found["y"]) == 2:
         year += 2000 if year < 69 else 1900
@@ -145,7 +161,10 @@ def _instant(found: re.Match[str], month: int, day: int) -> int | Fault:
     minute += offset if found["sign"] == "-" else -offset
     seconds = days * 86_400 + hour * 3600 + minute * 60 + second
     nanoseconds = seconds * _SECOND + int((found["f"] or "")[:9].ljust(9, "0"))
-    return nanoseconds if abs(nanoseconds) < _LIMIT else Fault.BAD
+    if abs(nanoseconds) >= _LIMIT:
+        return Fault.BAD
+    named = found["utc"] or found["sign"]
+    return nanoseconds if named else int(calendar_of(zone).from_wall_clock(nanoseconds))
 
 
 def from_ticks(ticks: NDArray[Any], size: int) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:

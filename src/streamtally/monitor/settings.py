@@ -10,6 +10,7 @@ from streamtally import codec
 from streamtally._errors import Error, InputError, show
 from streamtally.events import labels
 from streamtally.events.fields import Fields
+from streamtally.events.question import Question
 from streamtally.join.state import check_window
 from streamtally.spec import Spec
 from streamtally.spec.settings import COUNTING, WINDOWS
@@ -35,6 +36,7 @@ def resolved(spec: Spec) -> Spec:
     if spec.truth_from is not None:
         check_window(spec.window, spec.wait_nanos, spec.unlabelled_as is not None)
     Fields.of(spec)
+    Question.of(spec)
     return spec
 
 

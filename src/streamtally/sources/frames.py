@@ -167,17 +167,17 @@ def _clean(cleaner: Cleaner, raw: dict[str, Raw], rows: range, place: str) -> Ba
     return cleaner.clean(raw, rows, place, skips, dropped)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, with_offset: bool = False) -> Any:
     """The value as a JSON file would hold it, or else an _Unusable. It never raises."""
     if type(value) in _PLAIN or type(value) is _Unusable:
         return value
     try:
-        return _as_in_a_file(value)
+        return _as_in_a_file(value, with_offset)
     except Exception:  # The methods of a user's object may raise anything.
         return _Unusable(f"of type {type(value).__name__}")
 
 
-def _as_in_a_file(value: Any) -> Any:
+def _as_in_a_file(value: Any, with_offset: bool) -> Any:
     if isinstance(value, enum.Enum):  # Its name would not match the same label read from a log.
         return _plain(value.value)
     if not isinstance(value, np.generic) and math.prod(getattr(value, "shape", [0])) == 1:
@@ -191,7 +191,8 @@ def _as_in_a_file(value: Any) -> Any:
         if value != value:  # NaT
             return None
         if isinstance(value, datetime) and value.tzinfo is not None:
-            value = value.astimezone(UTC).replace(tzinfo=None)
+            value = value.astimezone(UTC)
+            value = value if with_offset else value.replace(tzinfo=None)
     elif is_from(value, "pandas.api.typing", "NAType"):
         return None
     elif is_column(value):
@@ -217,6 +218,7 @@ class DictDecoder:
         self._named = [name for name in named if name]
         self._nested = any("." in name for name in self._wanted)
         self._columns: dict[Any, str | None] = {}  # for each key so far, the column that it is
+        self._zoned = None if fields.zone == "UTC" else fields.time  # its times keep their offset
         self._count = 0
         self._all_found = False
         self.warning: str | None = None  # of a `by` column that the first events lack
@@ -225,11 +227,11 @@ class DictDecoder:
         """The event's wanted columns, as values that no later change to the event can reach."""
         if self._nested:
             event = _flattened(event)
-        row, columns = {}, self._columns
+        row, columns, zoned = {}, self._columns, self._zoned
         for key, value in event.items():
             name = columns[key] if key in columns else self._column_of(key)
             if name is not None and (name not in row or name == key):
-                row[name] = value if type(value) in _PLAIN else _plain(value)
+                row[name] = value if type(value) in _PLAIN else _plain(value, name == zoned)
         return row
 
     def _column_of(self, key: Any) -> str | None:

@@ -82,9 +82,13 @@ def _read(
     ]
     file = pq.ParquetFile(handle, metadata=plain.metadata, read_dictionary=repeating, **_OPTIONS)
     done = 0
+    # Spark's old timestamps name no zone, yet they are instants.
+    in_utc = {column.path for column in plain.schema if column.physical_type == "INT96"}
     # Arrow's threads are kept off a Python file, which they could touch while Python exits.
     for records in file.iter_batches(size, columns=cleaner.names, use_threads=source.is_plain_file):
         raw = {name: _column(records, leaves[name][0]) for name in cleaner.names}
+        for name in in_utc.intersection([found.time]):
+            raw[name] = raw[name].view(pa.timestamp("us", "UTC"))
         rows = range(done + 1, done + 1 + len(records))
         done += len(records)
         progress(done / max(plain.metadata.num_rows, 1))

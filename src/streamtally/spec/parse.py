@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -37,8 +38,7 @@ def text(value: Any, name: str) -> str:
 
 def texts(value: Any, name: str) -> tuple[str, ...]:
     """One name, or a list of them, each once."""
-    several = isinstance(value, Iterable) and not isinstance(value, str | bytes)
-    return tuple(dict.fromkeys(text(each, name) for each in (value if several else [value])))
+    return tuple(dict.fromkeys(text(v, name) for v in (value if _is_list(value) else [value])))
 
 
 def location(value: Any, name: str) -> str:
@@ -115,6 +115,88 @@ def _window(kind: str) -> Parser:
     return parse
 
 
+def windows(value: Any, name: str) -> tuple[Any, ...]:
+    """One sliding window, or a list of them."""
+    return tuple(sliding(each, name) for each in (value if _is_list(value) else [value]))
+
+
+def age(value: Any, name: str) -> float:
+    """A duration in seconds, which may be 0."""
+    is_zero = isinstance(value, str) and re.fullmatch(r"\s*0+\.?0*\s*(ms|[smhdw])?\s*", value)
+    return 0.0 if is_zero or value in (0, timedelta()) else seconds(value, name)
+
+
+def step(value: Any, name: str) -> str:
+    """A length of calendar period, in its one spelling: 15m, 1h, day, week, month or year."""
+    word = value.strip().lower() if isinstance(value, str) else None
+    if word in ("day", "week", "month", "year"):
+        return word
+    with suppress(InputError):
+        minutes = {"minute": 60, "hour": 3600}.get(word or "") or seconds(word or value, name)
+        minutes /= 60
+        if minutes in (1440, 7 * 1440):
+            return "day" if minutes == 1440 else "week"
+        if minutes % 1 == 0 and 1440 % minutes == 0:
+            return f"{minutes:.0f}m" if minutes % 60 else f"{minutes / 60:.0f}h"
+    wanted = "day, week, month, year, or whole minutes that divide a day, such as 15m or 1h"
+    raise refused(value, name, wanted)
+
+
+def zone(value: Any, name: str) -> str:
+    """The name of a time zone, as the IANA database spells it."""
+    import zoneinfo
+
+    given = str(getattr(value, "key", value)).strip()
+    if given.upper() in ("UTC", "Z", "ETC/UTC"):
+        return "UTC"
+    if "/" in given:  # The list of all zones is slow to make.
+        with suppress(KeyError, ValueError, OSError):
+            return zoneinfo.ZoneInfo(given).key
+    known = {each.lower(): each for each in zoneinfo.available_timezones() - {"localtime"}}
+    if (wanted := given.lower().replace(" ", "_")) in known:
+        return known[wanted]
+    import difflib
+
+    near = [each for each in sorted(known) if each.endswith("/" + wanted)]
+    near = near or difflib.get_close_matches(wanted[:100], known, n=1, cutoff=0.75)
+    example = known[near[0]] if near else "Europe/Berlin"
+    raise refused(value, name, f"the name of a time zone, such as {example}")
+
+
+def conditions(value: Any, name: str) -> tuple[tuple[str, Any], ...]:
+    """Pairs of a column and a value: from `COL=VALUE`, a list of those, or a mapping.
+
+    In a mapping, a column may have a list of values.
+    """
+    if isinstance(value, Mapping):
+        lists = {text(k, name): list(v) if _is_list(v) else [v] for k, v in value.items()}
+        if not all(lists.values()):
+            raise refused(value, name, "at least one value for each column")
+        return tuple((column, each) for column, wanted in lists.items() for each in wanted)
+    found = []
+    for each in value if _is_list(value) else [value]:
+        column, mark, wanted = each.partition("=") if isinstance(each, str) else ("", "", "")
+        if not (mark and column.strip()) or column[-1] in "!<>" or wanted.startswith("="):
+            raise refused(each, name, "COLUMN=VALUE, such as country=DE")
+        found.append((column.strip(), wanted))
+    return tuple(found)
+
+
+def baseline(value: Any, name: str) -> Any:
+    """A duration, a range as START/END or as a pair, or a path."""
+    if isinstance(value, list | tuple) and len(value) == 2 and None not in value:
+        return tuple(value)
+    if isinstance(value, str | os.PathLike) and os.fsdecode(value).strip():
+        return os.fsdecode(value)
+    if isinstance(value, timedelta):
+        return value
+    raise refused(value, name, "a duration such as 7d, a range as START/END, or a path")
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
 def pairs(value: Any, name: str) -> dict[str, str]:
     """A mapping, or a list of `key=value`. Values may be secrets, so no message repeats one."""
     if isinstance(value, Mapping):
@@ -130,4 +212,5 @@ def pairs(value: Any, name: str) -> dict[str, str]:
 
 
 date_order, scale = _one_of("dmy", "mdy"), _one_of("probability", "real")
+metric = _one_of("f1", "precision", "recall", "accuracy")
 last, sliding, tumbling, decay = map(_window, ("last", "sliding", "tumbling", "decay"))

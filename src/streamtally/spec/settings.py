@@ -24,6 +24,8 @@ COUNTING = {
     "scale": "scale",
     "by": "grouping",
 }
+# What a report is asked. These change nothing in a store.
+QUESTION = ("since", "until", "where", "every", "baseline", "metric")
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,8 @@ class Setting:
 
 _column = partial(Setting, parse.text, "Columns", "COL")
 _of_watch = partial(Setting, commands=("watch",))
-_WINDOW, _LATE, _STORE = "Window (at most one)", "Late labels", "Checkpoints"
+_WINDOW, _LATE, _STORE = "Window (of one kind)", "Late labels", "Checkpoints"
+_HISTORY = "History"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,13 +88,38 @@ class Spec:
 
     last: Annotated["Window | None", Setting(parse.last, _WINDOW, "N", "The last N rows.")] = None
     sliding: Annotated[
-        "Window | None", Setting(parse.sliding, _WINDOW, "TIME", "The latest span, such as 1h.")
+        "Window | None",
+        Setting(parse.windows, _WINDOW, "TIME", "The latest span, as 1h. Repeats.", repeats=True),
     ] = None
     tumbling: Annotated[
         "Window | None", Setting(parse.tumbling, _WINDOW, "TIME", "Fixed periods, such as 1d.")
     ] = None
     half_life: Annotated[
         "Window | None", Setting(parse.decay, _WINDOW, "TIME", "Weights halve in this time.")
+    ] = None
+
+    since: Annotated[
+        Any, Setting(parse.as_given, _HISTORY, "T", "From this time, or so long ago, as 7d.")
+    ] = None
+    until: Annotated[Any, Setting(parse.as_given, _HISTORY, "T", "Up to this time.")] = None
+    where: Annotated[
+        tuple[tuple[str, Any], ...],
+        Setting(parse.conditions, _HISTORY, "COL=VALUE", "Only such rows. Repeats.", repeats=True),
+    ] = ()
+    every: Annotated[
+        str | None, Setting(parse.step, _HISTORY, "STEP", "List each 15m, 1h, day, week, month...")
+    ] = None
+    zone: Annotated[
+        str, Setting(parse.zone, _HISTORY, "ZONE", "Where days begin, as Europe/Berlin.")
+    ] = "UTC"
+    baseline: Annotated[
+        Any, Setting(parse.baseline, _HISTORY, "7d|FROM/TO|PATH", "What to compare with.")
+    ] = None
+    metric: Annotated[
+        str | None, Setting(parse.metric, _HISTORY, "NAME", "What is compared. Default: f1.")
+    ] = None
+    retention: Annotated[
+        float | None, _of_watch(parse.age, _HISTORY, "TIME", "The longest history. 0 keeps none.")
     ] = None
 
     truth_from: Annotated[
@@ -140,6 +168,9 @@ class Spec:
         str | None,
         Setting(parse.text, _STORE, "NAME", "Which topic of a store.", commands=("report",)),
     ] = None
+    accept_changes: Annotated[
+        bool, _of_watch(parse.flag, _STORE, None, "Go on with settings unlike the store's.")
+    ] = False
     until_end: Annotated[
         bool, _of_watch(parse.flag, _STORE, None, "Stop when caught up, and print the report.")
     ] = False
@@ -162,6 +193,10 @@ class Spec:
 
     # These are no settings: the user does not give them.
     given: frozenset[str] = frozenset()  # the settings that were not left to their defaults
+    other_windows: tuple["Window", ...] = ()  # the sliding ones before the last, shortest first
+    history: Literal["none", "memory", "store"] = "none"  # where counts are kept by period
+    selects: bool = False  # whether only the rows that the question asks about are counted
+    latest: int | None = None  # the time of the log's latest event, if it has been looked up
     for_page: bool = False  # whether to keep what only the page draws
     only_saved: bool = False  # whether to refuse a log, as a merge of saved tallies does
     for_growth: bool = False  # whether alerts will be tested on the growth of these counts
@@ -182,6 +217,11 @@ class Spec:
         parsed = {name: v for name, v in parsed.items() if name not in off | empty}
         if "model" in parsed:
             parsed["by"] = tuple(dict.fromkeys((*parsed.get("by", ()), parsed["model"])))
+        if "sliding" in parsed:
+            *earlier, main = parsed["sliding"]
+            parsed["sliding"] = main
+            if others := _beside(main, earlier):
+                parsed["other_windows"] = others
         spec = cls(**parsed, given=frozenset(parsed))
         spec._check()
         return spec
@@ -215,6 +255,16 @@ class Spec:
     def checkpoint_group(self) -> str:
         return self.group or self.name or DEFAULT_GROUP
 
+    def asking(self, question: Mapping[str, Any]) -> Self:
+        """These settings, with the parts of the question that are given in place of their own."""
+        if unknown := sorted(question.keys() - {*QUESTION, "zone"}):
+            raise InputError(
+                f"A report takes no {show(unknown[0])}. It takes {', '.join(QUESTION)} and zone.",
+                setting=unknown[0],
+            )
+        parsed = {n: SETTINGS[n].parse(v, n) for n, v in question.items() if v is not None}
+        return replace(self, **parsed, given=self.given | parsed.keys())
+
     def with_window(self, window: "Window | None") -> Self:
         windows: dict[str, Any] = dict.fromkeys(WINDOWS.values())
         if window is not None:
@@ -244,6 +294,13 @@ SETTINGS: dict[str, Setting] = {
     for name, kind in Spec.__annotations__.items()
     if hasattr(kind, "__metadata__")
 }
+
+
+def _beside(main: Any, windows: list[Any]) -> tuple["Window", ...]:
+    """The other sliding windows, each once. They take the same events as the main one."""
+    shapes = sorted({(*window._shape().values(),): window._shape() for window in windows}.items())
+    unlike = [shape for _, shape in shapes if shape != main._shape()]
+    return tuple(main._from_shape(shape, main._max_future) for shape in unlike)
 
 
 def _same(name: str, one: Any, other: Any) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from streamtally._core import Label, Records, native
 from streamtally.tallies import bins, read
 from streamtally.tallies.confusion import Confusion
 from streamtally.tallies.grouped import Grouped
-from streamtally.tallies.state import HIGH, LOW, Key, half, has_labels
+from streamtally.tallies.state import HIGH, LOW, Key, State, half, has_labels, unwindowed
 from streamtally.tallies.tally import Tally
 
 T = TypeVar("T", bound=Tally)
@@ -30,6 +30,14 @@ def take_type_of(tally: Tally, label: Label) -> None:
     with tally._guard:
         if not tally._book.labels:
             tally._book.add(label)
+
+
+def filled(
+    pattern: T, labels: list[Label], records: Records, groups: Mapping[Key, Records] = {}
+) -> T:
+    """A tally like `pattern`, which has no window, with these cells. Equal ones are added up."""
+    dumps = {key: unwindowed(cells) for key, cells in groups.items()}
+    return pattern.clone()._install(State(labels, unwindowed(records), dumps))
 
 
 def with_keys(grouped: Grouped[Any], change: Callable[[Key], Key]) -> Grouped[Any]:

@@ -1,0 +1,1 @@
+"""Counts by period of time: how they are held, saved and summed over a range."""

@@ -1,0 +1,95 @@
+"""Cells as bytes: MessagePack under zlib. docs/format.md describes the fields."""
+
+from __future__ import annotations
+
+import zlib
+from typing import Any, NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from streamtally._errors import FormatError
+from streamtally.events import labels
+from streamtally.spec import Spec
+from streamtally.tallies import bins
+from streamtally.trackers.history.cells import GROUP_SCORES, PAIRS, Cells
+
+_FEW_NAMES = 100  # up to here, a row keeps labels and keys that it does not use
+_MOST_BYTES = 1 << 30
+
+
+class Terms(NamedTuple):
+    """The settings that give cells their meaning."""
+
+    by: tuple[str, ...]
+    scale: str
+    positive: str
+
+    @classmethod
+    def of(cls, spec: Spec) -> Self:
+        return cls(spec.by, spec.scale, str(labels.positive(spec.pos_label)))
+
+
+class _Row(msgspec.Struct):
+    terms: Terms
+    labels: list[str]
+    keys: list[tuple[int | float | str | None, ...]]
+    cell: bytes  # each number less the one before
+    sums: list[bytes]
+    start: bytes = b""  # likewise; empty where the row's key in a store gives it
+
+
+_decoder = msgspec.msgpack.Decoder(_Row)
+
+
+def encode(cells: Cells, terms: Terms, with_starts: bool = False) -> bytes:
+    """Cells that are in order take the least room."""
+    if len(cells.labels) + len(cells.keys) > _FEW_NAMES:
+        cells = cells.trimmed()
+    sums = [_planes(column.astype("<f8")) for column in cells.sums.T]
+    start = _planes(_steps(cells.start)) if with_starts else b""
+    row = _Row(terms, [*cells.labels], [*cells.keys], _planes(_steps(cells.cell)), sums, start)
+    return zlib.compress(msgspec.msgpack.encode(row), 1)
+
+
+def decode(data: bytes, start: int = 0) -> tuple[Cells, Terms]:
+    try:
+        row = _decoder.decode(zlib.decompressobj().decompress(data, _MOST_BYTES))
+        cell = _numbers(row.cell, "<i8").cumsum()
+        starts = _numbers(row.start, "<i8").cumsum() if row.start else np.full(len(cell), start)
+        sums = np.stack([_numbers(column, "<f8") for column in row.sums], axis=1)
+        cells = Cells(starts, cell, sums, row.labels, row.keys)
+        if _are_sound(cells, row.terms):
+            return cells, row.terms
+    except (zlib.error, ValueError, KeyError, msgspec.DecodeError):
+        pass
+    raise FormatError("A period of the history is damaged. Restore a copy.")
+
+
+def _are_sound(cells: Cells, terms: Terms) -> bool:
+    if len(cells.start) != len(cells) or cells.sums.shape not in ((len(cells), 1), (len(cells), 3)):
+        return False
+    kind = cells.kind
+    pairs, names = kind == PAIRS, len(cells.labels)
+    fits = (
+        (kind >= PAIRS) & (kind <= GROUP_SCORES) & (cells.group <= len(cells.keys))
+        & (cells.truth < np.where(pairs, names, 2))
+        & (cells.other < np.where(pairs, names, len(bins.edges(terms.scale))))
+    )  # fmt: skip
+    sums_fit = (cells.sums >= 0).all() and np.isfinite(cells.sums).all()
+    return bool(fits.all() and sums_fit and all(len(key) == len(terms.by) for key in cells.keys))
+
+
+def _steps(numbers: Any) -> Any:
+    steps = numbers.astype("<i8")
+    steps[1:] -= numbers[:-1]
+    return steps
+
+
+def _planes(numbers: Any) -> bytes:
+    """All first bytes, then all second ones, and so on: most such planes are zeros."""
+    return bytes(numbers.view(np.uint8).reshape(-1, 8).T.tobytes())
+
+
+def _numbers(planes: bytes, kind: str) -> Any:
+    return np.frombuffer(planes, np.uint8).reshape(8, -1).T.copy().view(kind).ravel()
