@@ -28,7 +28,7 @@ from streamtally.events.decisions import Decisions
 from streamtally.events.fields import Fields
 from streamtally.events.prepare import Doubt
 from streamtally.events.skips import Skips
-from streamtally.monitor import own_decoder
+from streamtally.monitor import modes, own_decoder
 from streamtally.monitor.frame_plan import empty_like
 from streamtally.monitor.monitor import Monitor
 from streamtally.monitor.own_decoder import Decode, OwnDecoder
@@ -42,6 +42,7 @@ from streamtally.sources.kafka.decoder import TopicDecoder
 from streamtally.sources.kafka.offsets import Offsets
 from streamtally.store.checkpoints import Store, Stream
 from streamtally.tallies import Confusion, Scores, Tally, read
+from streamtally.trackers.history.tracker import HistoryTracker
 from streamtally.trackers.shard import Shard
 
 __all__ = ["TopicCounter", "attach"]
@@ -74,8 +75,9 @@ def attach(
     policy, pattern = Policy(Doubt.GO_ON, Decisions()), None
     if isinstance(tally, Monitor):
         pattern, state = empty_like(tally), state or tally._spec.state
-        empty, fields = Shard(of_partition(pattern._spec)), Fields.of(pattern._spec)
-        options = recorded(pattern._spec) | ({"decode": "own"} if decode else {})
+        spec = modes.for_store(pattern._spec, stamped=decode is None)
+        empty, fields = Shard(of_partition(spec)), Fields.of(spec)
+        options = recorded(spec) | ({"decode": "own"} if decode else {})
         add = own_decoder.to_monitor(policy, fields)
     else:
         empty, fields, options = _for_tally(tally, decode is not None)
@@ -83,7 +85,8 @@ def attach(
     window = empty.spec.window
     if window is not None and window._ordered and not window._uses_time:
         raise InputError(f"Partitions share no order, so {window!r} cannot serve. Use time.")
-    cluster, json = Cluster(config), TopicDecoder(fields, window is not None, policy.decisions)
+    cluster, dated = Cluster(config), HistoryTracker.wanted(empty.spec)
+    json = TopicDecoder(fields, window is not None, policy.decisions, dated)
     keeping = keeping_shards(empty, policy, decode and OwnDecoder(decode, skip, add))
     template = Stream(config["group.id"], "", "", options, "use another group.id")
     partitions = Partitions(keeping, policy.decisions, Store(state), template)
@@ -245,7 +248,7 @@ class TopicCounter(Generic[T]):
                 return cast(T, whole.counts.first)
             if alerts := self._tested_alerts():
                 alerts.add_to(whole)
-        return cast(T, Monitor._holding(whole.adopt(self._monitor._spec)))
+        return cast(T, Monitor._holding(whole.adopt(replace(self._monitor._spec, selection=None))))
 
     @property
     def skipped(self) -> dict[str, int]:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from streamtally import codec
 from streamtally._errors import InputError
-from streamtally.cli.console import draw, warn
+from streamtally.cli.console import draw, say, warn
 from streamtally.cli.flags import as_flags
 from streamtally.cli.options import Format
 from streamtally.monitor.monitor import Monitor
-from streamtally.outputs import exports
+from streamtally.outputs import exports, scope
 from streamtally.outputs.text import in_words
 from streamtally.report import Caution, Deferred, Report
 
@@ -46,6 +46,8 @@ def print_report(report: Report, output: Format) -> None:
         # Last, so that they don't scroll away; and also when `head` has closed the pipe.
         for caution in report.warnings:
             warn(caution)
+        for line in scope.about_tumbling(report) if output is Format.csv else ():
+            say(as_flags(line))
         for alert in report.alerts[:_MAX_ALERTS] if output in (Format.csv, Format.html) else ():
             warn(in_words(alert))
 

@@ -45,6 +45,7 @@ class Cleaner:
     ) -> None:
         self.columns = found
         self._fields = fields
+        self.zoned = None if fields.zone == "UTC" else found.time  # Its offsets must be kept.
         self._separator = separator
         self._constants = {k: v for k, v in (constants or {}).items() if k in found.names}
         self.names = [name for name in found.names if name not in self._constants]

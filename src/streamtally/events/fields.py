@@ -73,6 +73,9 @@ class Fields:
         """The columns that a monitor reads of a source that holds labels and predictions."""
         same = ("true", "pred", "score", "weight", "time", "id", "by", "keep_na", "date_order")
         fields = cls(**{name: getattr(spec, name) for name in same}, zone=spec.zone)
+        if spec.selection is not None:
+            filtered = tuple(name for name in spec.selection.where if name not in spec.by)
+            fields = replace(fields, by=spec.by + filtered, filtered=filtered)
         if spec.reference is not None and spec.truth_from is None:
             fields = replace(fields, carries="any")
         if spec.threshold is None:

@@ -89,7 +89,8 @@ class Question:
     def counts_back(self) -> bool:
         """Whether the answer depends on the time of the latest event."""
         fixed = (self.baseline and self.baseline.fixed) or ()
-        return any(bound and bound.back for bound in (self.since, self.until, *fixed))
+        repeats = bool(self.baseline and self.baseline.earlier_by) and self.until is None
+        return repeats or any(bound and bound.back for bound in (self.since, self.until, *fixed))
 
     def __bool__(self) -> bool:
         return bool(self.has_range or self.where or self.baseline)

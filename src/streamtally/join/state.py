@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,14 @@ def check_window(window: Window | None, wait: int | None, assuming: bool) -> Non
 class JoinState:
     """One open transaction, for one process. With no path, the file is a temporary one."""
 
-    def __init__(self, path: Any, group: str, name: str, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        path: Any,
+        group: str,
+        name: str,
+        options: Mapping[str, Any],
+        prepare: Callable[[Store, Stream], None] | None = None,
+    ) -> None:
         if databases.is_postgres(path):
             raise InputError("A join keeps its state in SQLite. Give the path of a file.")
         with ExitStack() as stack:
@@ -65,7 +72,7 @@ class JoinState:
             database: Any = self.store.database
             self.db: sqlite3.Connection = database.connection
             self._failure = database.failure
-            self.group, self._stream = group, Stream(group, name, options=options, anew=ANEW)
+            self.group, self.stream = group, Stream(group, name, options=options, anew=ANEW)
             for other in self.store.streams():
                 own = other.group == group and other.topic == name
                 if not own and not other.group.endswith(OFFSETS):
@@ -73,7 +80,9 @@ class JoinState:
                         f"{path} holds other checkpoints, and a join needs a file of its own. "
                         "Give another `state`."
                     )
-            found = self.store.load(self._stream)
+            if prepare is not None:
+                prepare(self.store, self.stream)
+            found = self.store.load(self.stream)
             self.saved = found[0] if found else None
             self._commits = found[0].offset if found else 0
             with self.writing():
@@ -94,11 +103,13 @@ class JoinState:
         except sqlite3.Error as error:
             raise self._failure("keep the join's state", error) from None
 
-    def commit(self, data: bytes, details: Details | None = None) -> None:
+    def commit(
+        self, data: bytes, details: Details | None = None, save: Callable[..., bool] = Store.commit
+    ) -> None:
         """Saves `data`, the counts, as one unit with all that was written since the last commit."""
         self._commits += 1
         checkpoint = Checkpoint(0, self._commits, data, details or Details())
-        self.store.commit(self._stream, checkpoint, on_top_of=None)
+        save(self.store, self.stream, checkpoint, None)
         with self.writing():
             self.db.execute("COMMIT")
             self.db.execute("BEGIN IMMEDIATE")

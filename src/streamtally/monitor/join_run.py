@@ -21,9 +21,11 @@ from streamtally.events.fields import Fields
 from streamtally.events.prepare import Doubt
 from streamtally.join.joiner import LiveJoiner, Span
 from streamtally.join.state import ANEW, JoinState
+from streamtally.monitor import stream_history
 from streamtally.monitor.partitions import Keeping, Partitions
 from streamtally.monitor.policy import Policy
 from streamtally.monitor.run import Input, Run
+from streamtally.monitor.snapshot import Home
 from streamtally.monitor.topic_counts import resumed
 from streamtally.sources.source import Source
 from streamtally.spec import Spec
@@ -135,7 +137,8 @@ class JoinRun(Run):
         if (watermark := self._watermark()) is not None:
             self._joiner.expire(watermark)
         gaps = sum(side.partitions.gaps for side in self._inputs)
-        self._state.commit(self._shard.to_bytes(), Details(gaps=gaps))
+        save = partial(stream_history.commit, state=self._shard)
+        self._state.commit(self._shard.to_bytes(), Details(gaps=gaps), save)
         self._committed_at = self._committed_at and time.time()
 
     def pop_warnings(self) -> list[str]:
@@ -146,6 +149,15 @@ class JoinRun(Run):
                 "their labels were read. Lengthen `wait`, or join whole files with report."
             )
         return super().pop_warnings()
+
+    @property
+    def home(self) -> Home | None:
+        stream = self._state.stream
+        return (
+            Home(self._state.store.where, stream.group, stream.topic)
+            if self._state.lasting
+            else None
+        )
 
     def whole(self) -> Shard:
         return copy.copy(self._shard)

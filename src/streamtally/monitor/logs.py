@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from streamtally._errors import InputError
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import Decisions
 from streamtally.events.fields import Fields
 from streamtally.events.prepare import Doubt
-from streamtally.monitor import saved_files, workers
+from streamtally.events.question import Question
+from streamtally.events.selection import Selection
+from streamtally.monitor import modes, saved_files, workers
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.policy import Policy
 from streamtally.monitor.pump import pump
@@ -19,7 +23,9 @@ from streamtally.sources import files
 from streamtally.sources.opening import InputFile
 from streamtally.spec import Spec
 from streamtally.spec.settings import COLUMN_SETTINGS
+from streamtally.trackers.selection import NEEDS_TIMES
 from streamtally.trackers.shard import Shard
+from streamtally.trackers.span import SpanTracker
 
 
 def count(shard: Shard, paths: Sequence[str], listener: Listener, in_parallel: bool) -> Shard:
@@ -41,13 +47,25 @@ def count(shard: Shard, paths: Sequence[str], listener: Listener, in_parallel: b
     # A log must be counted as the saved tallies were, even if they come after it.
     ahead = saved_files.first(paths, spec) if shard.blank and spec.state is None else None
     if ahead is not None:
-        shard = Shard(spec.counting_like(ahead[1].spec))
+        history: Any = "memory" if spec.time and Question.of(spec).needs_times else spec.history
+        shard = Shard(replace(spec.counting_like(ahead[1].spec), history=history))
+    elif shard.blank and spec.state is None and (latest := _latest(spec, paths)) is not None:
+        shard = Shard(spec := modes.in_memory(spec, latest))
     in_order = spec.alert or spec.for_page or (spec.window is not None and spec.window._ordered)
     if in_parallel and not (ahead or in_order or spec.reference or spec.only_saved):
         runs = workers.shares(paths)
         if len(runs) > 1 and (whole := workers.merged(partial(_in_worker, spec), runs, listener)):
             return shard.merge(whole)
     return _in_turn(shard, paths, listener, ahead)
+
+
+def _latest(spec: Spec, paths: Sequence[str]) -> int | None:
+    """The time of the logs' latest event, if a duration counts back from it and they can be read twice."""
+    if not (spec.time and Question.of(spec).counts_back and all(map(os.path.isfile, paths))):
+        return None
+    nothing = Selection(since=0, until=0)
+    probe = replace(spec, by=(), alert=(), history="none", selection=nothing)
+    return SpanTracker.of(_in_turn(Shard(probe), paths, Listener(), None)).last
 
 
 def _in_worker(spec: Spec, paths: Sequence[str]) -> Shard:
@@ -92,6 +110,8 @@ def _add_log(shard: Shard, file: InputFile, policy: Policy, listener: Listener, 
             f"The window ({spec.window}) needs the time of each row. Name its column with "
             "`time`, or use `last` to go by rows."
         )
+    if spec.time is None and Question.of(spec).needs_times:
+        raise InputError(NEEDS_TIMES)
     example = None
 
     def take(batch: Batch) -> None:

@@ -11,15 +11,15 @@ from dataclasses import replace
 from typing import Any, Self
 
 from streamtally import codec
-from streamtally._errors import FormatError, InputError, MergeError, show
-from streamtally.monitor import settings
+from streamtally._errors import InputError, MergeError, show
+from streamtally.monitor import modes, settings
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.own_counts import OwnCounts
 from streamtally.monitor.result import MonitorReport
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.spec import SETTINGS, Spec
 from streamtally.spec.parse import location
-from streamtally.tallies import bundle
+from streamtally.spec.settings import QUESTION
 from streamtally.trackers.shard import Shard
 
 
@@ -38,7 +38,8 @@ class Monitor:
     """
 
     def __init__(self, **given: Any) -> None:
-        self._start(replace(settings.resolved(Spec.of(given)), for_page=True), Listener())
+        spec = settings.resolved(Spec.of(given))
+        self._start(replace(spec, for_page=True, for_questions=True), Listener())
         if self._spec.truth_from is None:
             self._own()  # so that a store which does not fit is refused now
 
@@ -46,6 +47,7 @@ class Monitor:
         self._spec, self._listener, self._in_parallel = spec, listener, in_parallel
         self._counts: OwnCounts | None = None
         self._source: Any = None  # the Watch, or the Snapshot of a store, that it shows instead
+        self._baseline: tuple[object, Any] = None, None  # the last one that was read from a path
         Shard(spec)  # Its trackers check their own settings.
         return self
 
@@ -59,6 +61,7 @@ class Monitor:
         """A monitor of these counts that has no store."""
         given = shard.spec.given - {"state", "group"}
         shard.spec = replace(shard.spec, state=None, group=None, given=given)
+        shard.leave_store()
         monitor = object.__new__(cls)._start(shard.spec, Listener())
         monitor._counts = OwnCounts(shard, monitor._listener)
         return monitor
@@ -70,11 +73,11 @@ class Monitor:
                 "nothing else. Add to a copy of it, or make another."
             )
         if self._counts is None and self._spec.state is None:
-            self._counts = OwnCounts(Shard(self._spec), self._listener)
+            self._counts = OwnCounts(Shard(modes.in_memory(self._spec)), self._listener)
         elif self._counts is None:
             from streamtally.monitor.shared_counts import SharedCounts
 
-            self._counts = SharedCounts(self._spec, self._listener)
+            self._counts = SharedCounts(modes.for_store(self._spec, True), self._listener)
         return self._counts
 
     def _for_rows(self) -> OwnCounts:
@@ -146,12 +149,31 @@ class Monitor:
         snapshot: Snapshot = (self._source or self._own()).snapshot(live)
         return snapshot
 
-    def report(self) -> MonitorReport:
+    def report(self, **question: Any) -> MonitorReport:
         """The figures as they are now. With `state`, those of every process that shares it.
 
         A time window ends at the latest event, or now if events have no `time` of their own.
+        The `question` takes `since`, `until`, `where`, `every`, `zone`, `baseline` and `metric`, in
+        place of the monitor's own. docs/history.md has their meaning.
         """
-        return self._snapshot(live=True).report
+        spec = self._spec.asking(question) if question else self._spec
+        if is_asked := not spec.given.isdisjoint(QUESTION):
+            self.checkpoint()  # A store's history then has this process's latest events too.
+        snapshot = self._snapshot(live=True)
+        if not (is_asked or question or snapshot.shard.spec.selection):
+            return snapshot.report
+        from streamtally.monitor import asking
+
+        spec = spec if "zone" in spec.given else replace(spec, zone=snapshot.shard.spec.zone)
+        home = (self._source or self._own()).home
+        return asking.answer(snapshot, spec, home, self._read_baseline)
+
+    def _read_baseline(self, spec: Spec) -> Any:
+        from streamtally.monitor import asking
+
+        if self._baseline[0] != (key := (spec.baseline, spec.where)):
+            self._baseline = key, asking.baseline_at(spec.baseline, spec)
+        return self._baseline[1]
 
     def __repr__(self) -> str:
         shard = self._snapshot(live=True).shard
@@ -164,7 +186,7 @@ class Monitor:
     # Merging and saving. A copy holds the counts so far, and is detached from `state`.
 
     def _shard(self) -> Shard:
-        return self._snapshot(live=False).shard
+        return self._snapshot(live=False).shard.leave_store()
 
     def merge(self, other: Monitor) -> Self:
         """Add the counts of `other`, which is unchanged, into this monitor, which is returned."""
@@ -186,7 +208,10 @@ class Monitor:
 
     def clone(self) -> Self:
         """An empty monitor with the same settings, but for `state`."""
-        return self._holding(Shard(self._counts.spec if self._counts else self._spec))
+        spec = self._counts.spec if self._counts else self._spec
+        return self._holding(
+            Shard(spec if self._counts and not spec.state else modes.in_memory(spec))
+        )
 
     def __copy__(self) -> Self:
         return self._holding(self._shard())
@@ -206,14 +231,7 @@ class Monitor:
     @classmethod
     def _from_bytes(cls, data: bytes, note: Any) -> Self:
         shard = Shard.from_bytes(data)
-        try:
-            given = dict(note)
-            if "reference" in given:
-                given["reference"] = bundle.from_bytes(given["reference"])
-            spec = settings.resolved(Spec.of(given).counting_like(shard.spec))
-        except (InputError, TypeError, ValueError) as error:
-            raise FormatError(f"The saved monitor's settings are damaged: {error}") from None
-        return cls._holding(shard.adopt(replace(spec, for_page=True)))
+        return cls._holding(shard.adopt(settings.from_note(note, shard)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         shard = self._shard()

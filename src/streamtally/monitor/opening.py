@@ -13,6 +13,7 @@ from streamtally.events.decisions import Decisions
 from streamtally.events.fields import Fields
 from streamtally.events.prepare import Doubt
 from streamtally.join.state import JoinState
+from streamtally.monitor import modes, stream_changes
 from streamtally.monitor.join_run import JoinRun
 from streamtally.monitor.partitions import Partitions
 from streamtally.monitor.policy import Policy
@@ -26,6 +27,7 @@ from streamtally.sources.source import Source
 from streamtally.spec import Spec
 from streamtally.store.checkpoints import Store, Stream
 from streamtally.store.databases import default_path
+from streamtally.trackers.history.tracker import HistoryTracker
 from streamtally.trackers.shard import Shard
 
 
@@ -42,6 +44,10 @@ def open_run(stack: ExitStack, spec: Spec, address: str) -> Run:
         )
     client = settings.read(spec.kafka or {}, spec.properties)
     group = spec.group or spec.name or client.get("group.id") or spec.checkpoint_group
+    # A join of a topic with a file has no store unless it is given one.
+    lasting = spec.state or all(each in topics for each in addresses)
+    stamped = bool(topics) or spec.truth_from is not None
+    spec = modes.for_store(spec, stamped) if lasting else modes.in_memory(spec)
     open_source = partial(_open_source, stack, spec, group, client)
     if spec.truth_from is not None:
         if spec.wait is None:
@@ -54,7 +60,9 @@ def open_run(stack: ExitStack, spec: Spec, address: str) -> Run:
         path = spec.state
         if path is None and all(each in topics for each in addresses):
             path = str(default_path().with_name(f"join-{quote(group, safe='')}-{name}.db"))
-        state = JoinState(path, group, name, recorded(spec, labels))
+        state = JoinState(
+            path, group, name, recorded(spec, labels), partial(stream_changes.prepare, spec=spec)
+        )
         stack.callback(state.close)
         return JoinRun(spec, address, state, open_source)
 
@@ -83,7 +91,7 @@ def _open_source(
         brokers, topic = settings.address(address)
         config = settings.for_watching(brokers, group, client)
         stamped = joining or (spec.window is not None and spec.window._uses_time)
-        decoder = TopicDecoder(fields, stamped, partitions.decisions)
+        decoder = TopicDecoder(fields, stamped, partitions.decisions, HistoryTracker.wanted(spec))
         # A join runs in one process, so it reads every partition.
         kind = WholeTopic if joining else GroupTopic
         source = kind(topic, config, decoder, partitions, spec.until_end)

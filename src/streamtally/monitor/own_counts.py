@@ -20,7 +20,7 @@ from streamtally.events.fields import Fields
 from streamtally.events.prepare import Doubt, Seen
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.policy import Policy
-from streamtally.monitor.snapshot import Snapshot
+from streamtally.monitor.snapshot import Home, Snapshot
 from streamtally.sources import frames
 from streamtally.trackers.sections.warnings import about_skips
 from streamtally.trackers.shard import Shard
@@ -34,6 +34,7 @@ class OwnCounts:
     """Threads may share it. Single events wait in a buffer, which is counted before any read."""
 
     _earlier: Seen | None = None  # what the counts that it took over have shown
+    home: Home | None = None  # where its history is, unless in memory
 
     def __init__(self, shard: Shard, listener: Listener) -> None:
         self._listener, self._lock = listener, threading.RLock()
@@ -53,7 +54,8 @@ class OwnCounts:
         self._fields = Fields.of(self.spec)
         self._decode = frames.DictDecoder(self._fields, self._policy.decisions)
         window = self.spec.window
-        shared = window is not None and window._uses_time and self.spec.state is not None
+        dated = self.spec.retention != 0 or (window is not None and window._uses_time)
+        shared = dated and self.spec.state is not None
         self._stamped = self.spec.time is None and (self.spec.timed or shared)
 
     def _learn_from(self, shard: Shard) -> None:

@@ -9,8 +9,18 @@ from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from streamtally.events.decisions import COLUMNS, Decisions
+from streamtally.monitor import stream_changes, stream_history
+from streamtally.monitor.snapshot import Home
 from streamtally.sources.source import NOT_STARTED, Cursor, Place
+from streamtally.spec import Spec
 from streamtally.store.checkpoints import UNSAVED, Checkpoint, Details, Store, Stream
+from streamtally.trackers import cap
+from streamtally.trackers.shard import Shard
+from streamtally.trackers.span import SpanTracker
+
+_IDLE_SECONDS = 60.0
+_MOST_UNSAVED_CELLS = 1_000_000
+_NO_HISTORY = Spec()
 
 
 class PartitionState(Protocol):
@@ -30,6 +40,7 @@ class Keeping(Generic[S]):
     empty: Callable[[], S]
     load: Callable[[bytes], S]
     count: Callable[[S, Any], None]
+    spec: Spec | None = None  # where the states are shards
 
 
 class Partitions(Generic[S]):
@@ -51,13 +62,14 @@ class Partitions(Generic[S]):
         self.cursors: dict[Place, Cursor] = {}
         self.states: dict[Place, S] = {}
         self._saved: dict[Place, int] = {}  # the offset that this process last loaded or wrote
+        self._moved: dict[Place, tuple[int, float]] = {}  # each offset, and when it was first seen
         self.saved_at = time.time() if store else None
 
     def follow(self, topic: str, topic_id: str = "") -> None:
         stream = self.streams[topic] = replace(self._template, topic=topic, topic_id=topic_id)
         try:
             if self.store is not None:
-                self.store.forget_false_start(stream)
+                stream_changes.prepare(self.store, stream, self._keeping.spec or _NO_HISTORY)
                 if self.decisions.register is None:
                     self.decisions.register = partial(self.store.decide, stream)
             self.refresh()
@@ -99,13 +111,18 @@ class Partitions(Generic[S]):
         """Saves each partition that has moved. One that another process saved first is reloaded."""
         if self.store is None:
             return
-        refused = False
+        refused, watermark = False, self._watermark()
+        shards = [self.states[place] for place in self.owned]
+        cap.enforce(
+            [shard.counts for shard in shards if isinstance(shard, Shard) and shard.spec.by]
+        )
         for place, cursor in self.cursors.items():
             if cursor.offset > self._saved[place]:
                 state, columns = self.states[place], self.decisions.decide(COLUMNS)
                 details = Details(cursor.gaps, columns, cursor.position, blank=not state.rows)
                 checkpoint = Checkpoint(place[1], cursor.offset, state.to_bytes(), details)
-                if self.store.commit(self.streams[place[0]], checkpoint, self._saved[place]):
+                stream, saved = self.streams[place[0]], self._saved[place]
+                if stream_history.commit(self.store, stream, checkpoint, saved, state, watermark):
                     self._saved[place] = cursor.offset
                 else:
                     self.discard(place)
@@ -113,6 +130,34 @@ class Partitions(Generic[S]):
         if refused:
             self.refresh()
         self.saved_at = time.time()
+
+    def _watermark(self) -> int | None:
+        """The latest event of the slowest partition that is active; of any, if all are idle."""
+        now, latest, active = time.monotonic(), [], []
+        for place, cursor in self.cursors.items():
+            if self._moved.get(place, (None,))[0] != cursor.offset:
+                self._moved[place] = cursor.offset, now
+            state = self.states[place]
+            if isinstance(state, Shard) and (last := SpanTracker.of(state).last) is not None:
+                latest.append(last)
+                behind = cursor.owned and not cursor.at_end
+                active += [last] * (behind or now - self._moved[place][1] < _IDLE_SECONDS)
+        return min(active, default=max(latest, default=None))
+
+    @property
+    def overdue(self) -> bool:
+        """Whether so many periods wait in memory that a checkpoint should be written early."""
+        unsaved = sum(map(stream_history.unsaved_cells, self.states.values()))
+        return unsaved > _MOST_UNSAVED_CELLS
+
+    @property
+    def home(self) -> Home | None:
+        streams = list(self.streams.values())
+        return (
+            self.store and Home(self.store.where, streams[0].group, streams[0].topic)
+            if streams
+            else None
+        )
 
     def close(self) -> None:
         if self.store is not None:

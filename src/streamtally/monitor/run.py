@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from streamtally._errors import UnreachableError
 from streamtally._throttle import Throttle
 from streamtally.monitor.partitions import Partitions
-from streamtally.monitor.snapshot import Snapshot
+from streamtally.monitor.snapshot import Home, Snapshot
 from streamtally.report import Status
 from streamtally.sources.source import Source
 from streamtally.trackers.shard import Shard
@@ -43,7 +43,7 @@ class Run:
             if not self._finished:
                 self._step(min(showing.wait, _POLL_SECONDS))
             self.stepped_at = time.monotonic()
-            if saving.due or self._finished:
+            if saving.due or self._finished or self._overdue:
                 with saving:
                     self._checkpoint()
                 # A checkpoint that was refused leaves some of the source to be read again.
@@ -63,6 +63,10 @@ class Run:
     @property
     def _finished(self) -> bool:
         return all(each.source.finished for each in self._inputs)
+
+    @property
+    def _overdue(self) -> bool:
+        return self._problem is None and any(each.partitions.overdue for each in self._inputs)
 
     def _step(self, timeout: float) -> None:
         for each in self._inputs:
@@ -92,6 +96,11 @@ class Run:
         return said + [text for each in self._inputs for text in each.source.pop_warnings()]
 
     # What it shows.
+
+    @property
+    def home(self) -> Home | None:
+        """Where its history is, unless in memory."""
+        return self._inputs[0].partitions.home
 
     def whole(self) -> Shard:
         """A new shard of all that has been counted."""

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from datetime import date, timedelta
 from typing import Any
 
+import numpy as np
+
 from streamtally import codec
-from streamtally._errors import Error, InputError, show
-from streamtally.events import labels
+from streamtally._errors import Error, FormatError, InputError, show
+from streamtally.events import labels, values
 from streamtally.events.fields import Fields
 from streamtally.events.question import Question
 from streamtally.join.state import check_window
 from streamtally.spec import Spec
 from streamtally.spec.settings import COUNTING, WINDOWS
 from streamtally.store import format1
-from streamtally.tallies import Scores, read
+from streamtally.tallies import Scores, bundle, read
 from streamtally.trackers.estimator import Estimator, Reference
+from streamtally.trackers.history.tracker import HistoryTracker
 from streamtally.trackers.shard import Shard
-from streamtally.windows.times import duration_text
+from streamtally.windows import Sliding
+from streamtally.windows.times import duration_text, seconds_in
 
 # Those that a saved monitor leaves out: they may hold secrets, or its tallies hold them already.
 _NOT_SAVED = {"state", "kafka", "properties", "reference", *COUNTING, *WINDOWS.values()}
@@ -86,13 +91,43 @@ def recorded(spec: Spec, label_source: str | None = None) -> dict[str, Any]:
             "keep_na": spec.keep_na or None,
             "scale": None if spec.scale == "probability" else spec.scale,
             "window": None if window is None else {window._name: window._shape()},
+            "zone": None if spec.zone == "UTC" else spec.zone,
             "truth_from": label_source,
             "wait": None if spec.wait is None else duration_text(spec.wait),
         }
     )
 
 
+def _as_text(bound: Any) -> Any:
+    if isinstance(bound, tuple):
+        return list(map(_as_text, bound))
+    if isinstance(bound, timedelta | np.timedelta64):
+        return f"{seconds_in(bound, 'since'):f}s"
+    return bound.isoformat() if isinstance(bound, date) else values.spell(bound)
+
+
+def from_note(note: Any, shard: Shard) -> Spec:
+    """The settings of a saved monitor, from `to_note` and from what its tallies show."""
+    try:
+        given = dict(note)
+        if "reference" in given:
+            given["reference"] = bundle.from_bytes(given["reference"])
+        window: Any = shard.spec.window
+        shapes = given.pop("other_windows", ())
+        others = tuple(Sliding._from_shape(shape, window._max_future) for shape in shapes)
+        spec = resolved(Spec.of(given).counting_like(shard.spec))
+    except (InputError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise FormatError(f"The saved monitor's settings are damaged: {error}") from None
+    history: Any = "memory" if shard.get(HistoryTracker) else "none"
+    return replace(spec, for_page=True, for_questions=True, other_windows=others, history=history)
+
+
 def to_note(spec: Spec) -> dict[str, Any]:
     """What a saved monitor needs, beside its tallies, to go on as it was."""
     note = {name: getattr(spec, name) for name in sorted(spec.given - _NOT_SAVED)}
+    note |= {name: _as_text(note[name]) for name in ("since", "until", "baseline") if name in note}
+    if spec.where:
+        note["where"] = {name: list(wanted) for name, wanted in Question.of(spec).where.items()}
+    if spec.other_windows:
+        note["other_windows"] = [window._shape() for window in spec.other_windows]
     return note | ({"reference": spec.reference.scores.to_bytes()} if spec.reference else {})

@@ -28,10 +28,11 @@ from typing import Any
 
 from streamtally._errors import Error, MergeError
 from streamtally._throttle import Throttle
+from streamtally.monitor import stream_changes, stream_history
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.own_counts import OwnCounts
 from streamtally.monitor.settings import recorded
-from streamtally.monitor.snapshot import Snapshot
+from streamtally.monitor.snapshot import Home, Snapshot
 from streamtally.monitor.topic_counts import resumed
 from streamtally.report import Caution
 from streamtally.spec import Spec
@@ -55,11 +56,12 @@ class SharedCounts(OwnCounts):
         self._stream = Stream(
             spec.checkpoint_group, TOPIC, "", recorded(spec), "pass another `name`"
         )
+        self.home = Home(spec.state, self._stream.group, TOPIC)
         self._stored, self._checkpoint = Shard(spec), Checkpoint(0, UNSAVED, b"")
         self._start_as_new_writer()
         super().__init__(self._stored.successor(spec), listener)
         self._policy.decisions.register = self._decide
-        self._store.forget_false_start(self._stream)
+        stream_changes.prepare(self._store, self._stream, spec)
         self._refresh()
 
     def _start_as_new_writer(self) -> None:
@@ -141,7 +143,8 @@ class SharedCounts(OwnCounts):
         latest = dict([*writers[-_WRITERS_KEPT:], (self._writer, self._number)])
         details = Details(blank=not whole.rows, writers=latest)
         written = Checkpoint(0, self._checkpoint.offset + 1, whole.to_bytes(), details)
-        if taken := self._store.commit(self._stream, written, self._checkpoint.offset):
+        on_top_of = self._checkpoint.offset
+        if taken := stream_history.commit(self._store, self._stream, written, on_top_of, whole):
             self._stored, self._checkpoint = whole, written
         return taken
 

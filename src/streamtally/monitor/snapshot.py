@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamtally.monitor.result import MonitorReport
 from streamtally.report import Caution, Deferred, Status
@@ -13,6 +13,14 @@ from streamtally.trackers.shard import Shard
 
 if TYPE_CHECKING:
     from streamtally.report.measures import PartitionCounts
+
+
+class Home(NamedTuple):
+    """A stream in a store."""
+
+    where: Any
+    group: str
+    topic: str
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from streamtally._errors import InputError, show
 from streamtally.monitor.saved_files import agreed
-from streamtally.monitor.snapshot import Snapshot
+from streamtally.monitor.snapshot import Home, Snapshot
 from streamtally.monitor.topic_counts import saved_alerts, test_growth
 from streamtally.spec import Spec
 from streamtally.spec.settings import COLUMN_SETTINGS
@@ -17,11 +18,14 @@ from streamtally.store.checkpoints import Store, Stream
 from streamtally.trackers.alerts.tracker import AlertTracker
 from streamtally.trackers.shard import Shard
 
+R = TypeVar("R")
+
 
 @dataclass(frozen=True)
 class Stored:
     shard: Shard
     gaps: int
+    home: Home
 
     def snapshot(self, live: bool) -> Snapshot:
         """A time window ends at the latest event."""
@@ -48,7 +52,9 @@ def is_wanted(paths: Sequence[str], spec: Spec) -> bool:
 def read(where: str, spec: Spec) -> Stored:
     """The merge of one stream's checkpoints. Consumers may be running meanwhile."""
     with Store(where, create=False) as store:
-        checkpoints = store.load(_chosen(store, spec.group or spec.name, spec.topic))
+        checkpoints = store.load(stream := _chosen(store, spec.group or spec.name, spec.topic))
+    if "zone" not in spec.given:
+        spec = replace(spec, zone=format1.zone_of(stream.options))
     found = [each for each in checkpoints if each.partition >= 0]
     if not found:
         raise InputError(f"{store.name} holds no counts yet. Let streamtally watch run first.")
@@ -60,7 +66,24 @@ def read(where: str, spec: Spec) -> Stored:
     if detectors:
         whole.put(AlertTracker, AlertTracker(whole.spec, detectors))
     whole = agreed(whole, "The store", spec).adopt(spec.counting_like(whole.spec))
-    return Stored(whole, sum(each.details.gaps for each in found))
+    return Stored(
+        whole, sum(each.details.gaps for each in found), Home(where, stream.group, stream.topic)
+    )
+
+
+def with_history(home: Home, spec: Spec, use: Callable[..., R]) -> R:
+    """Calls `use(shard, history=...)` with the stream's counts and history, both of one moment."""
+    from streamtally.monitor import stream_history
+
+    def work() -> R:
+        streams = [s for s in store.streams() if (s.group, s.topic) == home[1:]]
+        found = [each for stream in streams[:1] for each in store.load(stream)]
+        shards = {c.partition: Shard.from_bytes(c.data) for c in found if c.partition >= 0}
+        whole, history = stream_history.of_store(store, Stream(*home[1:]), shards, spec)
+        return use(whole, history=lambda: history)
+
+    with Store(home.where, create=False) as store:
+        return store.database.transaction(work, "read the history", writes=False)
 
 
 def _chosen(store: Store, group: str | None, topic: str | None) -> Stream:

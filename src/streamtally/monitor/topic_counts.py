@@ -49,7 +49,7 @@ def keeping_shards(
         policy.learn_from(shard)
         return shard
 
-    return Keeping(lambda: copy.copy(empty), load, count or policy.count)
+    return Keeping(lambda: copy.copy(empty), load, count or policy.count, empty.spec)
 
 
 def merged(empty: Shard, partitions: Partitions[Shard]) -> Shard:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.opening import open_run
 from streamtally.monitor.policy import refuse_unusable
-from streamtally.monitor.snapshot import Snapshot
+from streamtally.monitor.snapshot import Home, Snapshot
 from streamtally.spec import Spec
 
 _STALLED_SECONDS = 60.0
@@ -60,6 +60,10 @@ class Watch:
     def ended(self) -> bool:
         """Whether the source ended, as opposed to the run's being stopped or still going."""
         return self._run.ended
+
+    @property
+    def home(self) -> Home | None:
+        return self._run.home
 
     @property
     def alive(self) -> bool:

@@ -44,9 +44,13 @@ def _json_pieces(report: Report) -> Iterator[str]:
 
 def write_csv(report: Report, out: TextIO) -> None:
     """Writes one table: a row for the whole, then for each class, group and period."""
-    keys = key_columns(report) if report.groups else []
+    keys = key_columns(report) if report.groups or (report.windows and report.by) else []
     columns = ["scope", "label", *keys, "start", "average", *report.overall.numbers()]
     columns += ["open"] if report.join else []
+    columns += ["end"] if report.range or report.tumbling else []
+    columns += ["partial"] if report.range or report.windows else []
+    columns += ["window"] if report.windows else []
+    columns += list(_change_cells(report))
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(map(_cell, columns))
     for scope, row in _rows(report):
@@ -65,17 +69,31 @@ def row_of(figures: Figures) -> Row:
         row |= _key_cells(figures.key)
     if isinstance(figures, PeriodFigures):
         row |= {"start": figures.start, "open": figures.open}
+    if isinstance(figures, PeriodFigures) and figures.end is not None:
+        row |= {"end": figures.end, "partial": figures.partial}
     return row
 
 
 def _rows(report: Report) -> Iterator[tuple[str, Row]]:
-    yield "overall", row_of(report.overall)
+    covered: Row = {}
+    if report.range:
+        covered = {"start": report.range.since, "end": report.range.until}
+        covered["partial"] = not report.range.exact
+    elif report.tumbling:  # Its end alone tells it from the rows of periods, which have a start.
+        covered = {"end": report.tumbling.end}
+    yield "overall", row_of(report.overall) | covered | _change_cells(report)
     yield from (("class", row.to_dict()) for row in report.overall.classes)
     yield from (("group", row_of(group)) for group in report.groups)
     unlabelled = {period.start: period for period in report.join.history} if report.join else {}
     for period in report.history:
         unlabelled.pop(period.start, None)
-        yield "period", row_of(period)
+        yield "period", (row := row_of(period))
+        when = {name: row.get(name) for name in ("start", "end", "partial", "open")}
+        yield from (("period_group", row_of(group) | when) for group in period.groups)
+    for window in report.windows:
+        which = {"window": window.window, "partial": window.partial}
+        yield "window", row_of(window) | which
+        yield from (("window_group", row_of(group) | which) for group in window.groups)
     yield from (("period", own.to_dict() | {"total": 0.0}) for own in unlabelled.values())
     if found := report.estimate:
         yield (
@@ -84,6 +102,14 @@ def _rows(report: Report) -> Iterator[tuple[str, Row]]:
         )
         yield from (("group_estimate", g.to_dict() | _key_cells(g.key)) for g in found.groups)
         yield from (("period_estimate", period.to_dict()) for period in found.history)
+
+
+def _change_cells(report: Report) -> Row:
+    if (change := report.change) is None:
+        return {}
+    cells = {"baseline": change.baseline, "diff": change.diff}
+    cells |= {"diff_low": change.low, "diff_high": change.high}
+    return {f"{change.metric}_{name}": value for name, value in cells.items()}
 
 
 def _key_cells(key: GroupKey) -> Row:

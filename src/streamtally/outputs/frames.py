@@ -34,6 +34,7 @@ def to_frame(report: Report, what: str = "groups") -> Any:
         )
     else:
         columns = ["start", "average", *numbers, *(["open"] if report.join else [])]
+        columns += ["end", "partial"] if report.range else []
         rows = list(map(row_of, report.history))
     frame = pd.DataFrame(rows, columns=columns, dtype=object).astype(dict.fromkeys(numbers, float))
     # Inferring types would make floats of integer keys where one is missing, and round large ones.

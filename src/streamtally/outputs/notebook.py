@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from html import escape
 
-from streamtally.outputs import tables
+from streamtally.outputs import scope, tables
 from streamtally.outputs.text import percent, printable, rate
 from streamtally.report import Report
 
@@ -14,7 +14,7 @@ MAX_ROWS = 10
 
 def to_html(report: Report) -> str:
     """The headline, the alerts, the worst classes and groups, the latest periods and warnings."""
-    lines = ["".join(tables.heading(report))]
+    lines = ["".join(tables.heading(report)), *scope.sentences(report)]
     lines += [f"Alert {rule.rule}: {rule.state.replace('_', ' ')}" for rule in report.rules]
     if report.join:
         lines.append(f"{percent(report.overall.coverage)} of the predictions in view have a label.")
@@ -25,6 +25,8 @@ def to_html(report: Report) -> str:
         shown += [tables.overall(report), tables.classes(report, MAX_ROWS)]
     if report.groups:
         shown.append(tables.groups(report, MAX_ROWS))
+    if report.windows:
+        shown.append(tables.windows(report))
     if report.history:
         shown.append(tables.history(report, MAX_ROWS))
     warnings = _each("p", (f"Warning: {text}" for text in report.warnings))

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 
+from streamtally.outputs import scope
 from streamtally.outputs.text import amount, counted, interval, percent, printable, rate
 from streamtally.report import Report
 from streamtally.report.figures import Figures, PeriodFigures
-from streamtally.report.record import iso
 
 HEADINGS = {"precision": "precision", "recall": "recall", "f1": "F1"}
 _NAME_WIDTH = 40
@@ -96,13 +96,17 @@ def groups(report: Report, most: int) -> TextTable:
 
 def history(report: Report, most: int) -> TextTable:
     count, shown = len(report.history), list(report.history[-most:])
-    starts = [iso(period.start).removesuffix("Z").replace("T", " ") for period in shown]
-    for zeros in (":00", " 00:00"):
-        if all(start.endswith(zeros) for start in starts):
-            starts = [start.removesuffix(zeros) for start in starts]
+    starts = scope.times([period.start for period in shown], report.zone)
+    starts = [own + " (part)" * period.partial for own, period in zip(starts, shown, strict=True)]
     note = f"the latest {most} of {count:,}" if count > most else ""
-    columns = _breakdown(report, "start (UTC)", starts, shown)
+    columns = _breakdown(report, f"start ({report.zone})", starts, shown)
     return TextTable("Periods", note, columns, count > most)
+
+
+def windows(report: Report) -> TextTable:
+    names = [own.window + " (filling)" * own.partial for own in report.windows]
+    plain = report.replace(overall=report.overall.replace(measured=()))  # They keep no scores.
+    return TextTable("Windows", "", _breakdown(plain, "last", names, report.windows))
 
 
 def _breakdown(
@@ -114,7 +118,7 @@ def _breakdown(
         columns["total"] = [amount(part.total) for part in parts]
     columns["support"] = [amount(part.support) for part in parts]
     columns |= {own: [rate(getattr(part, field)) for part in parts] for field, own in rates.items()}
-    if "f1" in parts[0].intervals:
+    if any("f1" in part.intervals for part in parts):
         columns["F1 95% interval"] = [interval(part.intervals.get("f1"), 3) for part in parts]
     if report.beta is not None and rates:
         columns[_fbeta(report)] = [rate(part.fbeta) for part in parts]

@@ -76,6 +76,11 @@ class GroupFigures(Figures):
 class PeriodFigures(Figures):
     start: datetime
     open: bool = field(default=False, metadata=OPTIONAL)  # whether its labels may still come
+    # These three come with `every`. The range covers only some of a `partial` period.
+    end: datetime | None = field(default=None, metadata=OPTIONAL)
+    partial: bool = field(default=False, metadata=OPTIONAL)
+    groups: Sequence[GroupFigures] = field(default=(), metadata=OPTIONAL, repr=False)
+    _leading = ("start", "end", "partial")
 
 
 def interval_ends(intervals: Mapping[str, Interval | None]) -> dict[str, Any]:

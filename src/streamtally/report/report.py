@@ -16,12 +16,16 @@ if TYPE_CHECKING:  # Most runs need none of these, and dataclasses are slow to d
     from streamtally.report.charts import Charts, Reading, TrendChart
     from streamtally.report.coverage import JoinSummary
     from streamtally.report.estimate import OverallEstimate
+    from streamtally.report.history import Change, LatestPeriod, Range, SettingChange, WindowFigures
     from streamtally.report.measures import Measures, PartitionCounts
 
 _JSON_FIELDS = (
     *("events", "too_old", "skipped", "window", "pos_label", "threshold", "beta", "overall"),
     *("groups", "ungrouped", "history", "gaps", "alerts", "rules", "join", "estimate"),
+    *("range", "where", "first_event", "last_event", "tumbling", "windows", "change", "changes"),
+    "notes",
 )
+NO_MATCH = "no_match"  # the kind of the warning that a filter matched nothing
 
 
 class Caution(str):
@@ -57,7 +61,7 @@ class Status:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Report(Record):
-    """The fields up to `estimate` are those of the command's JSON, but for `by`.
+    """The fields up to `notes` are those of the command's JSON, but for `by`.
 
     Any field may be given as a `Deferred`. The items of `groups` and `history` may be worked out
     at each read, so keep one that you need twice. A pickle holds everything, worked out.
@@ -80,6 +84,16 @@ class Report(Record):
     rules: Sequence[RuleState] = ()
     join: JoinSummary | None = None
     estimate: OverallEstimate | None = None
+    range: Range | None = None  # None unless a range of time, or `every`, was asked for
+    where: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    first_event: datetime | None = None  # of all that were read, whatever the range or the filter
+    last_event: datetime | None = None
+    tumbling: LatestPeriod | None = None
+    windows: Sequence[WindowFigures] = ()  # shortest first; empty unless there are several
+    change: Change | None = None
+    changes: Sequence[SettingChange] = ()  # oldest first
+    notes: tuple[str, ...] = ()  # on how to read the figures
+    zone: str = "UTC"  # in which people are shown times
     warnings: tuple[Caution, ...] = ()
     left_out: tuple[Caution, ...] = ()  # those of the warnings that tell what was not counted
     status: Status | None = None  # None unless the source is running
@@ -92,6 +106,7 @@ class Report(Record):
     readings: Sequence[Reading] = ()  # of earlier reports; drawn if there is no trend or history
 
     # For Prometheus.
+    live: Report | None = field(default=None, compare=False)  # where this one answers a question
     measures: Measures | None = field(default=None, compare=False)
     partitions: Sequence[PartitionCounts] | None = field(default=None, compare=False)
     skip_reasons: tuple[str, ...] = ()  # exported even while no row has been skipped for them

@@ -157,7 +157,7 @@ def _clean(cleaner: Cleaner, raw: dict[str, Raw], rows: range, place: str) -> Ba
     skips, dropped = Skips(), None
     for name, column in raw.items():
         if isinstance(column, list) and not _PLAIN.issuperset(map(type, column)):
-            raw[name] = column = list(map(_plain, column))
+            raw[name] = column = [_plain(value, name == cleaner.zoned) for value in column]
             if bad := [i for i, value in enumerate(column) if type(value) is _Unusable]:
                 dropped = np.zeros(len(rows), np.bool_) if dropped is None else dropped
                 where, value = f"{place} {rows[bad[0]]}", f"{show(name)} is {column[bad[0]].shown}"

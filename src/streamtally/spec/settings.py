@@ -23,6 +23,7 @@ COUNTING = {
     "threshold": "threshold",
     "scale": "scale",
     "by": "grouping",
+    "selection": "the selection",
 }
 # What a report is asked. These change nothing in a store.
 QUESTION = ("since", "until", "where", "every", "baseline", "metric")
@@ -195,8 +196,8 @@ class Spec:
     given: frozenset[str] = frozenset()  # the settings that were not left to their defaults
     other_windows: tuple["Window", ...] = ()  # the sliding ones before the last, shortest first
     history: Literal["none", "memory", "store"] = "none"  # where counts are kept by period
-    selects: bool = False  # whether only the rows that the question asks about are counted
-    latest: int | None = None  # the time of the log's latest event, if it has been looked up
+    selection: Any = None  # a Selection, if only the rows that a question is about are counted
+    for_questions: bool = False  # whether a report may be asked more than these settings ask
     for_page: bool = False  # whether to keep what only the page draws
     only_saved: bool = False  # whether to refuse a log, as a merge of saved tallies does
     for_growth: bool = False  # whether alerts will be tested on the growth of these counts

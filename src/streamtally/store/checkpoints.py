@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import msgspec
 
 from streamtally._errors import FormatError, InputError, show
-from streamtally.store import databases, format1
+from streamtally.store import databases, format1, periods
 
-VERSION = 1
+# The versions of a checkpoint. Releases that keep no history must not go on from one that has it.
+PLAIN, WITH_HISTORY = 1, 2
 UNSAVED = -1  # the offset of a partition that has no checkpoint
 
 _TABLES = {
@@ -24,15 +25,19 @@ _TABLES = {
         group_id TEXT NOT NULL, topic TEXT NOT NULL, topic_id TEXT NOT NULL, options TEXT NOT NULL,
         name TEXT NOT NULL, value TEXT NOT NULL,
         PRIMARY KEY (group_id, topic, topic_id, options, name)""",
+    **periods.TABLES,
 }
 _SAVE = """
 INSERT INTO streamtally_checkpoints AS old VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT (group_id, topic, part) DO UPDATE
-SET next_offset = excluded.next_offset, details = excluded.details, data = excluded.data
-WHERE old.next_offset BETWEEN ? AND ? AND excluded.version = old.version
+SET next_offset = excluded.next_offset, details = excluded.details, data = excluded.data,
+    version = excluded.version
+WHERE old.next_offset BETWEEN ? AND ? AND excluded.version >= old.version
     AND excluded.topic_id = old.topic_id AND excluded.options = old.options
 RETURNING 1"""
 _WHERE = "FROM streamtally_checkpoints WHERE group_id = ? AND topic = ?"
+_REPLACE = """UPDATE streamtally_checkpoints SET version = ?, options = ?, details = ?, data = ?
+WHERE group_id = ? AND topic = ? AND part = ?"""
 _PROPOSE = "INSERT INTO streamtally_decisions VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
 _DECIDED = """SELECT value FROM streamtally_decisions
 WHERE group_id = ? AND topic = ? AND topic_id = ? AND options = ? AND name = ?"""
@@ -47,6 +52,9 @@ class Details(msgspec.Struct, omit_defaults=True):
     position: dict[str, Any] | None = None  # in a file
     blank: bool = False  # no message has been counted yet
     writers: dict[str, int] = {}  # of a shared row: the latest writers, and each one's last write
+
+    def replace(self, **changes: Any) -> Self:
+        return msgspec.structs.replace(self, **changes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +76,7 @@ class Checkpoint:
     offset: int
     data: bytes
     details: Details = field(default_factory=Details)
+    version: int = PLAIN
 
 
 class Store:
@@ -75,14 +84,20 @@ class Store:
 
     def __init__(self, where: Any = None, *, create: bool = True) -> None:
         self.database = databases.connect(where, _TABLES if create else None)
-        self.name = self.database.name
+        self.name, self.where = self.database.name, where
 
     def commit(self, stream: Stream, checkpoint: Checkpoint, on_top_of: int | None) -> bool:
         """Writes the checkpoint only if the one there is at the offset `on_top_of`; tells if so.
 
         None stands for any lower offset.
         """
-        key = (stream.group, stream.topic, checkpoint.partition, VERSION, checkpoint.offset)
+        key = (
+            stream.group,
+            stream.topic,
+            checkpoint.partition,
+            checkpoint.version,
+            checkpoint.offset,
+        )
         body = (stream.topic_id, _text(stream.options), _text(checkpoint.details), checkpoint.data)
         expected = (UNSAVED, checkpoint.offset - 1) if on_top_of is None else (on_top_of,) * 2
         return bool(self.database.run(_SAVE, (*key, *body, *expected), _WRITE))
@@ -94,11 +109,36 @@ class Store:
         for partition, offset, *identity in self._read(listed, key):
             self._check(stream, *identity)
             if offset != (known or {}).get(partition, UNSAVED):
-                whole = f"SELECT next_offset, data, details {_WHERE} AND part = ?"
-                for latest, data, details in self._read(whole, (*key, partition)):
+                whole = f"SELECT next_offset, data, details, version {_WHERE} AND part = ?"
+                for latest, data, details, version in self._read(whole, (*key, partition)):
                     details = self._decode(details, Details)
-                    found.append(Checkpoint(partition, latest, bytes(data), details))
+                    found.append(Checkpoint(partition, latest, bytes(data), details, version))
         return found
+
+    def recorded_as(self, stream: Stream, lock: bool = False) -> Stream | None:
+        """The stream with the options that its checkpoints have, or None if it has none.
+
+        With `lock`, nobody else writes to those until the transaction ends.
+        """
+        locking = " FOR UPDATE" * (lock and isinstance(self.database, databases.Postgres))
+        query = f"SELECT version, topic_id, options {_WHERE} ORDER BY part{locking}"
+        for version, topic_id, options in self._read(query, (stream.group, stream.topic)):
+            stored = replace(stream, options=self._decode(options, dict[str, Any]))
+            self._check(stored, version, topic_id, options)
+            return stored
+        return None
+
+    def replace_all(self, stream: Stream, checkpoints: Sequence[Checkpoint]) -> None:
+        """Within a transaction: these take the place of all of the stream's checkpoints."""
+        key, kept = (stream.group, stream.topic), [each.partition for each in checkpoints]
+        marks = ", ".join("?" * len(kept))
+        self.database.run(f"DELETE {_WHERE} AND part NOT IN ({marks})", (*key, *kept), _WRITE)
+        for each in checkpoints:
+            values = (each.version, _text(stream.options), _text(each.details), each.data)
+            self.database.run(_REPLACE, (*values, *key, each.partition), _WRITE)
+
+    def periods(self, stream: Stream) -> periods.PeriodRows:
+        return periods.PeriodRows(self.database, stream.group, stream.topic)
 
     def decide(self, stream: Stream, name: str, proposal: Any) -> Any:
         """What is recorded for the whole stream under `name`: the first proposal that came."""
@@ -111,8 +151,9 @@ class Store:
     def forget_false_start(self, stream: Stream) -> None:
         """Drops what other options left if they counted nothing, so that a typo can be mended."""
         key = (stream.group, stream.topic)
-        rows = self._read(f"SELECT options, details {_WHERE} AND version = {VERSION}", key)
-        if all(self._decode(details, Details).blank for _, details in rows):
+        rows = self._read(f"SELECT options, details {_WHERE} AND version <= {WITH_HISTORY}", key)
+        has_history = self.database.attempt(self.periods(stream).layout, "read checkpoints")
+        if not has_history and all(self._decode(details, Details).blank for _, details in rows):
             for row in {row for row in rows if row[0] != _text(stream.options)}:
                 drop = f"DELETE {_WHERE} AND options = ? AND details = ?"
                 self.database.run(drop, (*key, *row), _WRITE)
@@ -132,7 +173,7 @@ class Store:
             raise FormatError(f"A checkpoint in {self.name} is damaged. Restore a copy.") from None
 
     def _check(self, stream: Stream, version: int, topic_id: str, options: str) -> None:
-        if version != VERSION:
+        if version not in (PLAIN, WITH_HISTORY):
             raise FormatError(f"{self.name} was written by a later release. Upgrade streamtally.")
         whose = f"The checkpoints of group {show(stream.group)} in {self.name}"
         if topic_id != stream.topic_id:
@@ -144,7 +185,7 @@ class Store:
         if changed := format1.changes(self._decode(options, dict[str, Any]), now):
             raise InputError(
                 f"{whose} were counted with other options: {changed[0]}. Go on with the same "
-                f"options. To count anew, {stream.anew}."
+                f"options, or pass `accept_changes`. To count anew, {stream.anew}."
             )
 
     def close(self) -> None:

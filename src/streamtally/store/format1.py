@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from streamtally._errors import show
+from streamtally.spec import parse
 
 OFFSETS = "/join-offsets"  # ends the group of checkpoints that hold only where a join has got to
 LIBRARY_JOIN = ("library", "join")  # the group and the topic of a streamtally.Join
@@ -21,16 +22,24 @@ def options(settings: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    """Each difference between two sets of recorded options, in words."""
+def zone_of(recorded: Mapping[str, Any]) -> str:
+    return parse.zone(recorded.get(_MARK + "zone", "UTC"), "zone")
+
+
+def changed(then: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """The settings that differ between two sets of recorded options, each with both its values."""
     keys = [key for key in sorted(then.keys() | now.keys()) if then.get(key) != now.get(key)]
     if "--threshold" in keys and "" in (then.get("--pred"), now.get("--pred")):
         # A threshold is recorded with an empty `pred`, which the user did not give.
         keys = [key for key in keys if key != "--pred"]
+    return {k.removeprefix(_MARK).replace("-", "_"): (then.get(k), now.get(k)) for k in keys}
 
-    def in_words(key: str) -> str:
-        name = f"`{key[2:].replace('-', '_')}`" if key.startswith(_MARK) else key
-        before, after = (show(side[key]) if key in side else "left out" for side in (then, now))
-        return f"{name} was {before}, and is {after} now"
 
-    return list(map(in_words, keys))
+def changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """Each of those differences, in words."""
+
+    def in_words(name: str, values: tuple[Any, Any]) -> str:
+        before, after = ("left out" if value is None else show(value) for value in values)
+        return f"{name if name == 'window' else f'`{name}`'} was {before}, and is {after} now"
+
+    return [in_words(*each) for each in changed(then, now).items()]

@@ -50,6 +50,25 @@ def with_keys(grouped: Grouped[Any], change: Callable[[Key], Key]) -> Grouped[An
     return result
 
 
+def only_groups(grouped: Grouped[Any], passes: Callable[[Key], bool]) -> Grouped[Any]:
+    """Without the other groups, and without the overflow."""
+    state = read.kept(grouped)
+    main = state.main._replace(records=state.main.records[:0])
+    groups = {key: dump for key, dump in state.groups.items() if passes(key)}
+    return grouped.clone()._install(State(state.labels, main, groups))
+
+
+def with_first_groups(grouped: Grouped[Any], cells: int) -> Grouped[Any]:
+    """With a limit on groups that holds about so many cells. The later ones join the overflow."""
+    state = read.kept(grouped)
+    sizes = np.cumsum([len(dump.records) for dump in state.groups.values()])
+    limit = max(int(sizes.searchsorted(cells, "right")), 1)
+    result = Grouped(read.pattern(grouped), grouped.by, limit)._install(state._replace(groups={}))
+    for key, dump in state.groups.items():
+        result._absorb_group(key, dump, limit)
+    return result
+
+
 def at_threshold(tally: Tally, threshold: float, classes: list[Label], named: bool) -> Tally:
     """The Confusion of a Scores, or of each group of one. `classes` are the rest and the positive.
 

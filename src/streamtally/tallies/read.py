@@ -69,6 +69,12 @@ def in_view(tally: Tally) -> State:
     return tally._view()
 
 
+def kept(tally: Tally) -> State:
+    """The labels and all cells, each with the number of its period for a tag."""
+    with tally._guard:
+        return tally._export()
+
+
 def class_counts(tally: Confusion | MultiLabel) -> tuple[list[Label], Floats]:
     """The labels in view, sorted, and a row of (tp, fp, fn, tn) in weight for each."""
     with tally._guard:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Self
 
 from streamtally._errors import ClassLimitError, InputError, MergeError, UnorderedError
@@ -21,8 +21,10 @@ from streamtally.tallies import (
     convert,
     read,
 )
-from streamtally.trackers.sections import counts
+from streamtally.tallies.state import Key
+from streamtally.trackers.sections import counts, warnings
 from streamtally.trackers.sections.parts import Parts
+from streamtally.trackers.span import SpanTracker
 from streamtally.trackers.tracker import Peers, Saved, Section, Tracker
 
 NAMES = ("confusion", "scores", "groups", "group_scores")
@@ -54,6 +56,7 @@ class CountTracker(Tracker):
             self.tallies["groups"] = Grouped(Confusion(window, pos_label, ANY_CLASSES), spec.by)
             self.tallies["group_scores"] = Grouped(scores, spec.by)
         self.text = isinstance(pos_label, str)
+        self.capped = False  # whether the groups' scores were dropped for the cap on cells
 
     @classmethod
     def of(cls, peers: Peers) -> Self:
@@ -120,6 +123,14 @@ class CountTracker(Tracker):
                     "every part with `time`, or give the logs to one report, in order."
                 ) from None
         self.tallies, self.text = mine, self.text or other.text
+        self.capped |= other.capped
+
+    def only_groups(self, passes: Callable[[Key], bool]) -> Self:
+        """A copy with just these groups, whose sum then is its whole."""
+        twin = copy.copy(self)
+        grouped = {name: t for name, t in self.tallies.items() if isinstance(t, Grouped)}
+        twin.tallies = {name: convert.only_groups(t, passes) for name, t in grouped.items()}
+        return twin
 
     @classmethod
     def merged(cls, first: Peers, second: Peers) -> Self:
@@ -134,13 +145,16 @@ class CountTracker(Tracker):
         return both
 
     def save(self) -> Saved:
-        return Saved(dict(self.tallies), {"text": self.text})
+        return Saved(
+            dict(self.tallies), {"text": self.text} | ({"capped": True} if self.capped else {})
+        )
 
     @classmethod
     def load(cls, spec: Spec, saved: Saved) -> Self:
         own = cls(spec)
         own.tallies = {name: saved.tallies[name] for name in NAMES if name in saved.tallies}
         own.text = saved.note("text", bool, False)
+        own.capped = saved.note("capped", bool, False)
         return own
 
     def windowed(self) -> Iterable[Tally]:
@@ -169,4 +183,7 @@ class CountTracker(Tracker):
         return tally
 
     def section(self, peers: Peers, report: Report) -> Section:
-        return counts.fields(report, self.parts(peers))
+        if self.capped:
+            report = report.replace(warnings=(*report.warnings, warnings.CAPPED))
+        span = SpanTracker.of(peers)
+        return counts.fields(report, self.parts(peers), span.first if span.whole else None)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from streamtally._errors import FormatError
 from streamtally.events.prepare import Seen
+from streamtally.events.selection import Selection
 from streamtally.events.skips import Example, Skips
 from streamtally.spec import Spec
 from streamtally.tallies import ClassScores, Scores, Tally, bundle, read
@@ -83,7 +85,12 @@ def read_file(data: bytes) -> tuple[Spec, int, Skips, Seen, Saved]:
         lookalikes=frozenset(notes.lookalikes),
     )
     skips = Skips(notes.skipped, notes.examples, notes.unread)
-    return _spec_of(counts, notes), notes.events, skips, seen, saved
+    spec = _spec_of(counts, notes)
+    if "selection" in saved.notes:
+        spec = replace(spec, selection=saved.note("selection", Selection, Selection()))
+        if not spec.selection.is_sound():
+            raise FormatError("Its note 'selection' is damaged. Save it again.")
+    return spec, notes.events, skips, seen, saved
 
 
 def _round_lone_tally(tally: Tally, notes: dict[str, Any]) -> Saved:

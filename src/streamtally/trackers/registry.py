@@ -2,13 +2,23 @@
 
 from streamtally.trackers.alerts.growth import GrowthTracker
 from streamtally.trackers.alerts.tracker import AlertTracker
+from streamtally.trackers.changes import ChangeTracker
 from streamtally.trackers.counts import CountTracker
 from streamtally.trackers.coverage import CoverageTracker
+from streamtally.trackers.history.tracker import HistoryTracker
+from streamtally.trackers.selection import SelectionTracker
+from streamtally.trackers.span import SpanTracker
 from streamtally.trackers.tracker import Tracker
 from streamtally.trackers.trend import TrendTracker
+from streamtally.trackers.windows import WindowsTracker
 
 TRACKERS: list[type[Tracker]] = [
     CountTracker,
+    SpanTracker,
+    WindowsTracker,
+    HistoryTracker,
+    SelectionTracker,
+    ChangeTracker,
     GrowthTracker,
     CoverageTracker,
     AlertTracker,

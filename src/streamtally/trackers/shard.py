@@ -17,17 +17,21 @@ from streamtally.events.skips import REASONS, Skips
 from streamtally.report import Caution, Report
 from streamtally.spec import Spec
 from streamtally.tallies import read
-from streamtally.trackers import format1
+from streamtally.trackers import cap, format1
 from streamtally.trackers.alerts.tracker import AlertTracker
 from streamtally.trackers.counts import CountTracker
 from streamtally.trackers.coverage import CoverageTracker
+from streamtally.trackers.history.tracker import HistoryTracker
 from streamtally.trackers.registry import TRACKERS
 from streamtally.trackers.sections import warnings
+from streamtally.trackers.selection import SelectionTracker
+from streamtally.trackers.span import SpanTracker
 from streamtally.trackers.tracker import K, Tracker
 from streamtally.windows import Sliding
 
 R = TypeVar("R", bound=Report)
 
+_CAP_EVERY = 50_000  # events between two looks at the number of cells
 _ANY_TIME_WINDOW = Sliding("1d")
 
 
@@ -61,9 +65,11 @@ class Shard:
 
     @property
     def rows(self) -> int:
-        """Grows with every row that is accepted, also one that has no label yet."""
+        """Grows with every row that is accepted, also one that has no label yet or is not selected."""
         coverage = self.get(CoverageTracker)
-        return self.events + (coverage.arrived if coverage else 0)
+        selecting = self.get(SelectionTracker)
+        passed_over = selecting.passed_over if selecting else 0
+        return self.events + (coverage.arrived if coverage else 0) + passed_over
 
     @property
     def join_counts(self) -> JoinCounts | None:
@@ -80,6 +86,8 @@ class Shard:
         """Counts the rows of a batch, and skips by reason those that a tally would refuse."""
         skips, coverage = Skips().merge(batch.skipped), self.get(CoverageTracker)
         events, seen, expected = None, self.seen, None
+        selecting, times = self.get(SelectionTracker), batch.time
+        batch = selecting.rows(batch) if selecting else batch
         if coverage is not None and (batch.y_true is None or coverage.join is None):
             batch = self._usable(batch, self.spec, skips)
             if len(batch):
@@ -90,10 +98,19 @@ class Shard:
             events, seen = prepare.prepare(batch, self.spec, seen, skips, doubt, decisions)
         if self.spec.strict:
             skips.refuse()
+        if selecting:
+            SpanTracker.of(self).note(times)
+            events = events and selecting.events(events)
+            expected = expected and selecting.events(expected, labelled=False)
         if events:
             for tracker in self._trackers.values():
                 tracker.update(events)
             self.events += len(events)
+            if (
+                self.spec.by
+                and self.events // _CAP_EVERY != (self.events - len(events)) // _CAP_EVERY
+            ):
+                cap.enforce([self.counts])
         self.seen = seen
         self.skips.merge(skips)
         if expected:  # Last, or its clock would make the batch's first events too old.
@@ -195,6 +212,15 @@ class Shard:
             later.put(AlertTracker, alerts)
         return later
 
+    def leave_store(self) -> Self:
+        """For a copy that goes on alone. The periods so far stay behind, in the store."""
+        history = self.get(HistoryTracker)
+        if self.spec.history == "store" or (history and history.layout is None):
+            self.spec = replace(self.spec, history="memory" if self.spec.time else "none")
+            self.put(HistoryTracker, None)
+            self.put(HistoryTracker, HistoryTracker.resumed(self))
+        return self
+
     # Saving and reporting.
 
     def to_bytes(self, **more_notes: Any) -> bytes:
@@ -228,6 +254,7 @@ class Shard:
             skipped=dict(self.skips.counts),
             skip_reasons=tuple(REASONS),
             beta=self.spec.beta,
+            zone=self.spec.zone,
             left_out=(left_out := self.left_out()),
             warnings=(*start.warnings, *left_out),
         )

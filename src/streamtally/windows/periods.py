@@ -45,7 +45,18 @@ class Periods(TimeWindow):
         return self._epoch(t) > self._epoch(clock) - self._kept
 
     def _start(self, period: int) -> datetime:
-        return as_datetime(-(-period * self._length // self._parts))
+        return as_datetime(self._begins(period))
+
+    def _begins(self, period: int) -> int:
+        return -(-period * self._length // self._parts)
+
+    def _in_view(self, clock: int) -> tuple[int, int]:
+        """The start and the end of what is in view at this time, in nanoseconds."""
+        after = self._epoch(clock) + 1
+        return self._begins(after - self._shown), self._begins(after)
+
+    def _kept_from(self, clock: int) -> int:
+        return self._begins(self._epoch(clock) + 1 - self._kept)
 
 
 class Sliding(Periods):

@@ -22,10 +22,11 @@ from streamtally.outputs.prometheus.labels import (
 )
 from streamtally.outputs.prometheus.series import Sample, Series, within
 from streamtally.report import Report
-from streamtally.report.figures import RATES, interval_ends
+from streamtally.report.figures import RATES, Figures, interval_ends
 from streamtally.report.measures import PartitionCounts
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_WINDOW_FIGURES = ("weight", "accuracy", *RATES)
 _JOIN_COUNTS = (
     *("pending", "predictions", "labelled", "expired", "repeated_predictions"),
     *("labels", "duplicates", "conflicts", "late", "unmatched"),
@@ -54,11 +55,15 @@ def render_ages(report: Report) -> bytes:
 
 def add_report(out: Series, report: Report) -> None:
     """Adds the report's samples, the most important first."""
+    report = report.live or report  # A range or a filter would make counters fall.
     status, summands = report.status, None
     if status is not None:
         out.add([("caught_up", {}, status.caught_up), ("source_up", {}, status.problem is None)])
     layout.add_alerts(out, report.rules, report.alerts)
     out.add(_overall_labelling(report))
+    for window in report.windows:
+        named = {"window": window.window}
+        out.add(within([*_of_window(window), ("partial", {}, window.partial)], named, "window_"))
     if report.partitions is None:
         out.add(_row_counts(report, report.skip_reasons))
         in_bytes = status is None or status.lag_unit == "bytes"
@@ -72,6 +77,18 @@ def add_report(out: Series, report: Report) -> None:
         layout.add_measures(out, report.measures, report.pos_label, report.by, summands)
     for samples in _detailed_labelling(report, out.labels):
         out.add(samples)
+    names = group_label_names(report.by, {**out.labels, "window": ""})
+    for window in report.windows:
+        groups = list(window.groups) if not out.full else []
+        out.drop(len(_WINDOW_FIGURES) * (len(window.groups) - len(groups)))
+        keys = group_labels(names, [tuple(group.key.values()) for group in groups])
+        for group, labels in zip(groups, keys, strict=True):
+            out.add(within(_of_window(group), {"window": window.window, **labels}, "window_group_"))
+
+
+def _of_window(figures: Figures) -> list[Sample]:
+    values = (getattr(figures, "total" if name == "weight" else name) for name in _WINDOW_FIGURES)
+    return list(map(_sample, _WINDOW_FIGURES, values))
 
 
 def _add_partitions(

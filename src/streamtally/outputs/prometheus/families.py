@@ -46,6 +46,12 @@ _OF_A_TALLY = {
 _GAUGES = {
     **_OF_A_TALLY,
     **{f"group_{name}": f"{text} By group." for name, text in _OF_A_TALLY.items()},
+    **{
+        f"window_{scope}{name}": f"{_OF_A_TALLY[name]} By window{more}."
+        for scope, more in (("", ""), ("group_", " and group"))
+        for name in ("weight", "accuracy", *RATES)
+    },
+    "window_partial": "1 while a window that was added has not yet filled, else 0.",
     "ungrouped_weight": "Weight in view whose group came after the limit on groups.",
     "join_pending": "Predictions that are still waiting for a label.",
     "join_unmatched": "Labels that have met no prediction.",

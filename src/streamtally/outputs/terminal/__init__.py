@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
-from streamtally.outputs import tables
+from streamtally.outputs import scope, tables
 from streamtally.outputs.tables import TextTable
 from streamtally.outputs.terminal import labelling
 from streamtally.outputs.terminal.grid import MAX_ROWS, fits, table
@@ -41,6 +41,7 @@ class TerminalReport:
         yield Text.assemble((events, "bold"), in_view, (lost, "yellow"))
         if report.status is not None:
             yield _status(report.status)
+        yield from (Text(printable(self._spell(line))) for line in scope.sentences(report))
         yield from self._alerts()
         if report.overall.labels:
             yield from self._table(tables.overall(report), width)
@@ -67,6 +68,8 @@ class TerminalReport:
                     "the limit on groups, and counts only overall.",
                     "yellow",
                 )
+        if report.windows:
+            yield from self._table(_narrowed(tables.windows(report), width), width)
         if report.history:
             yield from self._table(_narrowed(tables.history(report, MAX_ROWS), width), width)
 

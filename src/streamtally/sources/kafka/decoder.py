@@ -20,12 +20,15 @@ _LATEST_MILLISECOND = 9 * 10**12
 class TopicDecoder:
     """Which default fields the topic has is decided once, by the first consumer that can tell.
 
-    If `stamped`, a message without a field for its time has its Kafka timestamp.
+    If `stamped`, a message without a field for its time has its Kafka timestamp. If only
+    `dated`, so it has, but one without a timestamp still counts.
     """
 
-    def __init__(self, fields: Fields, stamped: bool, decisions: Decisions) -> None:
+    def __init__(
+        self, fields: Fields, stamped: bool, decisions: Decisions, dated: bool = False
+    ) -> None:
         self._fields, self._decisions = fields, decisions
-        self._stamped = stamped and fields.time is None
+        self._stamped, self._needs_time = (stamped or dated) and fields.time is None, stamped
         self._decoder: JsonDecoder | None = None  # once the fields are decided
         self._complained = False
         self.warnings: list[str] = []
@@ -58,6 +61,10 @@ class TopicDecoder:
     def _with_times(self, batch: Batch, messages: Messages) -> Batch:
         millis = messages.times()[np.searchsorted(messages.offsets, positions(batch.rows))]
         usable = (millis >= 0) & (millis < _LATEST_MILLISECOND)
+        if not self._needs_time:
+            return replace(
+                batch, time=np.where(usable, millis * 1_000_000, -(2**63)).view("M8[ns]")
+            )
         if not usable.all():
             row, skipped = int(usable.argmin()), batch.skipped
             value, mend = f"its timestamp is {millis[row]}", "Name a field with `time`."

@@ -23,6 +23,7 @@ from streamtally.tallies.state import Key
 
 PAIRS, SCORES, GROUP_SCORES = 0, 1, 2  # the kinds
 MAX_GROUPS = 10_000
+MAX_CELLS = 4_000_000  # the cap on what a monitor keeps by group or by period
 _KIND, _GROUP, _TRUTH = 60, 44, 22
 _SMALL_PILE = 50_000
 

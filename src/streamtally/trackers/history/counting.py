@@ -18,7 +18,14 @@ from streamtally.tallies.group_keys import distinct_keys
 from streamtally.tallies.state import HIGH, Key
 from streamtally.tallies.tally import records_of
 from streamtally.trackers.counts import ANY_CLASSES
-from streamtally.trackers.history.cells import GROUP_SCORES, MAX_GROUPS, PAIRS, SCORES, Cells, packed
+from streamtally.trackers.history.cells import (
+    GROUP_SCORES,
+    MAX_GROUPS,
+    PAIRS,
+    SCORES,
+    Cells,
+    packed,
+)
 
 _LOGITS = (0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 16, 100)
 # The lower edges of the few bins in which a group's scores are kept. Saved rows depend on them.
@@ -29,7 +36,7 @@ GROUP_EDGES = {
 
 
 @cache
-def _group_bins(scale: str) -> tuple[Ints, Ints]:
+def group_bins(scale: str) -> tuple[Ints, Ints]:
     """For each fine bin, the coarse one that holds it; for each coarse bin, its first fine one."""
     firsts = np.array([bins.first_at(scale, edge) for edge in GROUP_EDGES[scale]])
     return firsts.searchsorted(np.arange(len(bins.edges(scale))), "right") - 1, firsts
@@ -56,7 +63,7 @@ def count(events: Events, starts: Ints, spec: Spec, most: int = GROUP_SCORES) ->
     def sums_of(kind: int, *fields: tuple[Any, int]) -> tuple[Ints, Ints, Floats]:
         (periods, *rest), sums = _sums([(period, len(firsts)), *fields], events.weight)
         if kind == GROUP_SCORES:
-            rest[2] = _group_bins(spec.scale)[1][rest[2]]
+            rest[2] = group_bins(spec.scale)[1][rest[2]]
         return starts[firsts][periods], packed(kind, *rest), sums
 
     groups = group, len(keys) + 1
@@ -64,7 +71,7 @@ def count(events: Events, starts: Ints, spec: Spec, most: int = GROUP_SCORES) ->
     if events.score is not None and most >= SCORES:
         positive = truth == names.get(str(labels.positive(spec.pos_label)), -1)
         fine = bins.place(spec.scale, events.score, np.zeros_like(truth), positive, str)[0]
-        coarse, coarse_firsts = _group_bins(spec.scale)
+        coarse, coarse_firsts = group_bins(spec.scale)
         parts.append(sums_of(SCORES, (0, 1), (positive, 2), (fine, len(coarse))))
         if spec.by and most >= GROUP_SCORES:
             by_bin = coarse[fine], len(coarse_firsts)

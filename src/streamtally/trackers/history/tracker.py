@@ -16,13 +16,13 @@ from streamtally.events.prepare import Events
 from streamtally.report import Report
 from streamtally.spec import Spec
 from streamtally.trackers.history import counting, holes, rows
-from streamtally.trackers.history.cells import Cells, Pile
+from streamtally.trackers.history.cells import MAX_CELLS, Cells, Pile
 from streamtally.trackers.history.holes import Hole, Holes
 from streamtally.trackers.history.layout import ALWAYS, Layout
 from streamtally.trackers.span import NO_TIME, SpanTracker, latest_credible, nanos_of
 from streamtally.trackers.tracker import Peers, Saved, Section, Tracker
 
-MAX_LEVEL_CELLS = 1_000_000  # in memory, for each of minutes, hours and days
+MAX_LEVEL_CELLS = MAX_CELLS // 4  # in memory, for each of minutes, hours and days
 
 
 class _Note(msgspec.Struct):

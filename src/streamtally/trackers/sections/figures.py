@@ -71,10 +71,14 @@ def ranked_keys(parts: Parts, pos_label: Label | None, beta: float | None) -> li
 
 
 def groups_of(
-    parts: Parts, ranked: Sequence[Key], pos_label: Label | None, beta: float | None
+    parts: Parts,
+    ranked: Sequence[Key],
+    pos_label: Label | None,
+    beta: float | None,
+    with_intervals: int = MAX_MACRO_INTERVALS,
 ) -> Sequence[GroupFigures]:
     def group(rank: int) -> GroupFigures:
-        macro_intervals = ("f1",) if rank < MAX_MACRO_INTERVALS else ()
+        macro_intervals = ("f1",) if rank < with_intervals else ()
         intervals = macro_intervals if pos_label is None else RATES
         figures = figures_of(parts.group(ranked[rank]), pos_label, beta, intervals)
         return GroupFigures(key=dict(zip(parts.by, ranked[rank], strict=True)), **vars(figures))

@@ -24,6 +24,11 @@ NO_ESTIMATE = Caution(
     "There is no estimate, since some of the predictions were counted without a score.",
     "no_estimate",
 )
+CAPPED = Caution(
+    "The groups' scores are left out, since they passed the cap on cells. All other figures are "
+    "exact. To keep them, use fewer groups.",
+    "capped",
+)
 
 
 def added(report: Report, more: Callable[[], Iterable[Caution]]) -> Deferred[tuple[Caution, ...]]:

@@ -1,0 +1,262 @@
+"""The report that answers a question: a range, a filter, periods to list, or a baseline."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from streamtally._errors import InputError, show
+from streamtally.events.calendar import MINUTE_NANOS
+from streamtally.events.question import Filter, Question
+from streamtally.events.selection import Selection, any_of, filter_in_words
+from streamtally.monitor import modes
+from streamtally.monitor.result import MonitorReport
+from streamtally.monitor.snapshot import Snapshot
+from streamtally.report import Caution, Deferred
+from streamtally.report.report import NO_MATCH
+from streamtally.spec import Spec
+from streamtally.tallies import read
+from streamtally.trackers.changes import ChangeTracker
+from streamtally.trackers.counts import CountTracker
+from streamtally.trackers.history import counting, holes, reading
+from streamtally.trackers.history.cells import Cells, combined
+from streamtally.trackers.history.reading import Found, History
+from streamtally.trackers.history.rows import Terms
+from streamtally.trackers.history.tracker import HistoryTracker
+from streamtally.trackers.sections import history as section
+from streamtally.trackers.sections import warnings
+from streamtally.trackers.sections.parts import Parts
+from streamtally.trackers.selection import SelectionTracker
+from streamtally.trackers.shard import Shard
+from streamtally.trackers.span import SpanTracker
+from streamtally.trackers.windows import WindowsTracker
+
+_COARSE = (
+    "A group's history keeps its scores in a few fixed bins, so its ROC AUC and average precision "
+    "are rough. Confusion counts are exact."
+)
+# What holds of the monitor as a whole, whatever is asked.
+_OF_THE_MONITOR = ("alerts", "rules", "first_event", "last_event", "changes", "extra")
+
+
+@dataclass
+class Counted:
+    """The counts that a question is about. `view` is None where they are the monitor's own."""
+
+    view: Shard | None = None
+    found: Found | None = None  # None unless a range was asked for
+    baseline: Found | None = None
+    values: Mapping[str, list[Any]] = field(default_factory=dict)  # some, of `where`'s columns
+    cautions: list[Caution] = field(default_factory=list)
+
+
+def memory_history(shard: Shard) -> History | None:
+    own, span = shard.get(HistoryTracker), SpanTracker.of(shard)
+    if own is None or own.layout is None:
+        return None
+    layout, cells = own.in_memory()
+    if own.holes and not len(cells):
+        return None
+    rows = reading.in_memory(cells, Terms.of(shard.spec))
+    return History(layout, own.holes, span.first, span.last, rows)
+
+
+def count(shard: Shard, question: Question, history: Callable[[], History | None]) -> Counted:
+    own, selected = shard.get(SelectionTracker), shard.spec.selection or Selection()
+    if own is not None and (not question or _is(selected, question, shard)):
+        return _as_selected(shard, own)
+    done = {name: question.where.get(name, values) for name, values in selected.where.items()}
+    if selected.is_bounded or any(set(done[n]) != set(v) for n, v in selected.where.items()):
+        raise InputError(
+            f"Only the rows {selected} were counted, so no other question can be answered. Count "
+            "again with this one, or with none."
+        )
+    where = {name: values for name, values in question.where.items() if name not in done}
+    modes.check_grouped(
+        question := replace(question, where=where), shard.spec.by, "What is counted"
+    )
+    counted = Counted(values=own.values if own else {})
+    if where and not question.has_range:
+        counted = _of_groups(shard, where)
+    if question.needs_times:
+        _from_history(counted, shard, question, history())
+    return counted
+
+
+def _is(selected: Selection, question: Question, shard: Shard) -> bool:
+    if question.counts_back and selected.latest is None:
+        return False
+    asked = Selection.of(question, selected.latest, shard.spec.window)
+    return asked == selected
+
+
+def _as_selected(shard: Shard, own: SelectionTracker) -> Counted:
+    asked, span, counted = own.selection, SpanTracker.of(shard), Counted(values=own.values)
+    if asked.has_range:
+        found = counted.found = Found(asked.since, asked.until)
+        if own.future:
+            hole = {holes.FUTURE: holes.Hole(own.future, 0, 0)}
+            text = f"The range leaves out {holes.in_words(*hole.popitem())}."
+            found.inexact.append(Caution(text, "history:future:range"))
+            asked = asked.replace(until=None)
+        if ends := reading.open_ends(asked, span.first, span.last):
+            found.since, found.until = ends
+            found.periods = reading.calendar_periods(asked, *ends)
+            found.by_period = combined(own.periods.parts)
+    if asked.baseline:
+        counted.baseline = Found(*asked.baseline, combined(own.baseline.parts))
+    return counted
+
+
+def _of_groups(shard: Shard, where: Filter) -> Counted:
+    """The groups that pass, as the window holds them."""
+    passes, parts = reading.passes(shard.spec.by, where), shard.counts.parts(shard)
+    view = _view_of(shard, shard.spec, shard.counts.only_groups(passes))
+    view.events = read.events_in_view(view.counts.first)
+    if others := copy.copy(shard.get(WindowsTracker)):
+        others.counts = {name: each.only_groups(passes) for name, each in others.counts.items()}
+        view.put(WindowsTracker, others)
+    counted = Counted(view, values=_values(shard.spec.by, where, parts.keys))
+    if parts.ungrouped:
+        text = "Some events came past the limit on groups, so `where` leaves them out."
+        counted.cautions.append(Caution(text, "unfiltered"))
+    if shard.spec.window is not None and shard.spec.window._ordered:
+        text = f"Each group has a window ({shard.spec.window}) of its own, and these are added up."
+        counted.cautions.append(Caution(text, "own_windows"))
+    counted.cautions += ChangeTracker(shard.spec, ChangeTracker.of(shard)).in_view(shard)
+    return counted
+
+
+def _values(by: tuple[str, ...], where: Filter, keys: Any) -> dict[str, list[Any]]:
+    return {name: list(dict.fromkeys(key[by.index(name)] for key in keys)) for name in where}
+
+
+def _view_of(shard: Shard, spec: Spec, counts: CountTracker) -> Shard:
+    """A shard with nothing but these counts."""
+    bare = Spec(beta=spec.beta).counting_like(spec)
+    view = Shard(replace(bare, selection=None))
+    view.put(CountTracker, counts)
+    view.skips, view.seen = shard.skips, shard.seen
+    return view
+
+
+def _from_history(
+    counted: Counted, shard: Shard, question: Question, history: History | None
+) -> None:
+    if history is None or (history.last is None and history.holes):
+        raise InputError(
+            "These counts have no history, so they cannot answer for a range of time. A store has "
+            "one if its events have times, and so has a Monitor with `time`. Or ask it of the log."
+        )
+    asked, terms = Selection.of(question, history.last, shard.spec.window), Terms.of(shard.spec)
+    changes, eras = ChangeTracker.of(shard), set()
+    if asked.baseline:
+        earlier = Selection(*asked.baseline, where=asked.where)
+        counted.baseline = reading.find(history, earlier, terms, "baseline")
+        eras |= counted.baseline.eras
+    if asked.has_range:
+        found = counted.found = reading.find(history, asked, terms)
+        eras |= found.eras
+        spec, seen = shard.spec.with_window(None), shard.seen
+        later = [c for c in changes if c.era > max(found.eras, default=c.era)]
+        if thresholds := [c.before for c in later if c.setting == "threshold"]:
+            spec, seen = (
+                replace(spec, threshold=thresholds[0]),
+                replace(seen, default_threshold=False),
+            )
+        view = counted.view = _view_of(shard, spec, _counts_of(found.total, spec))
+        scored = "scores" in view.counts.tallies
+        view.events, view.seen = (
+            found.total.events(),
+            replace(seen, had_scores=scored, scores_whole=True),
+        )
+        counted.values = {**counted.values, **_values(spec.by, asked.where, found.keys)}
+        if shard.seen.has_scores and view.events and not scored:
+            text = "Scores are left out, since the history does not hold them for all these events."
+            counted.cautions.append(Caution(text, "scores_partial"))
+    for change in changes:
+        if change.era > min(eras, default=change.era) and change.setting not in ("window", "zone"):
+            counted.cautions.append(change.caution("Earlier events were counted as before."))
+
+
+def _counts_of(cells: Cells, spec: Spec) -> CountTracker:
+    counts = CountTracker(spec)
+    counts.text = counting.are_text(cells, spec)
+    counts.tallies = counting.tallies_of(cells, spec, counts.text)
+    return counts
+
+
+def report(snapshot: Snapshot, counted: Counted, spec: Spec, other: Parts | None) -> MonitorReport:
+    """`spec` has the question, and `other` the counts of a baseline that is a path."""
+    shard, live, question = snapshot.shard, snapshot.report, Question.of(spec)
+    view, found, earlier = counted.view or shard, counted.found, counted.baseline
+    answer = live
+    if counted.view is not None:
+        answer = replace(snapshot, shard=view, shares=None).report
+        answer = answer.replace(**{name: vars(live)[name] for name in _OF_THE_MONITOR}, live=live)
+    where = {**(shard.spec.selection or Selection()).where, **question.where}
+    selected = shard.spec.selection
+    zone = selected.zone if selected and selected.every and not question else spec.zone
+    fields: dict[str, Any] = {"where": where, "zone": zone}
+    cautions = [*counted.cautions, *_unmatched(where, counted, view)]
+    if found is not None:
+        cautions += found.inexact
+        fields |= _of_range(found, answer, view, shard, from_history=view is not shard)
+    if earlier is not None:
+        cautions += [*earlier.inexact, *_about_baseline(earlier, found)]
+        other = Parts.of(*_counts_of(earlier.total, shard.spec.with_window(None)).tallies.values())
+    if other is not None:
+        since_when = earlier and section.range_of(earlier)
+        fields["change"] = section.change_of(
+            view.counts.parts(view), other, spec.metric, since_when
+        )
+    return answer.replace(**fields, warnings=warnings.added(answer, lambda: cautions))
+
+
+def _of_range(
+    found: Found, answer: MonitorReport, view: Shard, shard: Shard, from_history: bool
+) -> dict[str, Any]:
+    join, text = shard.join_counts, view.counts.text
+
+    def is_open(end: int) -> bool:
+        if join is None or join.wait is None:
+            return False
+        return join.watermark is None or end * MINUTE_NANOS + join.wait > join.watermark
+
+    def periods() -> Any:
+        return section.periods_of(found, answer, view.spec, text, is_open if join else None)
+
+    def without_calibration() -> Any:  # A history keeps no sums of scores.
+        charts: Any = answer.charts
+        return charts.replace(scores=charts.scores and charts.scores.replace(calibration=None))
+
+    fields: dict[str, Any] = {"range": section.range_of(found), "history": Deferred(periods)}
+    if found.periods:
+        fields["trend"] = None
+    if from_history:
+        fields["charts"] = Deferred(without_calibration)
+        fields["notes"] = (_COARSE,) if "group_scores" in view.counts.tallies else ()
+    return fields
+
+
+def _unmatched(where: Filter, counted: Counted, view: Shard) -> Iterator[Caution]:
+    known = {name: values for name, values in counted.values.items() if values}
+    own = view.get(SelectionTracker)
+    if where and known and not (own.matched if own else view.events):
+        listed = "; ".join(f"{show(name)} has {any_of(v[:8])}" for name, v in known.items())
+        text = f"`where` matches no row: {filter_in_words(where)}. Among others, {listed}."
+        yield Caution(text, NO_MATCH)
+
+
+def _about_baseline(earlier: Found, found: Found | None) -> Iterator[Caution]:
+    if not earlier.total.events():
+        yield Caution("The baseline holds no events, so there is no change.", "empty_baseline")
+    elif (
+        found
+        and (earlier.since or 0) < (found.until or 0)
+        and (found.since or 0) < (earlier.until or 0)
+    ):
+        text = "The baseline overlaps the range, so the change between them is understated."
+        yield Caution(text, "baseline_overlaps")

@@ -1,0 +1,79 @@
+"""What a report's figures cover, and what they are set against, in sentences."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, tzinfo
+
+from streamtally._errors import show
+from streamtally.outputs.text import amount, rate
+from streamtally.report import Report
+from streamtally.report.history import Change, Range
+
+_NAMES = {"f1": "F1"}
+
+
+def sentences(report: Report) -> Iterator[str]:
+    if report.range:
+        yield f"Range: {_range(report.range, report.zone)}."
+    if report.where:
+        wanted = (
+            f"{name} is {' or '.join('missing' if v is None else show(v) for v in values)}"
+            for name, values in report.where.items()
+        )
+        yield f"Only rows where {' and '.join(wanted)}."
+    yield from about_tumbling(report)
+    if report.change:
+        yield _change(report.change, report.zone)
+    yield from report.notes
+
+
+def about_tumbling(report: Report) -> Iterator[str]:
+    if latest := report.tumbling:
+        period = _range(Range(since=latest.start, until=latest.end), report.zone)
+        yield f"The headline figures are those of the latest period only: {period}."
+        if latest.older_dropped:
+            yield "Older periods have been dropped. To list them all, use `every`."
+
+
+def times(moments: Sequence[datetime], zone: str) -> list[str]:
+    """In the zone, as short as they can all be. If a wall time repeats, each has its offset."""
+    local = [moment.astimezone(_zone(zone)) for moment in moments]
+    texts = [own.replace(tzinfo=None).isoformat(" ") for own in local]
+    for zeros in (":00", " 00:00"):
+        if not all(text.endswith(zeros) for text in texts):
+            break
+        texts = [text.removesuffix(zeros) for text in texts]
+    if any(own.fold for own in local):
+        return [f"{text} {own:%z}" for text, own in zip(texts, local, strict=True)]
+    return texts
+
+
+def _zone(name: str) -> tzinfo:
+    if name == "UTC":
+        return UTC
+    from zoneinfo import ZoneInfo
+
+    return ZoneInfo(name)
+
+
+def _range(covered: Range, zone: str) -> str:
+    ends = {"from": covered.since, "up to": covered.until}
+    known = {word: end for word, end in ends.items() if end is not None}
+    shown = zip(known, times(list(known.values()), zone), strict=True)
+    text = " ".join(f"{word} {time}" for word, time in shown)
+    return (f"{text} ({zone})" if text else "all time") + ", not exact" * (not covered.exact)
+
+
+def _change(change: Change, zone: str) -> str:
+    name = _NAMES.get(change.metric, change.metric.capitalize())
+    against = f"{amount(change.baseline_total)} events"
+    against += f" {_range(change.baseline_range, zone)}" if change.baseline_range else ""
+    text = f"{name} is {rate(change.value)}, against {rate(change.baseline)} in the baseline"
+    text += f" of {against}."
+    if change.diff is not None:
+        text += f" Change: {change.diff:+.4f}"
+        if change.low is not None and change.high is not None:
+            text += f" (95% interval {change.low:+.4f} to {change.high:+.4f})"
+        text += "."
+    return text

@@ -1,0 +1,67 @@
+"""What a report says about time: its range, its baseline, its windows and changed settings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from streamtally.report.figures import Figures, GroupFigures
+from streamtally.report.record import Record
+
+
+@dataclass(frozen=True, kw_only=True)
+class Range(Record):
+    """The figures cover the events in [since, until). An end is None where no event fixes it.
+
+    If not `exact`, it is not quite what was asked for or lacks some events, and a warning says why.
+    """
+
+    since: datetime | None
+    until: datetime | None
+    exact: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change(Record):
+    """`diff` is `value - baseline`, with a 95% interval from `low` to `high`."""
+
+    metric: str
+    baseline: float | None
+    value: float | None
+    diff: float | None
+    low: float | None
+    high: float | None
+    baseline_total: float
+    baseline_range: Range | None  # None for another log or a saved report
+
+
+@dataclass(frozen=True, kw_only=True)
+class SettingChange(Record):
+    """At `time`, when the latest event was that of `last_event`, a setting of a store changed."""
+
+    time: datetime
+    last_event: datetime | None
+    setting: str
+    before: Any
+    after: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class WindowFigures(Figures):
+    """One of several sliding windows. A `partial` one was added less than its span ago."""
+
+    window: str
+    partial: bool = False
+    groups: Sequence[GroupFigures] = ()
+    _leading = ("window", "partial")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LatestPeriod(Record):
+    """The period of a tumbling window that `overall` and `groups` cover."""
+
+    start: datetime
+    end: datetime
+    older_dropped: bool  # whether `history` lacks periods that had events

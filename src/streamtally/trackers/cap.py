@@ -1,0 +1,29 @@
+"""The one cap on a monitor's cells. Past it, detail by group goes, and the whole stays exact."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from streamtally.tallies import Grouped, convert, read
+from streamtally.trackers.counts import CountTracker
+from streamtally.trackers.history.cells import MAX_CELLS
+
+_SCORE_CELL = 4  # A cell of scores takes about as much memory as this many others.
+
+
+def enforce(counts: Sequence[CountTracker], most: int = MAX_CELLS) -> None:
+    """Brings the groups of all these together under the cap: first their scores go, then groups."""
+
+    def cells(name: str) -> int:
+        return sum(read.cell_count(own.tallies[name]) for own in counts if name in own.tallies)
+
+    # What the library saved may have nothing but groups, and then they are the whole.
+    counts = [own for own in counts if "confusion" in own.tallies]
+    pairs = cells("groups")
+    if pairs + _SCORE_CELL * cells("group_scores") > most:
+        for own in counts:
+            own.capped |= own.tallies.pop("group_scores", None) is not None
+    for own in counts if pairs > most else ():
+        if isinstance(groups := own.tallies.get("groups"), Grouped):
+            allowed = read.cell_count(groups) * most // (2 * pairs)
+            own.tallies["groups"] = convert.with_first_groups(groups, allowed)

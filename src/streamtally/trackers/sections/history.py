@@ -1,0 +1,92 @@
+"""The sections on a range of time: its periods, and its change against a baseline."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from streamtally._core import Label
+from streamtally._errors import InputError
+from streamtally.events.calendar import as_time
+from streamtally.report import Deferred, LazySequence, Report
+from streamtally.report.figures import RATES, PeriodFigures
+from streamtally.report.history import Change, Range
+from streamtally.spec import Spec
+from streamtally.tallies import Confusion
+from streamtally.trackers.history import counting
+from streamtally.trackers.history.cells import Cells
+from streamtally.trackers.history.reading import Found, Period
+from streamtally.trackers.sections import figures
+from streamtally.trackers.sections.parts import Parts
+from streamtally.windows.times import as_datetime
+
+
+def range_of(found: Found) -> Range:
+    since, until = (None if end is None else as_datetime(end) for end in (found.since, found.until))
+    return Range(since=since, until=until, exact=not found.inexact)
+
+
+def periods_of(
+    found: Found, report: Report, spec: Spec, text: bool, is_open: Callable[[int], bool] | None
+) -> Sequence[PeriodFigures]:
+    """Every period, also an empty one. `is_open` tells by its end if labels may still come."""
+    label, beta, cells = report.pos_label, report.beta, dict(found.by_period.by_period())
+
+    def of(own: Cells) -> dict[str, Any]:
+        parts = Parts.of(*counting.tallies_of(own, spec, text).values())
+        whole = figures.figures_of(parts.whole, label, beta, () if label is None else RATES)
+
+        def groups() -> Any:
+            return figures.groups_of(parts, figures.ranked_keys(parts, label, beta), label, beta, 0)
+
+        shown = ("end", "partial", "groups", *(["open"] if is_open else []))
+        return vars(whole) | {"groups": Deferred(groups), "measured": (*whole.measured, *shown)}
+
+    empty = Deferred(lambda: of(Cells()))
+
+    def figures_of(period: Period) -> PeriodFigures:
+        return PeriodFigures(
+            **(of(cells[period.start]) if period.start in cells else empty.get()),
+            start=as_time(period.start),
+            end=as_time(period.end),
+            partial=period.partial,
+            open=bool(is_open and is_open(period.end)),
+        )
+
+    return LazySequence(figures_of, found.periods)
+
+
+def change_of(now: Parts, then: Parts, metric: str | None, baseline_range: Range | None) -> Change:
+    """The interval puts the two sides' own intervals together (Newcombe's method)."""
+    sides = now.whole.predictions, then.whole.predictions
+    if not all(isinstance(side, Confusion) for side in sides):
+        raise InputError("`baseline` compares predictions of one label each. Leave it out.")
+    # Both sides are scored alike, even if one of them has seen only some of the classes.
+    labels = [parts.pos_label for parts in (now, then) if parts.whole.labels]
+    label = None if None in labels else next(iter(labels), now.pos_label)
+    metric = metric or ("accuracy" if label is None else "f1")
+    (value, low, high), (baseline, base_low, base_high) = (_of(s, metric, label) for s in sides)
+    diff = value - baseline
+    return Change(
+        metric=metric,
+        baseline=figures.defined(baseline),
+        value=figures.defined(value),
+        diff=figures.defined(diff),
+        low=figures.defined(diff - math.hypot(value - low, base_high - baseline)),
+        high=figures.defined(diff + math.hypot(high - value, baseline - base_low)),
+        baseline_total=then.whole.total,
+        baseline_range=baseline_range,
+    )
+
+
+def _of(confusion: Any, metric: str, label: Label | None) -> tuple[float, float, float]:
+    if not confusion.labels:
+        return math.nan, math.nan, math.nan
+    if metric == "accuracy":
+        return confusion.accuracy(), *confusion.interval(metric)
+    how: dict[str, Any] = {"average": "macro"}
+    if label is not None:  # One side may hold as "1" what the other holds as 1.
+        like = type(confusion.labels[0])
+        how = {"average": "binary", "pos_label": str(label) if like is str else label}
+    return getattr(confusion, metric)(**how), *confusion.interval(metric, **how)
