@@ -7,14 +7,16 @@ from dataclasses import dataclass, field, replace
 import pytest
 from released.compare import without
 
-from streamtally import Scores
+from streamtally import Scores, Sliding
 from streamtally.events.decisions import Decisions
 from streamtally.events.fields import Fields
 from streamtally.events.prepare import Doubt
+from streamtally.events.selection import Selection
 from streamtally.monitor.settings import resolved
 from streamtally.report import Report
 from streamtally.sources import frames
 from streamtally.spec import Spec
+from streamtally.trackers.history.cells import PAIRS
 from streamtally.trackers.registry import TRACKERS
 from streamtally.trackers.shard import Shard
 
@@ -52,6 +54,17 @@ def section(*names):
     return read
 
 
+def by_cell(cells):
+    keys = [None, *cells.keys]
+    names = [
+        (cells.labels[t], cells.labels[p]) if kind == PAIRS else (t, p)
+        for kind, t, p in zip(cells.kind, cells.truth.tolist(), cells.other.tolist(), strict=True)
+    ]
+    places = zip(cells.start.tolist(), cells.kind.tolist(), cells.group, names, strict=True)
+    found = [str((start, kind, keys[group], name)) for start, kind, group, name in places]
+    return dict(sorted(zip(found, cells.sums.tolist(), strict=True)))
+
+
 def reference():
     scores = Scores()
     scores.update_many(LOG.y_true, LOG.score)
@@ -60,6 +73,18 @@ def reference():
 
 CASES = {
     "CountTracker": Case(section("overall", "groups", "history")),
+    "SpanTracker": Case(section("first_event", "last_event")),
+    "WindowsTracker": Case(
+        lambda tracker, _: {n: c.first.matrix().tolist() for n, c in tracker.counts.items()},
+        internal={"other_windows": (Sliding("30m"), Sliding("5h"))},
+    ),
+    "HistoryTracker": Case(
+        lambda tracker, _: by_cell(tracker.in_memory()[1]), internal={"history": "memory"}
+    ),
+    "SelectionTracker": Case(
+        lambda tracker, _: [tracker.passed_over, by_cell(tracker.periods.cells())],
+        internal={"selection": Selection(every="1h", where={"y_pred": (1,)})},
+    ),
     "GrowthTracker": Case(
         lambda tracker, _: {key: part.matrix().tolist() for key, part in tracker.tally.items()},
         internal={"for_growth": True},
@@ -122,7 +147,8 @@ def added(first, second):
 
 
 def test_every_registered_tracker_has_a_case():
-    assert {kind.__name__ for kind in TRACKERS} == set(CASES)
+    """ChangeTracker counts no events. tests/history/test_changes.py merges and saves it."""
+    assert {kind.__name__ for kind in TRACKERS} == {*CASES, "ChangeTracker"}
 
 
 @subjects()

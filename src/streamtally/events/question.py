@@ -135,7 +135,7 @@ def _baseline(spec: Spec) -> Baseline | None:
         return None
     if _is_duration(given):
         bound = _bound(given, "baseline", spec)
-        return Baseline(earlier_by=bound and bound.nanos)
+        return Baseline(earlier_by=bound.nanos if bound else None)
     ends = given if isinstance(given, tuple) else given.split("/")
     if isinstance(given, tuple) or (
         len(ends) == 2

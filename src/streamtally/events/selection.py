@@ -37,7 +37,8 @@ class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
         """`latest` is the time of the latest event. It is needed if the question counts back."""
         now, baseline = latest or 0, None
         since, until = (
-            bound and max(bound.at(now), _EARLIEST) for bound in (question.since, question.until)
+            max(bound.at(now), _EARLIEST) if bound else None
+            for bound in (question.since, question.until)
         )
         if since is not None and until is not None and since >= until:
             raise InputError(

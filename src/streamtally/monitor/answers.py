@@ -20,12 +20,11 @@ from streamtally.spec import Spec
 from streamtally.tallies import read
 from streamtally.trackers.changes import ChangeTracker
 from streamtally.trackers.counts import CountTracker
-from streamtally.trackers.history import counting, holes, reading
+from streamtally.trackers.history import counting, holes, reading, section
 from streamtally.trackers.history.cells import Cells, combined
 from streamtally.trackers.history.reading import Found, History
 from streamtally.trackers.history.rows import Terms
 from streamtally.trackers.history.tracker import HistoryTracker
-from streamtally.trackers.sections import history as section
 from streamtally.trackers.sections import warnings
 from streamtally.trackers.sections.parts import Parts
 from streamtally.trackers.selection import SelectionTracker
@@ -208,7 +207,7 @@ def report(snapshot: Snapshot, counted: Counted, spec: Spec, other: Parts | None
         cautions += [*earlier.inexact, *_about_baseline(earlier, found)]
         other = Parts.of(*_counts_of(earlier.total, shard.spec.with_window(None)).tallies.values())
     if other is not None:
-        since_when = earlier and section.range_of(earlier)
+        since_when = section.range_of(earlier) if earlier else None
         fields["change"] = section.change_of(
             view.counts.parts(view), other, spec.metric, since_when
         )

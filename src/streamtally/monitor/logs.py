@@ -60,7 +60,7 @@ def count(shard: Shard, paths: Sequence[str], listener: Listener, in_parallel: b
 
 
 def _latest(spec: Spec, paths: Sequence[str]) -> int | None:
-    """The time of the logs' latest event, if a duration counts back from it and they can be read twice."""
+    """The time of the latest event, if a duration counts back from it and no log is a pipe."""
     if not (spec.time and Question.of(spec).counts_back and all(map(os.path.isfile, paths))):
         return None
     nothing = Selection(since=0, until=0)

@@ -152,12 +152,10 @@ class Partitions(Generic[S]):
 
     @property
     def home(self) -> Home | None:
-        streams = list(self.streams.values())
-        return (
-            self.store and Home(self.store.where, streams[0].group, streams[0].topic)
-            if streams
-            else None
-        )
+        stream = next(iter(self.streams.values()), None)
+        if self.store is None or stream is None:
+            return None
+        return Home(self.store.where, stream.group, stream.topic)
 
     def close(self) -> None:
         if self.store is not None:

@@ -113,8 +113,8 @@ def _under(
     last = max((at for s in shards.values() if (at := SpanTracker.of(s).last)), default=None)
     moment, restarted = time.time_ns(), anew or "window" in changed
     accepted = [
-        Accepted(era, moment, last, name, *map(_in_words, values), restarted)
-        for name, values in changed.items()
+        Accepted(era, moment, last, name, _in_words(before), _in_words(after), restarted)
+        for name, (before, after) in changed.items()
     ]
     result = {}
     for part, old in shards.items():

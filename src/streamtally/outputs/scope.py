@@ -38,7 +38,7 @@ def about_tumbling(report: Report) -> Iterator[str]:
 
 def times(moments: Sequence[datetime], zone: str) -> list[str]:
     """In the zone, as short as they can all be. If a wall time repeats, each has its offset."""
-    local = [moment.astimezone(_zone(zone)) for moment in moments]
+    local = [moment.astimezone(zone_of(zone)) for moment in moments]
     texts = [own.replace(tzinfo=None).isoformat(" ") for own in local]
     for zeros in (":00", " 00:00"):
         if not all(text.endswith(zeros) for text in texts):
@@ -49,7 +49,7 @@ def times(moments: Sequence[datetime], zone: str) -> list[str]:
     return texts
 
 
-def _zone(name: str) -> tzinfo:
+def zone_of(name: str) -> tzinfo:
     if name == "UTC":
         return UTC
     from zoneinfo import ZoneInfo

@@ -51,7 +51,7 @@ class PeriodRows:
     def of_partition(
         self, level: int, starts: Sequence[int], part: int, era: int
     ) -> dict[int, bytes]:
-        found = {}
+        found: dict[int, bytes] = {}
         for at in range(0, len(starts), _AT_ONCE):
             some = starts[at : at + _AT_ONCE]
             marks = ", ".join("?" * len(some))

@@ -65,7 +65,7 @@ class Shard:
 
     @property
     def rows(self) -> int:
-        """Grows with every row that is accepted, also one that has no label yet or is not selected."""
+        """Grows with every row that is accepted, also one that is unlabelled or not selected."""
         coverage = self.get(CoverageTracker)
         selecting = self.get(SelectionTracker)
         passed_over = selecting.passed_over if selecting else 0

@@ -12,8 +12,9 @@ from typing import Any
 import msgspec
 
 from streamtally._errors import Error
+from streamtally.outputs import scope
 from streamtally.outputs.page.labelling import labelling
-from streamtally.outputs.page.over_time import over_time
+from streamtally.outputs.page.over_time import on_axis, over_time
 from streamtally.outputs.text import in_words
 from streamtally.report import Report
 from streamtally.report.charts import Charts
@@ -40,16 +41,22 @@ def data(report: Report, *, live: bool = False, note: str = "") -> bytes:
         "alerts": len(alerts),
         "firing": len(firing),
     }
+    trend = over_time(report, MAX_ROWS)
+    zone = trend.get("zone", "UTC")
     content = {
         "summary": _summary(report if live else report.replace(status=None), firing),
-        "charts": (report.charts or Charts()).to_dict() | {"trend": over_time(report, MAX_ROWS)},
+        "charts": (report.charts or Charts()).to_dict() | {"trend": trend},
         "labelling": labelling(report, MAX_ROWS),
         "cautions": list(map(str, report.warnings)),
-        "alerts": [alert.to_dict() | {"text": in_words(alert)} for alert in alerts[:MAX_ROWS]],
+        "alerts": [
+            alert.to_dict() | {"text": in_words(alert), "x": on_axis(alert.time, zone)}
+            for alert in alerts[:MAX_ROWS]
+        ],
         "counts": counts | ({"predicted": len(report.join.classes)} if report.join else {}),
         "lag_unit": report.status.lag_unit if report.status else "bytes",
         "live": live,
         "note": note,
+        "scope": list(scope.sentences(report)),
     }
     if report.overall.task != "single_label":
         content["task"] = report.overall.task
@@ -62,7 +69,7 @@ def _summary(report: Report, firing: list[Any]) -> dict[str, Any]:
 
     Labels and group values go as text, since JavaScript would round a large integer.
     """
-    emptied = dict.fromkeys(("groups", "history", "alerts", "join", "estimate"))
+    emptied = dict.fromkeys(("groups", "history", "alerts", "join", "estimate", "windows"))
     summary = report.replace(**emptied, overall=Figures()).to_dict()
     del summary["history"], summary["alerts"]
     summary["pos_label"] = None if report.pos_label is None else str(report.pos_label)
@@ -74,6 +81,8 @@ def _summary(report: Report, firing: list[Any]) -> dict[str, Any]:
         | {"firing": group.key in firing}
         for group in report.groups[:MAX_ROWS]
     ]
+    unshown = ("labels", "matrix", "classes", "groups")
+    summary["windows"] = [_without(window, *unshown) for window in report.windows]
     if report.join:
         least = sorted(report.join.classes, key=lambda row: row.coverage or 0)[:MAX_ROWS]
         classes = [row.replace(label=str(row.label)) for row in least]

@@ -6,6 +6,7 @@ import math
 from datetime import UTC, datetime
 from typing import Any
 
+from streamtally.outputs import scope
 from streamtally.report import Report
 from streamtally.report.charts import EVENTS_PER_CLASS
 from streamtally.report.figures import RATES
@@ -16,10 +17,16 @@ def over_time(report: Report, most: int) -> dict[str, Any]:
     """`points` are oldest first. `thin` tells that they are too small for a macro average."""
     if report.trend is not None:
         return {"kind": "stretches", **report.trend.to_dict()}
-    if report.history and report.period_seconds is not None:
-        return _periods(report, report.period_seconds, most)
+    if report.history and (report.range or report.period_seconds):
+        return _periods(report, report.period_seconds or 0, most)
     points = [reading.to_dict() | {"x": iso(reading.start)} for reading in report.readings]
     return {"kind": "readings", "points": points}
+
+
+def on_axis(moment: datetime | None, zone: str) -> str | None:
+    """The chart knows no zones, so it gets the time on the zone's clocks as if it were UTC."""
+    local = moment and moment.astimezone(scope.zone_of(zone))
+    return iso(local.replace(tzinfo=UTC)) if local else None
 
 
 def _periods(report: Report, seconds: float, most: int) -> dict[str, Any]:
@@ -29,14 +36,21 @@ def _periods(report: Report, seconds: float, most: int) -> dict[str, Any]:
     names += ["roc_auc"] if report.overall.task == "class_scores" else []
     for period in report.history[-most:]:
         start = period.start.timestamp()
-        if start > end + seconds / 2:  # A point without figures breaks the lines.
-            points.append({"x": iso(datetime.fromtimestamp(end, UTC))})
+        if seconds and start > end + seconds / 2:  # A point without figures breaks the lines.
+            points.append({"x": on_axis(datetime.fromtimestamp(end, UTC), report.zone)})
         figures = {name: getattr(period, name) for name in names}
-        points.append({"x": iso(period.start), "interval": period.intervals.get("f1"), **figures})
+        points.append(
+            {
+                "x": on_axis(period.start, report.zone),
+                "interval": period.intervals.get("f1"),
+                **figures,
+            }
+        )
         end, total = start + seconds, total + period.total
         classes += len(period.labels) if period.average == "macro" else 0
     return {
         "kind": "periods",
+        "zone": report.zone,
         "points": points,
         "left_out": max(len(report.history) - most, 0),
         "thin": report.overall.task != "class_scores" and total < EVENTS_PER_CLASS * classes,

@@ -63,7 +63,7 @@ function figureCells(row, keys) {
 
 const skippedRows = (summary) => Object.values(summary.skipped).reduce((sum, rows) => sum + rows, 0);
 
-function drawStatus({ summary, note }) {
+function drawStatus({ summary, note, scope }) {
   const parts = [counted(summary.events, summary.join || summary.estimate ? "labelled event" : "event")];
   if (summary.window) parts.push(`${amount(summary.overall.total)} in view`, summary.window);
   else if (summary.overall.total !== summary.events) parts.push(`total weight ${amount(summary.overall.total)}`);
@@ -73,6 +73,8 @@ function drawStatus({ summary, note }) {
   }
   setText("status", parts.join(" · "));
   setText("note", note);
+  fill("scope", scope.map((text) => element("p", "", visible(text))));
+  $("scope").hidden = !scope.length;
   setText("problem", summary.problem);
 }
 
@@ -129,13 +131,17 @@ function drawHeadline({ summary, counts, live, task, charts: { trend } }) {
 
 const worstOf = (shown, all, by) => (shown < all ? `The worst ${shown} of ${amount(all)}, by ${by}.` : `Worst ${by} first.`);
 
-function drawTables({ summary: { groups, overall, beta, ungrouped }, counts, task }) {
+function drawTables({ summary: { groups, overall, beta, ungrouped, windows }, counts, task }) {
   const [keys, rates] = [Object.keys(ratesOf(task)), Object.values(ratesOf(task))];
   const byBeta = beta !== null && task !== "class_scores";
   const line = (className, names, row, more) =>
     element("tr", className, ...names.map((name) => nameCell("td", name)), ...figureCells(row, keys), ...more.map((text) => element("td", "", text)));
   setText("classes-note", worstOf(overall.classes.length, counts.classes, rates.at(-1)));
   fillTable("classes", ["label"], [...rates, "support"], overall.classes.map((row) => line("", [row.label], row, [amount(row.support)])));
+
+  $("by-window").hidden = !windows.length;
+  const ofWindow = (own) => line("", [own.window + (own.partial ? " (filling)" : "")], own, [range(own.intervals.f1), amount(own.support), amount(own.total)]);
+  fillTable("windows", ["last"], [...rates, "95% interval", "support", "total"], windows.map(ofWindow));
 
   $("by-group").hidden = !groups.length;
   if (!groups.length) return;

@@ -76,8 +76,8 @@ function drawTrend({ charts: { trend }, alerts, task }) {
   if (byEvent) traces.push({ ...series("so_far", soFar, "text", { dash: "dash" }), mode: "lines" });
 
   const shapes = [];
-  const whole = alerts.filter((alert) => alert.key === null && (byEvent ? alert.event > first : alert.time >= x[0]));
-  for (const { event, time, resolved_event: resolved } of whole) {
+  const whole = alerts.filter((alert) => alert.key === null && (byEvent ? alert.event > first : alert.x >= x[0]));
+  for (const { event, x: time, resolved_event: resolved } of whole) {
     const mark = upright(byEvent ? event : time, "bad");
     shapes.push({ ...mark, name: "alert", showlegend: !shapes.length, legendgroup: "alert" });
     if (!byEvent) continue;
@@ -91,7 +91,7 @@ function drawTrend({ charts: { trend }, alerts, task }) {
     const grey = { type: "rect", x1: x.at(-1), fillcolor: colour("line"), opacity: 0.5, line: { width: 0 }, layer: "below" };
     shapes.push({ ...upright(from, "line"), ...grey, name: "open", showlegend: true });
   }
-  const across = byEvent ? { title: "events", range: [first, x.at(-1) + (x.at(-1) - first) / 200], hoverformat: ",d" } : { title: "UTC", type: "date" };
+  const across = byEvent ? { title: "events", range: [first, x.at(-1) + (x.at(-1) - first) / 200], hoverformat: ",d" } : { title: trend.zone ?? "UTC", type: "date" };
   plot("trend", [band(points), ...traces], { ...across, showgrid: false }, fitted(traces), {
     showlegend: true,
     legend: { orientation: "h", traceorder: "normal", x: 0, y: 1.02, yanchor: "bottom" },

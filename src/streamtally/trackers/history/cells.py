@@ -146,7 +146,7 @@ def combined(parts: Iterable[Cells]) -> Cells:
     if (earliest := start.min()) != start.max():
         both = (start - earliest) * len(firsts) + places
         places, firsts = native.factorize_bits(both.view(np.uint64))
-    totals = np.stack([np.bincount(places, column) for column in sums.T], axis=1)
+    totals: Any = np.stack([np.bincount(places, column) for column in sums.T], axis=1)
     return Cells(start[firsts], cell[firsts], totals, list(labels), list(groups))
 
 

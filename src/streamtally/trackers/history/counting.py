@@ -118,7 +118,7 @@ def tallies_of(cells: Cells, spec: Spec, text: bool) -> dict[str, Tally]:
     names: list[Label] = list(map(kind, cells.labels))
     pos_label = None if spec.pos_label is None else kind(spec.pos_label)
     confusion, pairs = Confusion(None, pos_label, ANY_CLASSES), cells.of_kind(PAIRS)
-    tallies = {"confusion": convert.filled(confusion, names, _records(pairs, 2))}
+    tallies: dict[str, Tally] = {"confusion": convert.filled(confusion, names, _records(pairs, 2))}
     if spec.by:
         tallies["groups"] = _grouped(confusion, names, pairs, spec, 2)
     classes, width = labels.classes_under_threshold(spec.pos_label), bins.WIDTHS[spec.scale]

@@ -19,7 +19,7 @@ _MINUTES_KEPT, _HOURS_KEPT = 7 * DAY_MINUTES, 100 * DAY_MINUTES
 
 
 class Layout(msgspec.Struct, frozen=True):
-    """Each level is whole from its horizon on. A horizon is a cut of the next level, and only rises.
+    """Each level is whole from its horizon on. That is a cut of the next level, and only rises.
 
     Before the `seam` there is one level, of periods that are aligned to the epoch and last `step`.
     They come from the window of a store that was written before it had a history.
