@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from streamtally.join import joiner, pairing, whole
+from streamtally.join import pending
 
 from .oracle import IDS, START, WAIT, cells, cells_of, merged, sides, simulate, some
 
@@ -25,10 +25,7 @@ def watched(run, *arguments):
 @reusing_fixtures
 @given(sides, st.sampled_from([None, 0]), st.booleans())
 def test_the_join_equals_a_pandas_merge(run, put, monkeypatch, both, assumed, live):
-    for module in (joiner, whole):
-        monkeypatch.setattr(module, "CHUNK", 25)
-    monkeypatch.setattr(pairing, "_RUN", 4)
-    monkeypatch.setattr(pairing, "_AT_ONCE", 3)
+    monkeypatch.setattr(pending, "CHUNK", 25)
     predictions, labels = both
     # A running join goes by arrival, so there an id's rows must come in the order of their times.
     put(*(side.sort_values("t") if live else side for side in both))

@@ -1,5 +1,5 @@
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -146,3 +146,33 @@ class ClassScoreCounter(ScoreCounter): ...
 
 class SetCounter(Counter):
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0, t: Any = None) -> None: ...
+
+# A join's pending rows.
+
+_Ints: TypeAlias = NDArray[np.int64]
+
+def hash_texts(data: NDArray[np.uint8], offsets: _Ints, seed: int) -> NDArray[np.uint32]: ...
+def take_texts(
+    data: NDArray[np.uint8], offsets: _Ints, rows: _Ints
+) -> tuple[NDArray[np.uint8], _Ints]: ...
+def equal_texts(
+    data: NDArray[np.uint8],
+    offsets: _Ints,
+    other: NDArray[np.uint8],
+    other_offsets: _Ints,
+    rows: _Ints,
+) -> NDArray[np.bool_]: ...
+def pack_pages(
+    numbers: _Ints,
+    ids: NDArray[np.uint8],
+    id_offsets: _Ints,
+    values: NDArray[np.uint8],
+    value_offsets: _Ints,
+    page_rows: int,
+) -> list[bytes]: ...
+def unpack_rows(
+    pages: list[Any], places: _Ints, page_rows: int, width: int
+) -> tuple[_Ints, NDArray[np.uint8], _Ints, NDArray[np.uint8], _Ints]: ...
+def index_add(slots: NDArray[np.uint64], entries: NDArray[np.uint64]) -> None: ...
+def index_remove(slots: NDArray[np.uint64], entries: NDArray[np.uint64]) -> int: ...
+def index_find(slots: NDArray[np.uint64], hashes: NDArray[np.uint32]) -> tuple[_Ints, _Ints]: ...

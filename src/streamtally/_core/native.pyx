@@ -9,6 +9,7 @@ The parts are included into one extension so that the C compiler can inline acro
 cimport cython
 from cpython cimport datetime as dt
 from cpython.buffer cimport PyBUF_FORMAT, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
@@ -72,3 +73,4 @@ include "bins.pxi"
 include "rates.pxi"
 include "counter.pxi"
 include "several.pxi"
+include "pending.pxi"

@@ -1,217 +1,263 @@
-"""Pairs predictions with labels by id, on disk. Both are opaque bytes here.
+"""The rules of a join: which prediction meets which label, and when a row is forgotten.
 
-An id has one row, from its first sight until `wait` after its time, so that repeats can be told.
-Values are bound as `bytearray`, since sqlite3 searches for an adapter for every `bytes` or None.
+An id has one label, and one prediction for each model. They are remembered after they have met,
+until the wait is over, so that repeats can be told.
 """
 
 from __future__ import annotations
 
-import sqlite3
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, repeat
-from operator import itemgetter
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
+from streamtally._core import Ints, native
 from streamtally.events.join_counts import JoinCounts
-
-SCHEMA = """
-CREATE TABLE IF NOT EXISTS streamtally_pending (
-    id TEXT PRIMARY KEY,
-    time INTEGER NOT NULL,  -- the prediction's, or the label's until there is one
-    prediction BLOB,
-    label BLOB,
-    joined INTEGER NOT NULL
-) WITHOUT ROWID;
--- Runs of ids in time order. They do the work of an index on time, with far fewer writes.
-CREATE TABLE IF NOT EXISTS streamtally_due (earliest INTEGER NOT NULL, run BLOB NOT NULL);
-CREATE INDEX IF NOT EXISTS streamtally_due_earliest ON streamtally_due (earliest);
-"""
-CHUNK = 50_000
-_RUN = 1000
-_AT_ONCE = 200  # rows in one statement; an older SQLite binds at most 999 values
-_LISTED = "FROM json_each(?) AS j CROSS JOIN streamtally_pending AS p ON p.id = j.value"
-_FIND = f"SELECT p.id, time, prediction, label {_LISTED}"
-_PUT = "INSERT INTO streamtally_pending VALUES {} ON CONFLICT (id) DO UPDATE SET "
-_PREDICTION = (
-    _PUT + "time = excluded.time, prediction = excluded.prediction, joined = excluded.joined",
-    "(?, ?, ?, NULL, ?)",
+from streamtally.join.pending import (
+    JOINED,
+    LATE,
+    MATCHED,
+    OVERDUE,
+    OVERDUE_LABEL,
+    UNMATCHED,
+    WAITING,
+    Held,
+    Pending,
+    States,
 )
-_LABEL = (
-    _PUT + "time = excluded.time, label = excluded.label, joined = excluded.joined",
-    "(?, ?, NULL, ?, ?)",
-)
-_UNLABELLED = f"""SELECT time, prediction {_LISTED}
-WHERE time < ? AND prediction IS NOT NULL AND NOT joined"""
-_FORGET = (
-    "DELETE FROM streamtally_pending WHERE id IN (SELECT value FROM json_each(?)) AND time < ?"
-)
-_ESCAPES = {0: "\1\2", 1: "\1\1"}
+from streamtally.join.rows import Rows, prediction_columns
+from streamtally.join.texts import Texts
+
+Mask = NDArray[np.bool_]
+_LEAST = np.iinfo(np.int64).min
 
 
-class Packed(NamedTuple):
-    """Predictions with their times, and their labels if they have any."""
+class Pairs(NamedTuple):
+    """Predictions, and the label of each."""
 
-    times: list[int]
-    predictions: list[bytes]
-    labels: list[bytes]
-
-
-def packed(rows: Any) -> list[bytes]:
-    return list(map(msgspec.msgpack.Encoder().encode, rows))
+    predictions: Rows
+    labels: Texts
 
 
-def unpacked(values: Sequence[bytes]) -> list[Any]:
-    array = b"\xdd" + len(values).to_bytes(4, "big") + b"".join(values)  # one MessagePack array
-    decoded: list[Any] = msgspec.msgpack.decode(array)
-    return decoded
+class Arrivals(NamedTuple):
+    """What has become of a batch of predictions."""
+
+    firsts: Mask  # by row: it is no repeat
+    joined: Mask  # by first: its label was waiting
+    labels: Texts  # of those that have joined
 
 
-def columns(rows: Sequence[Any], count: int) -> list[list[Any]]:
-    return [list(map(itemgetter(place), rows)) for place in range(count)]
+class _Known(NamedTuple):
+    """What is remembered of a batch's ids, which are numbered from 0 to `size`."""
 
-
-def insert(db: sqlite3.Connection, statement: str, row: str, rows: Iterable[Any]) -> None:
-    """Runs `statement` with many a `row` for its {}, which is quicker than once for each."""
-    values, width = list(chain.from_iterable(rows)), row.count("?")
-    step = _AT_ONCE * width
-    whole = len(values) - len(values) % step
-    many = statement.format(", ".join([row] * _AT_ONCE))
-    if whole:
-        db.executemany(many, (values[at : at + step] for at in range(0, whole, step)))
-    rest = (values[at : at + width] for at in range(whole, len(values), width))
-    db.executemany(statement.format(row), rest)
-
-
-def _keys(ids: list[str]) -> list[str]:
-    """SQLite's JSON ends a text at its first NUL, so that is escaped."""
-    text = "".join(ids)
-    return [id_.translate(_ESCAPES) for id_ in ids] if "\0" in text or "\1" in text else ids
-
-
-def _listed(ids: list[str]) -> str:
-    # In the order of the table, so that each page is visited once.
-    return msgspec.json.encode(sorted(ids)).decode()
+    codes: NDArray[np.int32]  # by row of the batch
+    size: int
+    predictions: Held
+    prediction_ids: Ints
+    labels: Held
+    label_ids: Ints
+    spent: Held  # labels that went with their prediction, and are only yet to be removed
 
 
 class Pairing:
-    """The caller owns the transaction, and saves `counts` in it."""
+    """Each call hands its result to `count` before it changes anything, so `count` may refuse it.
 
-    def __init__(self, connection: sqlite3.Connection, counts: JoinCounts) -> None:
-        assert counts.wait is not None
-        self._db, self.counts, self._wait = connection, counts, counts.wait
+    `model` is the place of the model in a prediction's value, if there are several. Unless it
+    `forgets`, `expire` is not to be called.
+    """
 
-    def _find(self, ids: list[str]) -> dict[str, tuple[Any, ...]]:
-        return {row[0]: row for row in self._db.execute(_FIND, (_listed(ids),)).fetchall()}
+    def __init__(
+        self, pending: Pending, counts: JoinCounts, model: int | None, forgets: bool = True
+    ) -> None:
+        self._pending, self.counts, self._model, self._forgets = pending, counts, model, forgets
+        self._wait = np.uint64(2**64 - 1 if counts.wait is None else min(counts.wait, 2**64 - 1))
 
-    def _write(self, how: tuple[str, str], rows: list[tuple[Any, ...]]) -> None:
-        insert(self._db, *how, sorted(rows, key=itemgetter(0)))
+    def _within_wait(self, one: Ints, other: Ints) -> Mask:
+        # Unsigned, since two times can be further apart than 63 bits hold.
+        apart: NDArray[np.uint64] = (np.maximum(one, other) - np.minimum(one, other)).view("u8")
+        return apart <= self._wait
 
-    def _schedule(self, rows: list[tuple[Any, ...]]) -> None:
-        """Notes when each of these `(id, time, ...)` falls due."""
-        ids, times = columns(sorted(rows, key=itemgetter(1)), 2)
-        for at in range(0, len(ids), _RUN):
-            self._keep_run(ids[at : at + _RUN], times[at : at + _RUN])
+    def _within_reach(self, times: Ints, forgotten: int | None) -> Mask:
+        """Whether a row of the other side, forgotten up to that time, could have joined each."""
+        if forgotten is None:
+            return np.zeros(len(times), np.bool_)
+        return times <= min(forgotten + int(self._wait), 2**63 - 1)
 
-    def _keep_run(self, ids: list[str], times: list[int]) -> None:
-        run = msgspec.msgpack.encode((ids, times))
-        self._db.execute("INSERT INTO streamtally_due VALUES (?, ?)", (times[0], run))
+    def _look_up(self, ids: Texts) -> _Known:
+        codes, distinct = ids.distinct()
+        which, held = self._pending.find(distinct)
+        is_prediction = held.states < UNMATCHED
+        spent = np.zeros(len(which), np.bool_)
+        if self._model is None:  # Otherwise another model's prediction may yet want the label.
+            predicted = np.zeros(len(distinct), np.bool_)
+            predicted[which[is_prediction]] = True
+            spent = (held.states >= LATE) & ~predicted[which]
+        is_label = ~is_prediction & ~spent
+        predictions, labels = held.take(is_prediction), held.take(is_label)
+        size, gone = len(distinct), held.take(spent)
+        return _Known(codes, size, predictions, which[is_prediction], labels, which[is_label], gone)
 
-    def add_predictions(
-        self, ids: list[str], times: list[int], predictions: list[bytes]
-    ) -> tuple[Sequence[int], Packed]:
-        """Which rows were the first for their id, and those whose label was waiting."""
-        counts, joined = self.counts, Packed([], [], [])
-        counts.prediction_id = counts.prediction_id or next(iter(ids), None)
-        known = self._find(ids := _keys(ids))
-        rows: list[Any] = list(zip(ids, times, map(bytearray, predictions), repeat(0)))
-        firsts: Sequence[int] = range(len(ids))
-        if len(set(ids)) < len(ids):
-            firsts = sorted(dict(zip(ids[::-1], firsts[::-1], strict=True)).values())
-        if known:
-            fresh = []
-            for place in firsts:
-                id_, time, prediction, _ = rows[place]
-                if old := known.get(id_):
-                    if old[2] is not None:
-                        continue
-                    if abs(old[1] - time) <= self._wait:
-                        rows[place] = (id_, time, prediction, 1)
-                        joined.times.append(time)
-                        joined.predictions.append(predictions[place])
-                        joined.labels.append(old[3])
-                    else:
-                        counts.late += 1
-                fresh.append(place)
-            firsts = fresh
-        rows = [rows[place] for place in firsts]
-        self._write(_PREDICTION, rows)
-        self._schedule(rows)
-        counts.predictions += len(firsts)
-        counts.repeated_predictions += len(ids) - len(firsts)
-        counts.labelled += len(joined.times)
-        return firsts, joined
+    # Predictions.
 
-    def add_labels(self, ids: list[str], times: list[int], labels: list[bytes]) -> Packed:
-        """The predictions that have got their label.
+    def add_predictions(self, rows: Rows, count: Callable[[Arrivals], None]) -> None:
+        if not len(rows):
+            return
+        known, counts = self._look_up(rows.ids), self.counts
+        firsts, differing = self._first_predictions(rows, known)
+        fresh, labels = rows.take(firsts), known.labels
+        label_of = _positions(known.label_ids, known.size)[known.codes[firsts]]
+        met = label_of >= 0
+        joined = met.copy()
+        joined[met] = self._within_wait(fresh.time[met], labels.rows.time[label_of[met]])
+        count(Arrivals(firsts, joined, labels.rows.values.take(label_of[joined])))
 
-        The first label for an id wins: the earliest, among those that come before its prediction.
+        overdue = ~met & self._within_reach(fresh.time, counts.unmatched_until)
+        after, kept_from = _after_meeting(labels, label_of[met], fresh.time[met], joined[met])
+        moved = (kept_from > labels.rows.kept_from) & self._forgets
+        with self._pending.changing():
+            self._pending.mark(labels.places, after)
+            self._pending.remove(known.spent)
+            self._pending.remove(stale := labels.take(moved))
+            self._pending.add(stale.rows.kept_from_later(kept_from[moved]), after[moved])
+            self._pending.add(fresh, np.where(joined, JOINED, np.where(overdue, OVERDUE, WAITING)))
+            counts.prediction_id = counts.prediction_id or _first_id(rows)
+            counts.predictions += len(fresh)
+            counts.repeated_predictions += len(rows) - len(fresh)
+            counts.differing_predictions += differing
+            counts.overdue += _count(overdue)
+            self._account(labels.states, after, _count(joined))
+
+    def _first_predictions(self, rows: Rows, known: _Known) -> tuple[Mask, int]:
+        """Which rows are the first of their id and model, and how many others differ from that."""
+        held = len(known.prediction_ids)
+        if not held and known.size == len(rows):
+            return np.ones(len(rows), np.bool_), 0
+        both = Rows.chain([known.predictions.rows, rows])
+        keys = np.concatenate([known.prediction_ids, known.codes])
+        if self._model is not None:
+            models = prediction_columns(both.values)[self._model]
+            keys = keys * len(models.values) + models.codes
+        codes, starts = native.factorize_bits(keys.view(np.uint64))
+        first = starts[codes]
+        is_first = first == np.arange(len(both))
+        repeats = np.flatnonzero(~is_first)
+        return is_first[held:], _count(both.differ(repeats, first[repeats]))
+
+    # Labels.
+
+    def add_labels(self, rows: Rows, count: Callable[[Pairs], None]) -> None:
+        if not len(rows):
+            return
+        known, counts = self._look_up(rows.ids), self.counts
+        firsts, replaced, duplicates, conflicts = self._first_labels(rows, known)
+        fresh, predictions = rows.take(firsts), known.predictions
+        label_of = _positions(known.codes[firsts], known.size)[known.prediction_ids]
+        met, times = label_of >= 0, predictions.rows.time
+        joined = met.copy()
+        joined[met] = self._within_wait(times[met], fresh.time[label_of[met]])
+        if joined.any():
+            count(Pairs(predictions.rows.take(joined), fresh.values.take(label_of[joined])))
+
+        overdue = self._within_reach(fresh.time, counts.expired_until)
+        alone = Held(fresh, np.where(overdue, OVERDUE_LABEL, UNMATCHED).astype(np.uint8))
+        after, kept_from = _after_meeting(alone, label_of[met], times[met], joined[met])
+        with self._pending.changing():
+            self._pending.mark(predictions.places[joined], JOINED)
+            self._pending.remove(known.spent)
+            self._pending.remove(known.labels.take(replaced))
+            self._pending.add(fresh.kept_from_later(kept_from) if met.any() else fresh, after)
+            counts.label_id = counts.label_id or _first_id(rows)
+            counts.labels += len(rows)
+            counts.duplicates += duplicates
+            counts.conflicts += conflicts
+            counts.overdue -= _count(predictions.states[joined] == OVERDUE)
+            self._account(known.labels.states[replaced], after, _count(joined))
+
+    def _first_labels(self, rows: Rows, known: _Known) -> tuple[Mask, Mask, int, int]:
+        """The rows that become their id's label, the labels they replace, duplicates, conflicts.
+
+        The first label of an id wins: the earliest, among those that come before its prediction.
         """
-        counts, joined = self.counts, Packed([], [], [])
-        counts.label_id = counts.label_id or next(iter(ids), None)
-        known = self._find(ids := _keys(ids))
-        waiting: dict[str, tuple[Any, ...]] = {}
-        met: list[tuple[Any, ...]] = []
-        for id_, time, label in zip(ids, times, labels, strict=True):
-            old = known.get(id_)
-            if old and old[3] is None:
-                known[id_] = (id_, old[1], old[2], label)
-                if abs(time - old[1]) <= self._wait:
-                    met.append((id_, old[1], bytearray(label), 1))
-                    joined.times.append(old[1])
-                    joined.predictions.append(old[2])
-                    joined.labels.append(label)
-                else:
-                    met.append((id_, old[1], bytearray(label), 0))
-                continue
-            if old and (label == old[3] or unpacked([label]) == unpacked([old[3]])):
-                counts.duplicates += 1
-            elif old:
-                counts.conflicts += 1
-            if old is None or (old[2] is None and time < old[1]):
-                known[id_] = (id_, time, None, label)
-                waiting[id_] = (id_, time, bytearray(label), 0)
-        early = list(waiting.values())
-        self._write(_LABEL, early + met)
-        self._schedule(early)
-        counts.labels += len(ids)
-        counts.labelled += len(joined.times)
-        counts.late += len(met) - len(joined.times)
-        return joined
+        held = len(known.label_ids)
+        if not held and known.size == len(rows):
+            return np.ones(len(rows), np.bool_), np.zeros(0, np.bool_), 0, 0
+        both = Rows.chain([known.labels.rows, rows])
+        ids = np.concatenate([known.label_ids, known.codes])
+        settled = np.zeros(known.size, np.bool_)
+        settled[known.prediction_ids] = True
+        settled[known.label_ids[known.labels.states >= LATE]] = True
+        # Go through the rows id by id. Later ids rank lower, so one running minimum of the ranks
+        # gives the row that is its id's label after each row has come.
+        by_rank = np.lexsort((np.where(settled[ids], 0, both.time), -ids))
+        rank = np.empty(len(both), np.int64)
+        rank[by_rank] = np.arange(len(both))
+        order = np.argsort(ids, kind="stable")
+        holder = by_rank[np.minimum.accumulate(rank[order])]
+        repeat = ids[order[1:]] == ids[order[:-1]]
+        duplicates = _count(_same_labels(both.values, order[1:][repeat], holder[:-1][repeat]))
+        wins = np.zeros(len(both), np.bool_)
+        wins[holder[np.append(~repeat, True)]] = True
+        return wins[held:], ~wins[:held], duplicates, _count(repeat) - duplicates
 
-    def expire(self, watermark: int) -> Iterator[Packed]:
-        """Forgets every id whose wait is over, and gives the predictions that got no label."""
-        before = self.counts.cutoff(watermark)
-        while ids := self._take_due(before):
-            # An id is listed again if its time has changed, so its row has the last word.
-            values = _listed(list(dict.fromkeys(ids))), before
-            rows = sorted(self._db.execute(_UNLABELLED, values).fetchall())
-            self._db.execute(_FORGET, values)
-            self.counts.expired += len(rows)
-            times, predictions = columns(rows, 2)
-            yield Packed(times, predictions, [])
+    def _account(self, before: States, after: States, pairs: int) -> None:
+        """Counts new pairs, and the labels that have left these states and taken those."""
+        change = np.bincount(after, minlength=256) - np.bincount(before, minlength=256)
+        self.counts.labelled += pairs
+        self.counts.shared_labels += pairs - int(change[MATCHED])
+        self.counts.late += int(change[LATE])
+        self.counts.overdue += int(change[OVERDUE_LABEL])
 
-    def _take_due(self, before: int) -> list[str]:
-        query = (
-            "SELECT rowid, run FROM streamtally_due WHERE earliest < ? ORDER BY earliest LIMIT ?"
-        )
-        due: list[str] = []
-        for place, run in self._db.execute(query, (before, CHUNK // _RUN)).fetchall():
-            ids, times = msgspec.msgpack.decode(run)
-            due += ids[: (end := bisect_left(times, before))]
-            self._db.execute("DELETE FROM streamtally_due WHERE rowid = ?", (place,))
-            if end < len(ids):
-                self._keep_run(ids[end:], times[end:])
-        return due
+    # Time.
+
+    def expire(self, watermark: int, count: Callable[[Rows], None]) -> None:
+        """Forgets every row whose wait is over. `count` gets the predictions that had no label."""
+        counts = self.counts
+        for held in self._pending.due(counts.cutoff(watermark)):
+            times, states = held.rows.time, held.states
+            expired = np.flatnonzero(states < JOINED)
+            if len(expired):
+                count(held.rows.take(expired[np.argsort(times[expired], kind="stable")]))
+            unmatched = (states == UNMATCHED) | (states == OVERDUE_LABEL)
+            with self._pending.changing():
+                self._pending.remove(held)
+                counts.expired += len(expired)
+                counts.expired_until = _latest(counts.expired_until, times[expired])
+                counts.unmatched_until = _latest(counts.unmatched_until, times[unmatched])
+
+
+def _after_meeting(labels: Held, which: Ints, times: Ints, joined: Mask) -> tuple[States, Ints]:
+    """The state and `kept_from` of each label, once `which` have met predictions of these times."""
+    states, kept_from = labels.states.copy(), labels.rows.kept_from.copy()
+    states[which] = np.maximum(states[which], LATE)
+    states[which[joined]] = MATCHED
+    np.maximum.at(kept_from, which, times)
+    return states, kept_from
+
+
+def _same_labels(values: Texts, one: Ints, other: Ints) -> Mask:
+    labels = values.decoded()
+    # Equal sets of labels may have been written in different orders.
+    plain = [frozenset(own.items()) if isinstance(own, dict) else own for own in labels.values]
+    codes = native.factorize_objects(plain)[0][labels.codes]
+    same: Mask = codes[one] == codes[other]
+    return same
+
+
+def _positions(ids: NDArray[Any], size: int) -> Ints:
+    """For each id, where it is in `ids`, or -1."""
+    positions = np.full(size, -1)
+    positions[ids] = np.arange(len(ids))
+    return positions
+
+
+def _count(mask: Mask) -> int:
+    return int(np.count_nonzero(mask))
+
+
+def _first_id(rows: Rows) -> str:
+    return rows.ids.data[: rows.ids.offsets[1]].tobytes().decode(errors="replace")
+
+
+def _latest(known: int | None, times: Ints) -> int | None:
+    return int(times.max(initial=_LEAST if known is None else known)) if len(times) else known

@@ -11,43 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from streamtally._errors import InputError
-from streamtally.join import pairing
+from streamtally.join import format1
+from streamtally.join.pending import Pending
 from streamtally.store import databases
 from streamtally.store.checkpoints import Checkpoint, Details, Store, Stream
-from streamtally.store.format1 import OFFSETS
-from streamtally.windows import Decay, Sliding, Tumbling, Window
-from streamtally.windows.times import SECOND, duration_text
+from streamtally.store.format1 import LIBRARY_JOIN, OFFSETS
 
 ANEW = "pass another `state`"  # A join has its file to itself, so another group would be refused.
-_CACHE_KIB = 128 * 1024
-
-
-def check_window(window: Window | None, wait: int | None, assuming: bool) -> None:
-    """A joined event takes its prediction's time, so the window must outlast the wait."""
-    if window is None:
-        return
-    if window._ordered:
-        raise InputError(
-            f"Under {window!r} events would count in the order of their labels, which favours the "
-            "quick ones. Use a time window that is as long as the wait."
-        )
-    if wait is None:
-        return
-    keeps = 0.0
-    if isinstance(window, Sliding | Tumbling):
-        keeps = window.span if isinstance(window, Sliding) else window.size * window.keep
-    elif isinstance(window, Decay):
-        keeps = window.half_life or 0.0
-    if keeps < wait / SECOND:
-        raise InputError(
-            f"The window ({window}) is shorter than the wait ({duration_text(wait / SECOND)}): it "
-            "would drop the slow labels and bias recall. Lengthen it, or shorten the wait."
-        )
-    if assuming and keeps == wait / SECOND and not isinstance(window, Decay):
-        raise InputError(
-            f"The window ({window}) ends just as the wait does, so the predictions that get no "
-            "label would never be in view. Lengthen it, or shorten the wait."
-        )
+_CACHE_KIB = 8 * 1024  # Pending rows have a cache of their own.
 
 
 class JoinState:
@@ -92,8 +63,9 @@ class JoinState:
                     self.db.executescript(
                         "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = OFF"
                     )
-                self.db.executescript(pairing.SCHEMA)
                 self.db.execute("BEGIN IMMEDIATE")
+                self.pending = Pending(self.db)
+                format1.upgrade(self.db, self.pending, (group, name) == LIBRARY_JOIN)
             self._open = stack.pop_all()
 
     @contextmanager
@@ -107,6 +79,9 @@ class JoinState:
         self, data: bytes, details: Details | None = None, save: Callable[..., bool] = Store.commit
     ) -> None:
         """Saves `data`, the counts, as one unit with all that was written since the last commit."""
+        if self.lasting:
+            with self.writing():
+                self.pending.flush()
         self._commits += 1
         checkpoint = Checkpoint(0, self._commits, data, details or Details())
         save(self.store, self.stream, checkpoint, None)

@@ -1,107 +1,124 @@
-"""The join of whole files. Rows are sorted on disk, so their order does not matter."""
+"""The join of whole files. Each side is paired in time order, so its rows may be in any."""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import compress
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from streamtally._garbage import gc_paused
+from streamtally._core import Ints
 from streamtally.events.batch import Batch
-from streamtally.join.joiner import Joiner
-from streamtally.join.pairing import CHUNK, Packed, columns, insert, packed, unpacked
-from streamtally.tallies.columns import factorize
+from streamtally.events.join_counts import JoinCounts
+from streamtally.join import batches, pending
+from streamtally.join.pairing import Arrivals, Pairing
+from streamtally.join.rows import Rows
+from streamtally.join.state import JoinState
+from streamtally.join.texts import Texts
+from streamtally.spec import Spec
 from streamtally.windows.times import SECOND
 
-_SETUP = (
-    "PRAGMA cache_size = -8192",  # It also bounds the memory of each sort.
-    "PRAGMA threads = 1",
-    "CREATE TABLE predictions (id TEXT, time INTEGER, value BLOB)",
-    "CREATE TABLE labels (id TEXT, time INTEGER, value BLOB)",
-    "CREATE TABLE firsts (id TEXT PRIMARY KEY, time, value, duplicates, conflicts) WITHOUT ROWID",
-)
-_FIRST_LABELS = """
-INSERT INTO firsts SELECT id, time, value, 0, 0 FROM labels WHERE true ORDER BY id, time, value
-ON CONFLICT (id) DO UPDATE SET duplicates = duplicates + (value = excluded.value),
-    conflicts = conflicts + (value != excluded.value)"""
-_LATEST = """
-SELECT max(time) FROM (SELECT time FROM predictions UNION ALL SELECT time FROM labels)
-WHERE time <= ?"""
-# Beside min(), SQLite takes the other columns from the row that has the minimum.
-_JOINED = """
-SELECT p.time, p.value, l.value, l.time
-FROM (SELECT id, min(time) AS time, value FROM predictions GROUP BY id) AS p
-LEFT JOIN firsts AS l ON l.id = p.id ORDER BY p.time"""
 
+class WholeJoiner:
+    """Takes all the labels, `pair_labels`, all the predictions, and then `pair_predictions`.
 
-class WholeJoiner(Joiner):
-    """Takes all the rows of both sides; `finish` then emits them, in time order."""
+    `emit` gets each prediction once in a batch without `y_true`, and once more with its label.
+    """
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        with self._state.writing():
-            for statement in _SETUP:
-                self._state.db.execute(statement)
-
-    def _keep(self, table: str, ids: list[str], times: list[int], values: list[bytes]) -> None:
-        rows = zip(ids, times, map(bytearray, values), strict=True)
-        insert(self._state.db, f"INSERT INTO {table} VALUES {{}}", "(?, ?, ?)", rows)
-
-    def _take_predictions(
-        self, part: Batch, ids: list[str], times: list[int], rows: list[bytes]
+    def __init__(
+        self, spec: Spec, counts: JoinCounts, state: JoinState, emit: Callable[[Batch], None]
     ) -> None:
-        self._keep("predictions", ids, times, rows)
-        self._counts.repeated_predictions += len(ids)  # less the firsts, once they are known
-        self._counts.prediction_id = self._counts.prediction_id or ids[0]
+        self._spec, self._counts, self._state, self._emit = spec, counts, state, emit
+        self._pairing = Pairing(state.pending, counts, batches.model_place(spec), forgets=False)
+        self._written = 0  # No page is dropped, so places count up from 0.
+        self._times: list[Ints] = []  # of the rows that are written and not yet paired
+        self._label_codes: dict[bytes, int] = {}
+        self._labels: list[np.ndarray] = []  # the code of each of those rows, if they are labels
+        self._latest: int | None = None
+        self._latest_real: int | None = None  # One mistyped year must not expire all that waits.
+        self._tomorrow = time.time_ns() + 86_400 * SECOND
 
-    def _take_labels(self, ids: list[str], times: list[int], labels: list[bytes]) -> None:
-        self._keep("labels", ids, times, labels)
-        self._counts.labels += len(ids)
-        self._counts.label_id = self._counts.label_id or ids[0]
+    def add_labels(self, batch: Batch) -> None:
+        rows = batches.of_labels(batch, self._times_of(batch))
+        codes, distinct = rows.values.distinct()
+        known = self._label_codes
+        own = [known.setdefault(label, len(known)) for label in distinct.to_list()]
+        self._labels.append(np.array(own, np.min_scalar_type(len(known)))[codes])
+        self._write(rows)
 
-    def finish(self) -> None:
-        """With no wait nothing more can come, so every prediction without a label expires."""
-        counts, db, before = self._counts, self._state.db, 2**63 - 1
-        if counts.wait is not None and self._latest is not None:
-            before = counts.cutoff(self._reached(self._latest))
-        with self._state.writing(), gc_paused():
-            db.execute(_FIRST_LABELS)
-            repeats = db.execute("SELECT total(duplicates), total(conflicts) FROM firsts")
-            counts.duplicates, counts.conflicts = map(int, repeats.fetchone())
-            cursor = db.execute(_JOINED)
-            while rows := cursor.fetchmany(CHUNK):
-                times, predictions, labels, label_times = columns(rows, 4)
-                self._count_all(Packed(times, predictions, labels), label_times, before)
-        counts.repeated_predictions -= counts.predictions
+    def add_predictions(self, batch: Batch) -> None:
+        self._write(batches.of_predictions(batch, self._times_of(batch)))
 
-    def _reached(self, latest: int) -> int:
-        """The latest time that can be real: one mistyped year must not expire all that waits."""
-        if latest <= (tomorrow := time.time_ns() + 86_400 * SECOND):
-            return latest
+    def _times_of(self, batch: Batch) -> Ints:
+        if batch.time is None:  # Rows with no times are in the order of their files.
+            return np.arange(self._written, self._written + len(batch))
+        times = batch.time.view(np.int64)
+        self._latest = _later(self._latest, times)
+        self._latest_real = _later(self._latest_real, times[times <= self._tomorrow])
+        return times
+
+    def _write(self, rows: Rows) -> None:
         with self._state.writing():
-            [real] = self._state.db.execute(_LATEST, (tomorrow,)).fetchone()
-        return latest if real is None else int(real)
+            self._state.pending.pages.append(rows)
+        self._times.append(rows.time.copy())
+        self._written += len(rows)
 
-    def _count_all(self, events: Packed, label_times: list[int | None], before: int) -> None:
-        counts, batch = self._counts, self._batch(events)
-        wait = 2**64 if counts.wait is None else counts.wait
-        pairs = zip(events.times, label_times, strict=True)
-        timely = [known is not None and abs(known - t) <= wait for t, known in pairs]
-        joined = np.array(timely)
-        expired = ~joined & (np.array(events.times) < before)
-        counts.predictions += len(batch)
-        counts.labelled += int(joined.sum())
-        counts.late += len(batch) - label_times.count(None) - int(joined.sum())
-        counts.expired += int(expired.sum())
-        labels, assumed = events.labels, np.zeros_like(expired)
-        if self._spec.unlabelled_as is not None:
-            [instead], assumed = packed([self._spec.unlabelled_as]), expired
-            labels = [own if kept else instead for own, kept in zip(labels, timely, strict=True)]
+    def _in_order(self, *ties: np.ndarray) -> Iterator[Rows]:
+        """The rows that are not yet paired, by time, then by `ties`, and then as they came."""
+        if not self._times:
+            return
+        times, self._times = np.concatenate(self._times), []
+        first = self._written - len(times)
+        order = np.lexsort((*ties, times)).astype(np.uint32)
+        del times
+        self._state.pending.reserve(len(order))
+        for start in range(0, len(order), pending.CHUNK):
+            places = first + order[start : start + pending.CHUNK].astype(np.int64)
+            yield self._state.pending.pages.read(places)
+
+    def pair_labels(self) -> None:
+        """Of two labels at one time the lesser wins, so that their order does not matter."""
+        names = list(self._label_codes)
+        ranks = np.argsort(sorted(range(len(names)), key=names.__getitem__))
+        ranks = ranks.astype(np.min_scalar_type(len(names)))
+        ties = [ranks[np.concatenate(self._labels)]] if names else []
+        self._labels = []
+        with self._state.writing():
+            for rows in self._in_order(*ties):
+                self._pairing.add_labels(rows, lambda pairs: None)  # No prediction has come.
+
+    def pair_predictions(self) -> None:
+        """With no wait nothing more can come, so every prediction without a label expires."""
+        before = 2**63 - 1
+        if self._counts.wait is not None and self._latest is not None:
+            real = self._latest_real
+            before = self._counts.cutoff(self._latest if real is None else real)
+        with self._state.writing():
+            for rows in self._in_order():
+                self._pairing.add_predictions(rows, partial(self._count, rows, before))
+
+    def _count(self, rows: Rows, before: int, arrivals: Arrivals) -> None:
+        rows, joined, labels = rows.take(arrivals.firsts), arrivals.joined, arrivals.labels
+        if not len(rows):
+            return
+        batch = batches.to_batch(rows, self._spec, timed=self._latest is not None)
+        expired = ~joined & (rows.time < before)
+        assumed = expired & (self._spec.unlabelled_as is not None)
         kept = joined | assumed
-        truth = factorize(unpacked(list(compress(labels, kept.tolist()))))
-        self._emit(replace(batch.take(kept), y_true=truth, assumed=assumed[kept]))
+        if assumed.any():
+            choices = Texts.chain([labels, Texts.encoding([self._spec.unlabelled_as])])
+            labels = choices.take(np.where(joined, np.cumsum(joined) - 1, len(labels))[kept])
+        events = batch if kept.all() else batch.take(kept)
+        self._emit(replace(events, y_true=labels.decoded(), assumed=assumed[kept]))
         # Last, since arrivals move the clock, which would make the first of these events too old.
         self._emit(batch)
+        self._counts.expired += int(expired.sum())
+        self._counts.expired_until = _later(self._counts.expired_until, rows.time[expired])
+
+
+def _later(known: int | None, times: Ints) -> int | None:
+    if not len(times):
+        return known
+    return int(times.max()) if known is None else max(known, int(times.max()))

@@ -38,17 +38,18 @@ def join_logs(shard: Shard, paths: Sequence[str], listener: Listener) -> Shard:
             "This monitor has joined `truth_from` already. Read all files in one call."
         )
 
-    def read_side(
-        side: Sequence[str], fields: Fields, add: Callable[[Batch], object]
-    ) -> int | None:
+    def read_side(side: Sequence[str], fields: Fields, add: Callable[[Batch], None]) -> int | None:
         """Gives the side's latest time."""
         rows, skipped, latest = 0, shard.skips.total, []
 
         def take(batch: Batch) -> None:
             nonlocal rows
-            batch = shard.screen_for_join(batch, live=False)
-            rows += len(batch)
-            latest.append(getattr(add(batch), "latest", None))
+            batch = shard.screen_for_join(batch, fields.carries == "truth", live=False)
+            if len(batch):
+                rows += len(batch)
+                add(batch)
+                if batch.time is not None:
+                    latest.append(int(batch.time.view("i8").max()))
 
         for path in files.expand(side):
             with InputFile(path) as file:
@@ -57,16 +58,17 @@ def join_logs(shard: Shard, paths: Sequence[str], listener: Listener) -> Shard:
         if not rows and shard.skips.total > skipped:
             example = list(shard.skips.examples.values())[-1]
             raise InputError(f"No row of {side[0]} can be used. {example}")
-        return max((time for time in latest if time is not None), default=None)
+        return max(latest, default=None)
 
     of_predictions, of_labels = Fields.of_join(spec)
     with closing(JoinState(None, "report", "join", {})) as state:
         emit = partial(Policy(Doubt.STOP, Decisions()).count, shard)
         joiner = WholeJoiner(spec, counts, state, emit)
         labels_end = read_side([spec.truth_from], of_labels, joiner.add_labels)
+        joiner.pair_labels()
         predictions_end = read_side(paths, of_predictions, joiner.add_predictions)
         listener.progress("joining", None)
-        joiner.finish()
+        joiner.pair_predictions()
     refuse_unusable(shard)
     if counts.wait and labels_end and (behind := (predictions_end or 0) - labels_end) > counts.wait:
         listener.warn(

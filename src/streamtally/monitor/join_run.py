@@ -14,12 +14,13 @@ from functools import partial
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import Decisions
 from streamtally.events.fields import Fields
 from streamtally.events.prepare import Doubt
-from streamtally.join.joiner import LiveJoiner, Span
+from streamtally.join.live import LiveJoiner
 from streamtally.join.state import ANEW, JoinState
 from streamtally.monitor import stream_history
 from streamtally.monitor.partitions import Keeping, Partitions
@@ -33,7 +34,7 @@ from streamtally.store.checkpoints import Details, Stream
 from streamtally.store.format1 import OFFSETS
 from streamtally.trackers.shard import Shard
 
-_IDLE_SECONDS = 10.0  # at its end for this long, a partition no longer holds expiry back
+_IDLE_SECONDS = 10.0  # with no usable row for this long, a partition that is at its end is idle
 
 
 @dataclass
@@ -49,10 +50,10 @@ class Clock:
     def rows(self) -> int:
         return 1  # Its checkpoint must stay, whatever it holds.
 
-    def hear(self, span: Span | None) -> None:
-        if span is not None:
-            self.reached = span.earliest
-            self.latest = span.latest if self.latest is None else max(self.latest, span.latest)
+    def hear(self, times: NDArray[np.int64]) -> None:
+        """Takes the times of a batch's usable rows. A heartbeat is not one of them."""
+        self.reached, latest = int(times.min()), int(times.max())
+        self.latest = latest if self.latest is None else max(self.latest, latest)
         self.heard = time.monotonic()
 
     def to_bytes(self) -> bytes:
@@ -76,10 +77,9 @@ class JoinRun(Run):
         self._state = state
         self._shard = resumed(state.saved.data, spec) if state.saved else Shard(spec)
         self._committed_at = time.time() if state.lasting else None
-        self._told_of_order = False
         counts, policy = self._shard.join_counts, Policy(Doubt.GO_ON, Decisions())
         assert counts is not None and counts.wait is not None and spec.truth_from is not None
-        self._wait = counts.wait
+        self._counts, self._wait = counts, counts.wait
         policy.learn_from(self._shard)
         self._joiner = LiveJoiner(spec, counts, state, partial(policy.count, self._shard))
         sides = zip(
@@ -91,15 +91,21 @@ class JoinRun(Run):
         inputs = []
         for address, fields, add in sides:
             group = state.group + (f"/{fields.carries}" if "://" in address else "") + OFFSETS
-            keeping = Keeping(Clock, Clock.from_bytes, partial(self._take, add))
+            take = partial(self._take, add, fields.carries == "truth")
+            keeping = Keeping(Clock, Clock.from_bytes, take)
             partitions = Partitions(keeping, Decisions(), state.store, Stream(group, "", anew=ANEW))
             inputs.append(Input(open_source(address, fields, partitions), partitions))
         super().__init__(inputs)
 
-    def _take(self, add: Callable[[Batch], Span | None], clock: Clock, batch: Batch) -> None:
+    def _take(
+        self, add: Callable[[Batch], None], of_labels: bool, clock: Clock, batch: Batch
+    ) -> None:
         if batch.time is None:
             batch = replace(batch, time=np.full(len(batch), time.time_ns()).view("M8[ns]"))
-        clock.hear(add(self._shard.screen_for_join(batch, live=True)))
+        batch = self._shard.screen_for_join(batch, of_labels, live=True)
+        if len(batch) and batch.time is not None:
+            add(batch)
+            clock.hear(batch.time.view(np.int64))
 
     def _step(self, timeout: float) -> None:
         behind = [not all(at_end for _, at_end in _clocks(side)) for side in self._inputs]
@@ -131,24 +137,17 @@ class JoinRun(Run):
 
     def _during_outage(self) -> None:
         for clock, _ in self._all_clocks:  # A source that cannot be reached only looks idle.
-            clock.hear(None)
+            clock.heard = time.monotonic()
 
     def _after_sources(self) -> None:
-        if (watermark := self._watermark()) is not None:
+        # If no label can be read, a setting is wrong, and no prediction is known to have none.
+        blind = self._shard.spec.unlabelled_as is not None and self._counts.no_usable_label()
+        if not blind and (watermark := self._watermark()) is not None:
             self._joiner.expire(watermark)
         gaps = sum(side.partitions.gaps for side in self._inputs)
         save = partial(stream_history.commit, state=self._shard)
         self._state.commit(self._shard.to_bytes(), Details(gaps=gaps), save)
         self._committed_at = self._committed_at and time.time()
-
-    def pop_warnings(self) -> list[str]:
-        if self._joiner.out_of_order and not self._told_of_order:
-            self._told_of_order = True
-            self._warnings.append(
-                "Rows are coming far out of time order, so predictions may have expired before "
-                "their labels were read. Lengthen `wait`, or join whole files with report."
-            )
-        return super().pop_warnings()
 
     @property
     def home(self) -> Home | None:

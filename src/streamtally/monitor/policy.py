@@ -60,4 +60,5 @@ def refuse_unusable(shard: Shard) -> None:
         example, lost = shard.skips.examples.get(reason, ""), shard.skips.total
         raise InputError(f"No row can be counted ({lost:,} skipped; {reason}). {example}")
     if shard.join_counts is not None:
+        _refuse(shard.join_counts.no_usable_label())
         _refuse(shard.join_counts.no_shared_id())

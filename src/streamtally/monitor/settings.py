@@ -14,7 +14,7 @@ from streamtally._errors import Error, FormatError, InputError, show
 from streamtally.events import labels, values
 from streamtally.events.fields import Fields
 from streamtally.events.question import Question
-from streamtally.join.state import check_window
+from streamtally.join.window_check import check_window
 from streamtally.spec import Spec
 from streamtally.spec.settings import COUNTING, WINDOWS
 from streamtally.store import format1

@@ -10,8 +10,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import compress, repeat
-from typing import Any, Generic, Self
+from functools import partial
+from typing import Any, Generic, Self, TypeAlias
 
 import msgspec
 import numpy as np
@@ -20,15 +20,18 @@ from streamtally._errors import InputError, show
 from streamtally._garbage import gc_paused
 from streamtally.events.join_counts import JoinCounts
 from streamtally.events.prepare import Events
-from streamtally.join.pairing import Packed, Pairing, columns, packed, unpacked
-from streamtally.join.state import JoinState, check_window
+from streamtally.join.pairing import Arrivals, Pairing, Pairs
+from streamtally.join.rows import Rows, label_values, prediction_columns, prediction_values
+from streamtally.join.state import JoinState
+from streamtally.join.texts import Texts
+from streamtally.join.window_check import check_window
 from streamtally.monitor import tally_join_values as values
 from streamtally.spec import Spec
 from streamtally.store.format1 import LIBRARY_JOIN
 from streamtally.tallies import Confusion, Grouped, MultiLabel, Scores, Tally, bundle, read
 from streamtally.tallies import state as states
 from streamtally.tallies.chunks import UpdateInput
-from streamtally.tallies.columns import factorize
+from streamtally.tallies.coded import Coded
 from streamtally.tallies.frames import T
 from streamtally.tallies.group_keys import distinct_keys, key_columns
 from streamtally.trackers.coverage import CoverageTracker
@@ -37,6 +40,8 @@ from streamtally.trackers.stages import ARRIVED, ASSUMED, LABELLED
 from streamtally.trackers.tracker import Saved
 from streamtally.windows import AllTime, Sliding, times
 from streamtally.windows.times import Duration, Time
+
+Id: TypeAlias = str | int | tuple[str | int, ...]  # A tuple is an id of several columns.
 
 _UNSET: Any = object()
 _ANY_TIME = Sliding("1d")  # checks times where the tally has no window to do it
@@ -48,7 +53,8 @@ class Join(Generic[T]):
     Either may come first. They join if their times are within `wait`, and the event takes the
     prediction's time. Rows wait on disk: in the SQLite file `state`, from whose last `commit` a
     new Join goes on, or else in a temporary one. A prediction expires once both sides have got
-    `wait` and `grace` past it, and then counts as `unlabelled_as` if that is given.
+    `wait` and `grace` past it, and then counts as `unlabelled_as` if that is given. `model`
+    names the column of a `Grouped` that tells models apart: each gets the label of its id.
 
     >>> with Join(Confusion(), wait="48h") as join:
     ...     join.add_predictions(["a", "b"], [1, 0], t=0)
@@ -64,6 +70,7 @@ class Join(Generic[T]):
         *,
         unlabelled_as: Any = None,
         grace: Duration = 0,
+        model: str | None = None,
         state: str | os.PathLike[str] | None = None,
     ) -> None:
         if not isinstance(tally, Tally) or tally.total:
@@ -76,8 +83,12 @@ class Join(Generic[T]):
         self._tally, self._lock = tally.clone(), threading.RLock()
         self._inner, self._by = read.pattern(self._tally), read.group_columns(tally)
         self._text: bool | None = None  # whether the labels are text, once one has come
-        self._assumed = None if unlabelled_as is None else self._labels([unlabelled_as], 1)[0]
-        self._check_type([] if self._assumed is None else unpacked([self._assumed]))
+        if model is not None and model not in self._by:
+            raise InputError(
+                f"model must be a column of the tally's groups. Give Grouped(..., {show(model)})."
+            )
+        self._assumed = None if unlabelled_as is None else self._labels([unlabelled_as], 1)
+        self._text = self._checked_type(self._assumed) if self._assumed else None
         spec = Spec(scale=getattr(self._inner, "scale", "real"), by=self._by)
         self._coverage = CoverageTracker(spec.with_window(tally.window))
         self._coverage.join = counts
@@ -86,7 +97,8 @@ class Join(Generic[T]):
         options = {
             "tally": self._inner._kind,
             "wait": counts.wait,
-            "unlabelled_as": None if self._assumed is None else self._assumed.hex(),
+            "unlabelled_as": self._assumed and label_values(self._assumed).data.tobytes().hex(),
+            **({} if model is None else {"model": model}),
         }
         self._state = JoinState(state, *LIBRARY_JOIN, options)
         try:
@@ -94,7 +106,8 @@ class Join(Generic[T]):
         except BaseException:
             self._state.close()
             raise
-        self._pairing, self._closed = Pairing(self._state.db, counts), False
+        place = None if model is None else 1 + self._by.index(model)
+        self._pairing, self._closed = Pairing(self._state.pending, counts, place), False
 
     def _restore(self, data: bytes) -> JoinCounts:
         tallies, notes = bundle.unpack(data)
@@ -112,7 +125,7 @@ class Join(Generic[T]):
 
     def add_prediction(
         self,
-        id: str | int,
+        id: Id,
         y_pred: Any,
         w: float = 1.0,
         t: Time | None = None,
@@ -129,7 +142,7 @@ class Join(Generic[T]):
             }
         self.add_predictions([id], [y_pred], w, t, keys=keys)
 
-    def add_label(self, id: str | int, y_true: Any, t: Time | None = None) -> None:
+    def add_label(self, id: Id, y_true: Any, t: Time | None = None) -> None:
         """Add one true label. `t` is when it became known, by default now."""
         self.add_labels([id], [y_true], t)
 
@@ -144,71 +157,69 @@ class Join(Generic[T]):
         names, weights, moments = self._rows(ids, w, t)
         truth = values.stand_in(self._inner, y_pred, len(names), for_truth=True)
         self._inner._like(AllTime()).update_many(truth, y_pred)
-        given = [values.predictions_of(self._inner, y_pred), weights, repeat(None, len(names))]
+        said, scores = values.predictions_of(self._inner, y_pred)
+        columns = [said]
         if self._by:
             codes, distinct = distinct_keys(
                 key_columns(keys, list(self._by)), list(self._by), values.in_row
             )
-            given[2] = [distinct[code] for code in codes.tolist()]
-        rows: list[Any] = values.of_length(len(names), [list(column) for column in given])
+            columns += [Coded(codes, [key[n] for key in distinct]) for n in range(len(self._by))]
+        values.check_lengths(len(names), columns)
         with self._changing():
+            text = self._text
             if isinstance(self._inner, Confusion | MultiLabel):
-                self._check_type(rows[0])
-            names, moments, rows = self._with_ids(
-                0, names, moments, packed(zip(*rows, strict=True))
-            )
-            firsts, joined = self._pairing.add_predictions(names, moments, rows)
-            self._count(joined, LABELLED)
-            self._count(
-                Packed([moments[i] for i in firsts], [rows[i] for i in firsts], []), ARRIVED
-            )
+                text = self._checked_type(said)
+            rows = _with_ids(names, moments, prediction_values(columns), scores, weights)
+            self._pairing.add_predictions(rows, partial(self._count_arrivals, rows))
+            self._note_side(0, rows, len(names), text)
         self._expire_by_the_slower()
 
     def add_labels(self, ids: Any, y_true: Any, t: Any = None) -> None:
         """Add a batch of true labels: all of them, or none. A row with no id is skipped."""
         names, _, moments = self._rows(ids, None, t)
-        [labels] = values.of_length(len(names), [self._labels(y_true, len(names))])
+        labels = self._labels(y_true, len(names))
+        values.check_lengths(len(names), [labels])
         with self._changing():
-            self._check_type(unpacked(list(set(labels))))
-            self._count(
-                self._pairing.add_labels(*self._with_ids(1, names, moments, labels)), LABELLED
-            )
+            text = self._checked_type(labels)
+            rows = _with_ids(names, moments, label_values(labels))
+            self._pairing.add_labels(rows, self._count_pairs)
+            self._note_side(1, rows, len(names), text)
         self._expire_by_the_slower()
 
-    def _labels(self, y_true: Any, count: int) -> list[bytes]:
+    def _labels(self, y_true: Any, count: int) -> Coded:
         other = values.stand_in(self._inner, y_true, count, for_truth=False)
         self._inner._like(AllTime()).update_many(y_true, other)
-        return packed(values.labels_of(self._inner, y_true, "y_true"))
+        return values.labels_of(self._inner, y_true, "y_true")
 
-    def _check_type(self, labels: list[Any]) -> None:
-        """Refuses now a label that would otherwise fail only when its other half comes."""
+    def _checked_type(self, column: Coded) -> bool | None:
+        """Whether the labels are text. Refuses one that would fail when its other half comes."""
+        labels, text = column.values, self._text
         if isinstance(self._inner, MultiLabel):
             labels = [label for each in labels for label, on in each.items() if on]
         for label in set(labels):
-            if self._text == (not isinstance(label, str)):
-                kind = "text" if self._text else "integer"
+            if text == (not isinstance(label, str)):
                 raise InputError(
-                    f"The label {show(label)} does not fit the {kind} labels so far. "
-                    "Give predictions, labels and unlabelled_as one type."
+                    f"The label {show(label)} does not fit the {'text' if text else 'integer'} "
+                    "labels so far. Give predictions, labels and unlabelled_as one type."
                 )
-            self._text = isinstance(label, str)
+            text = isinstance(label, str)
+        return text
 
-    def _rows(self, ids: Any, w: Any, t: Any) -> tuple[list[Any], list[float], list[int]]:
+    def _rows(self, ids: Any, w: Any, t: Any) -> tuple[list[str | None], Any, Any]:
+        """The ids, and the weights and times: each a column, or one value for all."""
         names = values.ids_of(ids)
         batch = UpdateInput(self._tally.window or _ANY_TIME, {"y_true": names}, w, t)
         if not names:
-            return [], [], []
+            return [], 1.0, 0
         rows, _ = batch.slice(0, len(names), self._tally._book)
-        weights = [1.0] * len(names) if rows.w is None else rows.w.tolist()
-        return names, weights, [rows.now] * len(names) if rows.t is None else rows.t.tolist()
+        return names, 1.0 if rows.w is None else rows.w, rows.now if rows.t is None else rows.t
 
-    def _with_ids(self, side: int, names: list[Any], *columns: list[Any]) -> list[list[Any]]:
-        present = [name is not None for name in names]
-        self._without_id += present.count(False)
-        kept = [list(compress(column, present)) for column in (names, *columns)]
-        known = self._latest[side]
-        self._latest[side] = max(kept[1] + ([] if known is None else [known]), default=None)
-        return kept
+    def _note_side(self, side: int, rows: Rows, given: int, text: bool | None) -> None:
+        self._without_id += given - len(rows)
+        self._text, known = text, self._latest[side]
+        if len(rows):
+            latest = int(rows.time.max())
+            self._latest[side] = latest if known is None else max(known, latest)
 
     def _check_open(self) -> None:
         if self._closed:
@@ -216,37 +227,36 @@ class Join(Generic[T]):
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        """Puts everything back if the tally refuses what has joined."""
         with self._lock, self._state.writing(), gc_paused():
             self._check_open()
-            counts = self._pairing.counts
-            before = msgspec.structs.asdict(counts), self._latest[:], self._without_id, self._text
-            self._state.db.execute("SAVEPOINT change")
-            try:
-                yield
-            except BaseException:
-                self._state.db.execute("ROLLBACK TO change")
-                fields, self._latest, self._without_id, self._text = before
-                for name, value in fields.items():
-                    setattr(counts, name, value)
-                raise
-            finally:
-                self._state.db.execute("RELEASE change")
+            yield
 
-    def _count(self, events: Packed, stage: str) -> None:
-        if not events.times:
-            return
-        said, w, keys = columns(unpacked(events.predictions), 3)
-        t = np.array(events.times).view("M8[ns]")
-        by = dict(zip(self._by, map(factorize, columns(keys, len(self._by))), strict=True))
-        if stage != ARRIVED:
-            self._tally.update_many(*[by] * bool(by), unpacked(events.labels), said, w=w, t=t)
-        else:
+    def _count_arrivals(self, rows: Rows, arrivals: Arrivals) -> None:
+        rows = rows.take(arrivals.firsts)
+        if arrivals.joined.any():
+            self._count_pairs(Pairs(rows.take(arrivals.joined), arrivals.labels))
+        if len(rows):
+            self._count(rows, None, ARRIVED)
+
+    def _count_pairs(self, pairs: Pairs) -> None:
+        self._count(pairs.predictions, pairs.labels.decoded(), LABELLED)
+
+    def _count_expired(self, rows: Rows) -> None:
+        if self._assumed is not None:
+            self._count(rows, self._assumed[np.zeros(len(rows), np.int32)], ASSUMED)
+
+    def _count(self, rows: Rows, labels: Coded | None, stage: str) -> None:
+        said, *keys = prediction_columns(rows.values)
+        by, scores = dict(zip(self._by, keys, strict=True)), rows.score
+        w, t, zeros = rows.weight, rows.time.astype("M8[ns]"), np.zeros(len(rows), np.int32)
+        if labels is None:
             self._tally.advance(t.max())
-        classes = factorize(said if isinstance(self._inner, Confusion) else [""] * len(said))
-        scores = np.array(said) if isinstance(self._inner, Scores) else None
-        rows = Events(classes, classes, scores, np.array(w), t, by, any_score=scores)
-        self._coverage.note(np.zeros(len(t), np.int32), [stage], rows)
+        else:
+            second = values.for_tally(said) if scores is None else scores
+            self._tally.update_many(*[by] * bool(by), values.for_tally(labels), second, w=w, t=t)
+        classes = said if isinstance(self._inner, Confusion) else Coded(zeros, [""])
+        events = Events(classes, classes, scores, w, t, by, any_score=scores)
+        self._coverage.note(zeros, [stage], events)
 
     def _expire_by_the_slower(self) -> None:
         predictions, labels = self._latest
@@ -255,11 +265,7 @@ class Join(Generic[T]):
 
     def _expire(self, watermark: int) -> None:
         with self._changing():
-            for expired in self._pairing.expire(watermark):
-                if self._assumed is not None:
-                    self._count(
-                        expired._replace(labels=[self._assumed] * len(expired.times)), ASSUMED
-                    )
+            self._pairing.expire(watermark, self._count_expired)
 
     def advance(self, t: Time | None = None) -> None:
         """Say that both sides are complete up to `t`, by default now, as when one has gone idle."""
@@ -317,7 +323,7 @@ class Join(Generic[T]):
         with self._lock:
             if not self._closed:
                 try:
-                    if self._state.lasting:
+                    if self._state.lasting and self._state.pending.whole:
                         self.commit()
                 finally:
                     self._closed = True
@@ -328,3 +334,10 @@ class Join(Generic[T]):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _with_ids(
+    names: list[str | None], moments: Any, given: Texts, scores: Any = None, weights: Any = None
+) -> Rows:
+    ids = Texts.of([name.encode() if name else b"" for name in names])
+    return Rows.of(ids, moments, given, scores, weights).take(np.diff(ids.offsets) > 0)

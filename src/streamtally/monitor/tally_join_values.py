@@ -10,10 +10,12 @@ from uuid import UUID
 
 import numpy as np
 
+from streamtally._core import native
 from streamtally._errors import InputError, show
 from streamtally.events.values import identifier
-from streamtally.join.joiner import decimals
+from streamtally.join.rows import decimals
 from streamtally.tallies import ClassScores, MultiLabel, Scores, Tally
+from streamtally.tallies.coded import Coded
 from streamtally.tallies.columns import as_column, factorize, plain_scalar, to_floats
 from streamtally.tallies.labels import as_label, as_text, is_missing
 from streamtally.tallies.tables import as_table, column_names, dense
@@ -36,6 +38,9 @@ def ids_of(ids: Any) -> list[str | None]:
 
 
 def _id(value: Any, row: int) -> str | None:
+    if isinstance(value, tuple):
+        parts = [_id(part, row) or "" for part in value]
+        return ",".join(map(_escaped, parts)) if parts and all(parts) else None
     rounded = isinstance(value, np.float32 | np.float16) and abs(value) >= 2 ** (
         np.finfo(type(value)).nmant + 1
     )
@@ -59,26 +64,40 @@ def _rows(column: Any) -> list[Any]:
     return values
 
 
-def labels_of(tally: Tally, values: Any, name: str) -> list[Any]:
-    """Labels, or for a MultiLabel label sets, as plain values."""
+def _escaped(part: str) -> str:
+    return part.replace("\\", "\\\\").replace(",", "\\,")
+
+
+def _each(rows: list[Any]) -> Coded:
+    return Coded(np.arange(len(rows)), rows)
+
+
+def labels_of(tally: Tally, values: Any, name: str) -> Coded:
+    """Labels, or for a MultiLabel label sets, as plain values that are all in use."""
     if isinstance(tally, MultiLabel):
-        return _table(values, name)
+        return _each(_table(values, name))
     coded = factorize(as_column(values, name))
-    used = set(np.unique(coded.codes).tolist())
-    plain = [as_label(v, name) if i in used else None for i, v in enumerate(coded.values)]
-    return _rows(type(coded)(coded.codes, plain))
+    codes, firsts = native.factorize_bits(coded.codes.view(np.uint32))
+    return Coded(codes, [as_label(coded.values[i], name) for i in coded.codes[firsts].tolist()])
 
 
-def predictions_of(tally: Tally, values: Any) -> list[Any]:
+def predictions_of(tally: Tally, values: Any) -> tuple[Coded, Any]:
+    """The predictions as plain values, and their scores. Only a Scores has the second."""
     if isinstance(tally, Scores):
-        return decimals(to_floats(as_column(values, "y_score")))
+        scores = to_floats(as_column(values, "y_score"))
+        return Coded(np.zeros(len(scores), np.int32), [None]), scores
     if isinstance(tally, ClassScores):
         table = tally._columns([], values)["y_score"]
-        scores = tally._scores(table, in_row)
-        flat = decimals(to_floats(scores))
-        classes = len(tally.labels)
-        return [flat[at : at + classes] for at in range(0, len(flat), classes)]
-    return labels_of(tally, values, "y_pred")
+        flat = decimals(to_floats(tally._scores(table, in_row)))
+        return _each(flat.reshape(-1, len(tally.labels)).tolist()), None
+    return labels_of(tally, values, "y_pred"), None
+
+
+def for_tally(column: Coded) -> Any:
+    """A column that has waited, as a tally takes it: label sets and rows of scores in a list."""
+    if isinstance(column.values[0], dict | list):
+        return [column.values[code] for code in column.codes.tolist()]
+    return column
 
 
 def _table(values: Any, name: str) -> list[Any]:
@@ -113,9 +132,8 @@ def in_row(row: int) -> str:
     return f" in row {row}"
 
 
-def of_length(count: int, columns: list[list[Any]]) -> list[list[Any]]:
+def check_lengths(count: int, columns: list[Coded]) -> None:
     if any(len(column) != count for column in columns):
         raise InputError(
             f"There are {count:,} ids, but a column has other rows. Give each the same."
         )
-    return columns

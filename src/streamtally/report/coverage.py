@@ -56,7 +56,9 @@ class JoinSummary(Record):
     duplicates: int
     conflicts: int
     late: int
+    matched_labels: int
     unmatched: int
+    overdue: int
     wait: float | None  # seconds
     classes: Sequence[ClassCoverage]
     groups: Sequence[GroupCoverage]

@@ -13,11 +13,12 @@ from streamtally._errors import FormatError, InputError, MergeError
 from streamtally.events import labels
 from streamtally.events.join_counts import JoinCounts
 from streamtally.events.prepare import Events
-from streamtally.report import Report
+from streamtally.report import Caution, Report
 from streamtally.spec import Spec
-from streamtally.tallies import Confusion, Grouped, Scores, Tally
+from streamtally.tallies import Confusion, Grouped, Scores, Tally, read
 from streamtally.tallies.coded import Coded
 from streamtally.trackers.counts import ANY_CLASSES, CountTracker
+from streamtally.trackers.sections import warnings
 from streamtally.trackers.stages import ARRIVED, ASSUMED, CLASS_MARK, FLAGGED_MARK, LABELLED
 from streamtally.trackers.tracker import Peers, Saved, Section, Tracker
 
@@ -122,6 +123,13 @@ class CoverageTracker(Tracker):
 
     def windowed(self) -> Iterable[Tally]:
         return self.tallies.values()
+
+    def left_out(self) -> list[Caution]:
+        if self.join is None:
+            return []
+        # A saved join does not keep `unlabelled_as`, but it does keep the stage.
+        assuming = ASSUMED in read.known_labels(self.tallies["coverage"])
+        return list(warnings.about_join_rows(self.join, assuming))
 
     def section(self, peers: Peers, report: Report) -> Section:
         from streamtally.trackers.sections import coverage, estimate

@@ -138,7 +138,7 @@ class Shard:
         batch = screen.screen_times(batch, spec.window, time.time(), skips)
         return screen.screen_scores(screen.screen_weights(batch, skips), spec.scale, skips)
 
-    def screen_for_join(self, batch: Batch, live: bool) -> Batch:
+    def screen_for_join(self, batch: Batch, of_labels: bool, live: bool) -> Batch:
         """The rows of one side that can be counted once joined. The others are skipped now."""
         spec, skips = self.spec, Skips().merge(batch.skipped)
         if live and spec.window is None:  # A time far ahead would expire all that is pending.
@@ -152,6 +152,10 @@ class Shard:
         if spec.strict:
             skips.refuse()
         self.skips.merge(skips)
+        if of_labels and skips and (counts := self.join_counts):
+            counts.skipped_labels += skips.total
+            example = next(map(str, skips.examples.values()), "")
+            counts.skipped_label = counts.skipped_label or example
         return batch
 
     # The clock of a time window.
@@ -245,6 +249,8 @@ class Shard:
         """The warnings about what was not counted, which cost nothing to work out."""
         seen = self.seen
         lost = [warnings.scores_left_out(seen.binary)] if seen.had_scores != seen.has_scores else []
+        if coverage := self.get(CoverageTracker):
+            lost += coverage.left_out()
         return *warnings.about_skips(self.skips), *warnings.about_lookalikes(seen.lookalikes), *lost
 
     def report(self, start: R) -> R:

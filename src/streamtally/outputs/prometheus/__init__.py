@@ -29,7 +29,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _WINDOW_FIGURES = ("weight", "accuracy", *RATES)
 _JOIN_COUNTS = (
     *("pending", "predictions", "labelled", "expired", "repeated_predictions"),
-    *("labels", "duplicates", "conflicts", "late", "unmatched"),
+    *("labels", "duplicates", "conflicts", "late", "matched_labels", "unmatched", "overdue"),
 )
 
 

@@ -24,6 +24,7 @@ _COUNTS = {
     "expired": "expired",
     "late": "labels too late",
     "unmatched": "labels with no prediction",
+    "overdue": "rows overdue",
     "duplicates": "repeated labels",
     "conflicts": "conflicting labels",
     "repeated_predictions": "repeated predictions",

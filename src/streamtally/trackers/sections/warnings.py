@@ -132,6 +132,32 @@ def about_rules(report: Report, macro_rules: Sequence[str]) -> Iterator[Caution]
         )
 
 
+def about_join_rows(counts: JoinCounts, assuming: bool) -> Iterator[Caution]:
+    """What a join has left out or may have missed. If `assuming`, it has used `unlabelled_as`."""
+    if text := counts.no_usable_label():
+        yield Caution(text, "no_usable_label")
+    elif counts.skipped_labels and assuming:
+        yield Caution(
+            f"Rows of the labels were skipped ({counts.skipped_labels:,}). If they were labels, "
+            "their predictions have wrongly counted as `unlabelled_as`.",
+            "labels_skipped",
+        )
+    if counts.overdue:
+        yield Caution(
+            "Rows came so far out of time order that their other half may have been forgotten "
+            f"({counts.overdue:,}), as when a feed stalls. Predictions that have a label may then "
+            "count as having none. Lengthen `wait`, or join whole files with report.",
+            "overdue",
+        )
+    if counts.differing_predictions:
+        yield Caution(
+            f"Predictions were left out as repeats of an id ({counts.differing_predictions:,}), "
+            "though their value or group differs from its first. If several models predict each "
+            "id, name their column with `model`. If an id takes several columns, repeat `id`.",
+            "predictions_differ",
+        )
+
+
 def about_join(report: Report, counts: JoinCounts, join: JoinSummary) -> Iterator[Caution]:
     # Two backlogs may not have reached their common ids yet.
     if (report.status is None or report.status.caught_up) and (text := counts.no_shared_id(100)):

@@ -1,0 +1,66 @@
+"""The join of two growing sources. It emits each event as it joins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from streamtally.events.batch import Batch
+from streamtally.events.join_counts import JoinCounts
+from streamtally.join import batches
+from streamtally.join.pairing import Arrivals, Pairing, Pairs
+from streamtally.join.rows import Rows
+from streamtally.join.state import JoinState
+from streamtally.spec import Spec
+from streamtally.tallies.coded import Coded
+
+
+class LiveJoiner:
+    """Takes screened rows that have times.
+
+    `emit` gets each prediction once in a batch without `y_true`, and once more with its label.
+    """
+
+    def __init__(
+        self, spec: Spec, counts: JoinCounts, state: JoinState, emit: Callable[[Batch], None]
+    ) -> None:
+        self._spec, self._state, self._emit = spec, state, emit
+        self._pairing = Pairing(state.pending, counts, batches.model_place(spec))
+
+    def add_predictions(self, batch: Batch) -> None:
+        assert batch.time is not None
+        rows = batches.of_predictions(batch, batch.time.view(np.int64))
+
+        def count(arrivals: Arrivals) -> None:
+            if arrivals.joined.any():
+                joined = rows.take(arrivals.firsts).take(arrivals.joined)
+                self._emit_pairs(Pairs(joined, arrivals.labels))
+            if arrivals.firsts.any():
+                self._emit(batch if arrivals.firsts.all() else batch.take(arrivals.firsts))
+
+        with self._state.writing():
+            self._pairing.add_predictions(rows, count)
+
+    def add_labels(self, batch: Batch) -> None:
+        assert batch.time is not None
+        rows = batches.of_labels(batch, batch.time.view(np.int64))
+        with self._state.writing():
+            self._pairing.add_labels(rows, self._emit_pairs)
+
+    def expire(self, watermark: int) -> None:
+        with self._state.writing():
+            self._pairing.expire(watermark, self._emit_expired)
+
+    def _emit_pairs(self, pairs: Pairs) -> None:
+        self._emit_events(pairs.predictions, pairs.labels.decoded(), assumed=False)
+
+    def _emit_expired(self, predictions: Rows) -> None:
+        if self._spec.unlabelled_as is not None:
+            y_true = Coded(np.zeros(len(predictions), np.int32), [self._spec.unlabelled_as])
+            self._emit_events(predictions, y_true, assumed=True)
+
+    def _emit_events(self, predictions: Rows, y_true: Coded, assumed: bool) -> None:
+        batch = batches.to_batch(predictions, self._spec)
+        self._emit(replace(batch, y_true=y_true, assumed=np.full(len(batch), assumed)))
