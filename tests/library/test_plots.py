@@ -114,6 +114,7 @@ def test_of_equally_large_classes_the_worst_are_shown():
     cm = counted(Confusion(), true, pred)
     assert cm.plot("classes").layout.yaxis.ticktext[0] == "c39 (2)"
     assert "c39" in cm._repr_html_()
+    assert "Ties go to the worst" in cm._repr_html_()
 
     scores = np.eye(40)
     scores[-1, -1], scores[0, -1] = 0, 0.5

@@ -265,8 +265,8 @@ class ClassScores(native.ClassScoreCounter, Tally):
             places = largest(support, plots.MOST_CURVES, areas)
             places = [at for at in places if support[at] >= least]
             by_label = {labels[at]: self[labels[at]] for at in places}
-        note = f"Each class against the rest. {share_shown(len(places), len(labels))}"
-        return plot_curves(kind, by_label, note.strip())
+        shown = share_shown(len(places), len(labels), by_quality=True)
+        return plot_curves(kind, by_label, f"Each class against the rest. {shown}".strip())
 
 
 def _mean_of_defined(values: Floats, support: Floats, average: str) -> Any:

@@ -86,7 +86,8 @@ def classes(rows: list[dict[str, Any]]) -> Any:
     support, f1 = ([row[name] for row in rows] for name in ("support", "f1"))
     shown = [rows[place] for place in largest(support, MOST_ROWS, f1)]
     named = [(name_text(row["label"]), row) for row in shown]
-    return _ranking("By class", named, RATES, "support", share_shown(len(shown), len(rows)))
+    note = share_shown(len(shown), len(rows), by_quality=True)
+    return _ranking("By class", named, RATES, "support", note)
 
 
 def groups(whole: Row, by: list[str], metrics: Sequence[str], note: str) -> Any:

@@ -31,7 +31,8 @@ class TextTable:
         body, caption = self.body, self.caption
         if self.sizes is not None and len(body) > most:
             body = [body[place] for place in largest(self.sizes, most, self.quality)]
-            caption = f"{caption} {share_shown(most, len(self.body))}".strip()
+            shown = share_shown(most, len(self.body), by_quality=self.quality is not None)
+            caption = f"{caption} {shown}".strip()
         heading, *body = ([cut(cell) for cell in line] for line in [self.heading, *body])
         return replace(self, heading=heading, body=body, sizes=None, caption=caption)
 
@@ -71,9 +72,10 @@ def largest(sizes: ArrayLike, most: int, quality: ArrayLike | None = None) -> li
     return sorted(order[:most].tolist())
 
 
-def share_shown(shown: int, count: int) -> str:
+def share_shown(shown: int, count: int, *, by_quality: bool = False) -> str:
     """Says that only some classes or groups are shown; empty if all are."""
-    return f"The {shown} largest of {count:,}." if shown < count else ""
+    ties = " Ties go to the worst." if by_quality else ""
+    return f"The {shown} largest of {count:,}.{ties}" if shown < count else ""
 
 
 def average_text(positive: object) -> str:
