@@ -28,6 +28,7 @@ def flags(settings):
 
 @each_settings
 @pytest.mark.parametrize("name", ["log.csv", "log.parquet"])
+@pytest.mark.filterwarnings("ignore:Skipped 1 row")
 def test_a_log_gives_the_commands_json(tmp_path, settings, name):
     log, path = simulated(), tmp_path / name
     log.loc[7, "y_true"] = None

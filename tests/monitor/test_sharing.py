@@ -2,14 +2,16 @@
 
 import multiprocessing
 import pickle
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from prometheus_client import CollectorRegistry
 from services.process import PATIENCE, wait_for
 
-from streamtally import InputError, Monitor
+from streamtally import InputError, MergeError, Monitor
 from streamtally.prometheus import Collector
 
 HIT, MISS = {"y_true": 1, "y_pred": 1}, {"y_true": 1, "y_pred": 0}
@@ -76,6 +78,33 @@ def test_a_copy_is_detached_from_the_state(state):
         with pickle.loads(pickled) as twin:
             twin.update(MISS)
         assert (hits_and_misses(monitor), hits_and_misses(twin)) == ((1, 0), (1, 1))
+
+
+def test_monitors_on_one_state_do_not_add_up_to_twice_its_events(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, second = Monitor(state="state.db"), Monitor(state=tmp_path / "state.db")
+    with first, second, Monitor(state="state.db", name="other") as other:
+        first.update(HIT)
+        first.checkpoint()
+        other.update(MISS)
+        for start in (first, other + first, 0 + first):
+            with pytest.raises(MergeError, match="twice"):
+                start += second
+        assert (hits_and_misses(first), hits_and_misses(second + other)) == ((1, 0), (1, 1))
+
+
+def test_a_short_list_of_events_does_not_wait_for_a_locked_store(tmp_path):
+    with Monitor(state=(state := tmp_path / "state.db")) as monitor, ThreadPoolExecutor(2) as pool:
+        monitor.update_many([HIT])
+        with closing(sqlite3.connect(state, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            monitor.update(HIT)
+            saving = pool.submit(monitor.checkpoint)
+            for _ in range(200):
+                pool.submit(monitor.update_many, [MISS] * 2).result(PATIENCE)
+            assert not saving.done()
+        saving.result(PATIENCE)
+    assert hits_and_misses(Monitor().read(state)) == (2, 400)
 
 
 @pytest.mark.filterwarnings("ignore:.*The counts are kept")

@@ -114,6 +114,33 @@ def test_a_mistyped_column_is_named_at_the_first_event(settings):
         Monitor(**settings).update({"y_true": 1, "y_pred": 1, "site": "a"})
 
 
+def test_rows_that_a_log_loses_are_warned_of(tmp_path):
+    (log := tmp_path / "log.csv").write_text("y_true,y_pred\n1,1\n,1\n")
+    with pytest.warns(UserWarning, match="missing_true"):
+        Monitor().read(log)
+
+
+def test_scores_that_a_stray_label_costs_are_warned_of():
+    events = [{"y_true": label, "y_pred": 1, "score": 0.9} for label in (0, 1, "unknown")]
+    with pytest.warns(UserWarning, match="Scores are left out"):
+        assert counted(*events).overall.roc_auc is None
+
+
+def test_a_number_is_no_lookalike_of_its_own_text(tmp_path):
+    (log := tmp_path / "log.csv").write_text("y_true,score\n2,0.9\n3,0.1\n")
+    Monitor(pos_label=2).read(log).save(saved := tmp_path / "saved.tally")
+    report = Monitor().read(saved, log).report()
+    assert (report.overall.support, report.warnings) == (2, ())
+
+
+def test_a_printed_report_points_to_methods_for_the_rest():
+    events = [{"y_true": 1, "y_pred": 0, "site": i % 30} for i in range(1500)]
+    report = counted(*events, by="site", alert="recall<0.9")
+    assert "to_frame() lists all" in str(report)
+    assert "more; see to_dict()" in str(report)
+    assert "for site=29" in report._repr_html_()
+
+
 FORMS = {
     "pandas": lambda log: log,
     "nullable": lambda log: log.convert_dtypes(),

@@ -47,8 +47,8 @@ def which_positive(labels: Iterable[Label]) -> str:
 def differing_in_case(column: Coded, label: Label | None) -> set[Label]:
     if not isinstance(label, str):
         return set()
-    folded = label.casefold()
-    return {value for value in column.values if str(value).casefold() == folded} - {label}
+    texts = (value for value in column.values if isinstance(value, str) and value != label)
+    return {text for text in texts if text.casefold() == label.casefold()}
 
 
 def has_text(column: Coded, weight: Weights) -> bool:

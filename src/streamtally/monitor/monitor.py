@@ -48,12 +48,14 @@ class Monitor:
         self._counts: OwnCounts | None = None
         self._source: Any = None  # the Watch, or the Snapshot of a store, that it shows instead
         self._baseline: tuple[object, Any] = None, None  # the last one that was read from a path
+        self._streams = settings.streams(spec)  # those in a `state` whose events it covers
         Shard(spec)  # Its trackers check their own settings.
         return self
 
     @classmethod
     def _for_command(cls, spec: Spec, listener: Listener) -> Self:
         """Only the command may start worker processes: they import the main module again."""
+        listener = listener._replace(left_out=lambda text: None)  # Its report tells of those.
         return object.__new__(cls)._start(settings.resolved(spec), listener, in_parallel=True)
 
     @classmethod
@@ -192,8 +194,14 @@ class Monitor:
         """Add the counts of `other`, which is unchanged, into this monitor, which is returned."""
         if not isinstance(other, Monitor):
             raise MergeError(f"Cannot merge: Monitor against {type(other).__name__}. Give two.")
+        if self._streams & other._streams:
+            raise MergeError(
+                "Cannot merge: both monitors cover the events of one `state`, which would count "
+                "twice. The report of either has them all."
+            )
         theirs = other._shard()
         self._own().change(lambda shard: shard.merge(theirs), on_copy=False)
+        self._streams |= other._streams
         return self
 
     def __iadd__(self, other: Monitor) -> Self:
@@ -214,7 +222,9 @@ class Monitor:
         )
 
     def __copy__(self) -> Self:
-        return self._holding(self._shard())
+        twin = self._holding(self._shard())
+        twin._streams = self._streams
+        return twin
 
     def __deepcopy__(self, memo: object) -> Self:
         return copy.copy(self)

@@ -22,7 +22,6 @@ from streamtally.monitor.listener import Listener
 from streamtally.monitor.policy import Policy
 from streamtally.monitor.snapshot import Home, Snapshot
 from streamtally.sources import frames
-from streamtally.trackers.sections.warnings import about_skips
 from streamtally.trackers.shard import Shard
 
 _BUFFER_ROWS = 2048
@@ -42,7 +41,7 @@ class OwnCounts:
         self._policy = Policy(Doubt.GO_ON, Decisions(), check_ids=False)
         self._buffer: list[dict[Any, Any]] = []
         self._room = 1  # The first event is counted at once, so that a wrong setting shows early.
-        self._told: set[str] = set()
+        self._told = {caution.kind for caution in shard.left_out()}
         self._fed = not shard.blank
         self._live = shard.spec.state is not None  # it takes events, and not only files
         self._install(shard)
@@ -80,6 +79,11 @@ class OwnCounts:
                 self._lock.release()
 
     def add_dicts(self, events: Sequence[Mapping[str, Any]]) -> None:
+        """A short list waits in the buffer as single events do, unless it is the first."""
+        if len(events) < self._room and not self.spec.strict:
+            for event in events:
+                self.add(event)
+            return
         with self._lock:
             self._flush()
             self._count_dicts(list(map(self._decode.take, events)))
@@ -102,7 +106,6 @@ class OwnCounts:
             first = not self.shard.rows and self._earlier is None
             policy = Policy(Doubt.STOP, Decisions()) if first else self._policy
             self.change(count_all, on_copy=first or len(batches) > 1)
-            self._warn_of_skips()
 
     def change(self, work: Callable[[Shard], Shard], on_copy: bool = True) -> None:
         """Goes on with the shard that `work` gives. If that raises, nothing has changed."""
@@ -113,20 +116,20 @@ class OwnCounts:
                 self._install(shard)
             self.shard, self._fed = shard, True
             self._learn_from(shard)
+            self._warn_of_left_out()
 
     def _flush(self) -> None:
         # Other threads may append meanwhile.
         rows = self._buffer[: len(self._buffer)]
         del self._buffer[: len(rows)]
         if rows:
-            self._room = _BUFFER_ROWS
             self._count_dicts(rows)
 
     def _count_dicts(self, rows: list[dict[Any, Any]]) -> None:
-        now = time.time_ns()
+        now, self._room = time.time_ns(), _BUFFER_ROWS
         times = np.array([row.get(_ARRIVAL, now) for row in rows]) if self._stamped else None
         self._count_or_skip(self._decode(rows, times, self._earlier))
-        self._warn_of_skips()
+        self._warn_of_left_out()
 
     def _count_or_skip(self, batch: Batch) -> None:
         """Halves a batch that is refused, until the rows at fault stand alone."""
@@ -148,13 +151,13 @@ class OwnCounts:
         policy.count(shard, batch)
         self._fed = self._live = True
 
-    def _warn_of_skips(self) -> None:
+    def _warn_of_left_out(self) -> None:
         """Once for each reason: a mistyped column would otherwise skip all without a word."""
-        cautions = {caution.kind: str(caution) for caution in about_skips(self.shard.skips)}
+        cautions = {caution.kind: str(caution) for caution in self.shard.left_out()}
         for kind, text in (cautions | {"absent_group": self._decode.warning}).items():
             if text and kind not in self._told:
                 self._told.add(kind)
-                self._listener.warn(text)
+                self._listener.left_out(text)
 
     @property
     def has_counted(self) -> bool:

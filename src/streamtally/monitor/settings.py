@@ -122,6 +122,14 @@ def from_note(note: Any, shard: Shard) -> Spec:
     return replace(spec, for_page=True, for_questions=True, other_windows=others, history=history)
 
 
+def streams(spec: Spec) -> frozenset[tuple[str, str]]:
+    """The store and name under which a monitor shares its counts, if it does."""
+    if (state := spec.state) is None:
+        return frozenset()
+    where = state if "://" in str(state) else os.path.realpath(state)
+    return frozenset({(str(where), spec.checkpoint_group)})
+
+
 def to_note(spec: Spec) -> dict[str, Any]:
     """What a saved monitor needs, beside its tallies, to go on as it was."""
     note = {name: getattr(spec, name) for name in sorted(spec.given - _NOT_SAVED)}

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from html import escape
 
 from streamtally.outputs import scope, tables
-from streamtally.outputs.text import percent, printable, rate
+from streamtally.outputs.text import in_words, percent, printable, rate
 from streamtally.report import Report
 
 MAX_ROWS = 10
@@ -16,6 +16,7 @@ def to_html(report: Report) -> str:
     """The headline, the alerts, the worst classes and groups, the latest periods and warnings."""
     lines = ["".join(tables.heading(report)), *scope.sentences(report)]
     lines += [f"Alert {rule.rule}: {rule.state.replace('_', ' ')}" for rule in report.rules]
+    lines += [in_words(alert) for alert in report.alerts if not alert.is_over][-MAX_ROWS:]
     if report.join:
         lines.append(f"{percent(report.overall.coverage)} of the predictions in view have a label.")
     if report.estimate:

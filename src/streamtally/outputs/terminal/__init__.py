@@ -17,6 +17,8 @@ from streamtally.report.figures import Figures
 
 MAX_MATRIX_CLASSES = 12
 _MAX_ALERTS = 8
+_AS_CSV, _AS_JSON = "`format='csv'`", "`format='json'`"
+_IN_PYTHON = {_AS_CSV: "to_frame()", _AS_JSON: "to_dict()"}
 _STATES = {
     "ok": ("ok", "green"),
     "firing": ("FIRING", "bold red"),
@@ -74,7 +76,7 @@ class TerminalReport:
             yield from self._table(_narrowed(tables.history(report, MAX_ROWS), width), width)
 
     def _table(self, cells: TextTable, width: int) -> Iterator[RenderableType]:
-        hint = self._spell("; `format='csv'` lists all") if cells.partial else ""
+        hint = f"; {self._spell(_AS_CSV)} lists all" if cells.partial else ""
         yield _title(cells.title, cells.note + hint)
         yield table(list(cells.columns), cells.rows, width)
 
@@ -87,7 +89,7 @@ class TerminalReport:
             for alert in sorted(own[-_MAX_ALERTS:], key=lambda alert: alert.event):
                 yield Text(f"  {printable(in_words(alert))}", "dim" if alert.is_over else "red")
             if (more := rule.fired - _MAX_ALERTS) > 0:
-                yield Text(self._spell(f"  and {more:,} more; see `format='json'`"), "dim")
+                yield Text(f"  and {more:,} more; see {self._spell(_AS_JSON)}", "dim")
 
 
 def _status(status: Status) -> Text:
@@ -125,6 +127,6 @@ def as_text(report: Report) -> str:
     """The tables with no colour, and the warnings under them."""
     console = Console(width=100, highlight=False, color_system=None, force_jupyter=False)
     with console.capture() as drawn:
-        console.print(TerminalReport(report), crop=False)
+        console.print(TerminalReport(report, _IN_PYTHON.__getitem__), crop=False)
     lines = [line.rstrip() for line in drawn.get().splitlines()]
     return "\n".join([*lines, *(f"warning: {printable(text)}" for text in report.warnings)])
