@@ -144,12 +144,12 @@ class Sink(Generic[T]):
     ) -> None:
         self._pattern = plan_for(tally, y_true, y_pred, y_score, w, t).pattern
         columns = {"y_true": y_true, "y_pred": y_pred, "y_score": y_score, "w": w, "t": t}
-        self._columns: dict[str, Any] = {
+        if isinstance(tally, Monitor):  # It names its own.
+            columns = {name: getattr(tally._spec, name) for name in COLUMN_SETTINGS}
+        self._columns: dict[str, Any] = {  # as they come back from the file
             role: list(names) if isinstance(names, tuple) else names
             for role, names in columns.items()
         }
-        if isinstance(tally, Monitor):  # It names its own.
-            self._columns = {name: getattr(tally._spec, name) for name in COLUMN_SETTINGS}
         self._keywords = {} if isinstance(tally, Monitor) else self._columns
         self._path = Path(path)
         if self._path.is_dir() or not self._path.parent.is_dir():

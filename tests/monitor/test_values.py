@@ -2,6 +2,7 @@
 
 import datetime
 import enum
+import warnings
 from decimal import Decimal
 
 import numpy as np
@@ -117,7 +118,9 @@ def test_a_mistyped_column_is_named_at_the_first_event(settings):
 def test_rows_that_a_log_loses_are_warned_of(tmp_path):
     (log := tmp_path / "log.csv").write_text("y_true,y_pred\n1,1\n,1\n")
     with pytest.warns(UserWarning, match="missing_true"):
-        Monitor().read(log)
+        monitor = Monitor().read(log)
+    with warnings.catch_warnings(action="error"):  # A sum has nothing new to tell.
+        assert (Monitor() + monitor).report().skipped == {"missing_true": 1}
 
 
 def test_scores_that_a_stray_label_costs_are_warned_of():

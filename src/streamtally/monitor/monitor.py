@@ -126,7 +126,7 @@ class Monitor:
             self._source = stored.read(names[0], self._spec)
         else:
             own = self._own()
-            own.change(lambda shard: logs.count(shard, names, self._listener, self._in_parallel))
+            own.add_by(lambda shard: logs.count(shard, names, self._listener, self._in_parallel))
             own.checkpoint()
         return self
 

@@ -105,7 +105,13 @@ class OwnCounts:
             self._flush()
             first = not self.shard.rows and self._earlier is None
             policy = Policy(Doubt.STOP, Decisions()) if first else self._policy
-            self.change(count_all, on_copy=first or len(batches) > 1)
+            self.add_by(count_all, on_copy=first or len(batches) > 1)
+
+    def add_by(self, work: Callable[[Shard], Shard], on_copy: bool = True) -> None:
+        """A `change` that counts new rows, and so warns of what it leaves out."""
+        with self._lock:
+            self.change(work, on_copy)
+            self._warn_of_left_out()
 
     def change(self, work: Callable[[Shard], Shard], on_copy: bool = True) -> None:
         """Goes on with the shard that `work` gives. If that raises, nothing has changed."""
@@ -116,7 +122,6 @@ class OwnCounts:
                 self._install(shard)
             self.shard, self._fed = shard, True
             self._learn_from(shard)
-            self._warn_of_left_out()
 
     def _flush(self) -> None:
         # Other threads may append meanwhile.
