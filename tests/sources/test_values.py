@@ -158,3 +158,16 @@ def test_a_column_means_what_its_values_mean_alone(raws, doubtful):
         instants = outcomes(columns.instants(column, TimeStyle()))
         assert instants == [times.time(raw, TimeStyle()) for raw in each]
         assert outcomes(columns.identifiers(column)) == [values.identifier(raw) for raw in each]
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(st.text("0123456789./", max_size=21), min_size=1, max_size=3)
+    | st.lists(st.text("01.+eNA x", max_size=6), min_size=1, max_size=3),
+    st.sampled_from([pa.binary(), pa.string(), pa.large_string()]),
+)
+def test_plain_times_and_ids_mean_the_same_without_a_pattern(texts, kind):
+    column = pa.array(["left out", *texts]).cast(kind)[1:]
+    instants = outcomes(columns.instants(column, TimeStyle()))
+    assert instants == [times.time(text, TimeStyle()) for text in texts]
+    assert outcomes(columns.identifiers(column)) == [values.identifier(text) for text in texts]

@@ -13,6 +13,7 @@ cdef extern from *:
 
 cdef enum:
     AHEAD = 16  # how many rows ahead to ask for the memory that a row will need
+    BYTES_HEAD = 32  # about where a bytes object's data starts; only for asking ahead
 
 
 def hash_texts(const uint8_t[::1] data, const int64_t[::1] offsets, uint64_t seed):
@@ -84,7 +85,7 @@ def equal_texts(
     return result.view(np.bool_)
 
 
-# A page of n rows. Its own integers are little-endian, of 32 bits; `numbers` are copied as they are.
+# A page of n rows. Its own integers are little-endian, of 32 bits. `numbers` go in as they are.
 #
 #     n | where each row starts, and where the last ends | rows
 #     a row:  length of the id | numbers | id | value
@@ -140,21 +141,33 @@ def pack_pages(
 def unpack_rows(list pages, const int64_t[::1] places, Py_ssize_t page_rows, Py_ssize_t width):
     """The arguments of `pack_pages` for some rows. A place is `page * page_rows + row`.
 
-    Pages come from disk, so one that does not hold its row is a ValueError.
+    `page_rows` is a power of two. Pages come from disk, so one that lacks its row is a ValueError.
     """
     cdef Py_ssize_t i, j, size, page, row, count = places.shape[0], fixed = 4 + 8 * width
-    cdef int64_t start, end
+    cdef int64_t start, end, rows_mask = page_rows - 1
+    cdef int page_bits = int(rows_mask).bit_length()
     cdef const uint8_t* data
+    cdef PyObject* held
     found = np.empty((count, width), np.int64), *np.zeros((2, count + 1), np.int64)
     cdef int64_t[:, ::1] numbers = found[0]
     cdef int64_t[::1] id_ends = found[1], value_ends = found[2]
-    cdef size_t[::1] rows = np.empty(count, np.uintp)  # the address of each
-    # Three short loops, so that the processor can wait for many rows' memory at once.
+    cdef size_t[::1] rows = np.empty(count, np.uintp)  # the address of each page, and then row
+    # Short loops, so that the processor can wait for many rows' memory at once.
     for i in range(count):
-        page, row = places[i] // page_rows, places[i] % page_rows
-        if places[i] < 0 or page >= len(pages) or type(pages[page]) is not bytes:
+        page = places[i] >> page_bits
+        if not 0 <= page < len(pages):
             raise ValueError("no such page")
-        data, size = <const uint8_t*>PyBytes_AS_STRING(pages[page]), PyBytes_GET_SIZE(pages[page])
+        rows[i] = <size_t><PyObject*>PyList_GET_ITEM(pages, page)
+    for i in range(count):
+        if i + AHEAD < count:
+            data = <const uint8_t*>rows[i + AHEAD]
+            fetch_soon(data)
+            fetch_soon(data + BYTES_HEAD + 4 * ((places[i + AHEAD] & rows_mask) + 1))
+        held, row = <PyObject*>rows[i], places[i] & rows_mask
+        if not PyBytes_CheckExact(<object>held):
+            raise ValueError("no such page")
+        data = <const uint8_t*>PyBytes_AS_STRING(<object>held)
+        size = PyBytes_GET_SIZE(<object>held)
         if size < 4 * (row + 3) or row >= read_size(data):
             raise ValueError("no such row")
         start, end = read_size(data + 4 * (row + 1)), read_size(data + 4 * (row + 2))
@@ -173,12 +186,14 @@ def unpack_rows(list pages, const int64_t[::1] places, Py_ssize_t page_rows, Py_
     cdef uint8_t[::1] ids = texts[0], values = texts[1]
     for i in range(count):
         if i + AHEAD < count:
-            fetch_soon(<const uint8_t*>rows[i + AHEAD] + fixed)
+            fetch_soon(<const uint8_t*>rows[i + AHEAD])
+            fetch_soon(<const uint8_t*>rows[i + AHEAD] + 64)
         data, size = <const uint8_t*>rows[i], id_ends[i + 1] - id_ends[i]
         for j in range(width):
             memcpy(&numbers[i, j], data + 4 + 8 * j, 8)
         copy_bytes(&ids[0] + id_ends[i], data + fixed, size)
-        copy_bytes(&values[0] + value_ends[i], data + fixed + size, value_ends[i + 1] - value_ends[i])
+        data += fixed + size
+        copy_bytes(&values[0] + value_ends[i], data, value_ends[i + 1] - value_ends[i])
     return found[0], texts[0], found[1], texts[1], found[2]
 
 

@@ -64,6 +64,14 @@ def from_strings(values: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(values), buffers)
 
 
+def text_buffers(array: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """The bytes of a text array's rows, and where in them each row starts and the last ends."""
+    kind = np.dtype("i8" if array.type in (pa.large_binary(), pa.large_string()) else "i4")
+    _, offsets, data = array.buffers()
+    ends = np.frombuffer(offsets, kind, len(array) + 1, array.offset * kind.itemsize).astype("i8")
+    return np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]], ends - ends[0]
+
+
 def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.binary(), pa.string(), pa.large_binary(), pa.large_string())
 

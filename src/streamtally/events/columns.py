@@ -84,6 +84,8 @@ def instants(column: Raw, style: times.TimeStyle) -> Converted:
         column = column.cast(pa.string())
     if not arrays.is_text(column.type):
         return _each(column, meaning, np.int64)
+    if (amounts := _plain_amounts(column)) is not None:
+        return _epochs(amounts)
     forms: list[_Form] = [
         (r"-?\d{1,19}", lambda text: _epochs(text.cast(pa.int64()))),
         (_ISO_DAY + _ISO_CLOCK + r"(?:Z|[+-]\d\d(?::?\d\d)?)", _iso_with_offset),
@@ -92,6 +94,24 @@ def instants(column: Raw, style: times.TimeStyle) -> Converted:
         (r"-?\d+\.\d+(?:[eE][+-]?\d+)?", lambda text: _epochs(text.cast(pa.float64()))),
     ]
     return _by_form(column, forms, meaning, np.int64)
+
+
+def _plain_amounts(text: pa.Array) -> pa.Array | None:
+    """The texts as numbers, if each is digits with at most a point inside. It needs no pattern."""
+    if not len(text) or text.null_count:
+        return None
+    data, ends = arrays.text_buffers(text)
+    if not np.diff(ends).min() or data.min() < ord(".") or data.max() > ord("9"):
+        return None
+    points = data == ord(".")
+    if (data == ord("/")).any() or points[ends[:-1]].any() or points[ends[1:] - 1].any():
+        return None
+    try:
+        amounts = text.cast(pa.float64() if points.any() else pa.int64())
+    except pa.ArrowInvalid:
+        return None
+    # Beside fractions, a long whole number would be rounded.
+    return None if points.any() and arrays.to_numpy(amounts).max() >= 2**53 else amounts
 
 
 def identifiers(column: Raw) -> tuple[pa.Array, Faults]:
@@ -123,15 +143,23 @@ def one_id(parts: Sequence[pa.Array]) -> pa.Array | None:
 
 
 def _are_plain_ids(column: pa.Array) -> bool:
+    """Whether `values.identifier` would leave each of these texts as it is."""
+    if not len(column) or column.null_count:
+        return False
+    data, ends = arrays.text_buffers(column)
+    lengths = np.diff(ends)
+    shortest, longest = lengths.min(), lengths.max()
+    if not shortest or longest > MAX_VALUE_CHARS or data.min() < ord("!") or data.max() > ord("~"):
+        return False
+    may_be_floats = ((data == ord(".")) | (data == ord("+"))).any()
+    if may_be_floats and _matches(column, r".*(?:\.0+|\+\d+)").any():
+        return False
+    if shortest > max(map(len, values.NA_WORDS)):
+        return True
     import pyarrow.compute as pc
 
-    if not len(column) or column.null_count or not _matches(column, "[!-~]+").all():
-        return False
     words = arrays.from_strings(sorted(values.NA_WORDS)).cast(column.type)
-    floated = pc.match_substring_regex(column, r"(?:\.0+|\+\d+)$")
-    odd = pc.or_(pc.is_in(column, value_set=words), floated)
-    longest = arrays.to_numpy(pc.binary_length(column)).max()
-    return bool(longest <= MAX_VALUE_CHARS and not arrays.to_numpy(odd).any())
+    return not arrays.to_numpy(pc.is_in(column, value_set=words)).any()
 
 
 def _typed(column: Raw) -> Raw:

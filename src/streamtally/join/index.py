@@ -11,6 +11,7 @@ from streamtally._core import Ints, native
 from streamtally.join.texts import Texts
 
 _FULLEST = 0.75
+_MOVED_AT_ONCE = 1 << 20
 
 
 class Index:
@@ -36,9 +37,12 @@ class Index:
         while self.size + more > slots * _FULLEST:
             slots *= 2
         if slots > len(self._slots):
-            larger = np.zeros(slots, np.uint64)
-            native.index_add(larger, self._slots)
-            self._slots = larger
+            old, self._slots = self._slots, np.zeros(slots, np.uint64)
+            # Both are in the order of the hashes, so the one takes memory as the other gives it up.
+            while len(old):
+                rest = max(len(old) - _MOVED_AT_ONCE, 0)
+                native.index_add(self._slots, old[rest:])
+                old.resize(rest, refcheck=False)
 
     def add(self, ids: Texts, places: Ints) -> None:
         self.reserve(len(places))

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import sqlite3
 from dataclasses import replace
-from typing import Any
 
-import msgspec
 import numpy as np
 
-from streamtally._core import Ints, native, packed
+from streamtally._core import Ints, native
 from streamtally._errors import FormatError, InputError
 from streamtally.join.rows import WIDTH, Rows
 from streamtally.join.texts import Texts
@@ -19,7 +17,7 @@ SCHEMA = """CREATE TABLE IF NOT EXISTS streamtally_pages (
 PAGE_ROWS = 64
 DAMAGED = "The pending rows in the join's state are damaged. Restore a copy of it."
 _MOST_ROWS = 2**32  # The index has 32 bits for a place.
-_CACHE_BYTES = 96 << 20
+_CACHE_BYTES = 160 << 20
 _PAGES_AT_ONCE = 4096
 _READ = """SELECT number, rows FROM streamtally_pages
 WHERE number IN (SELECT value FROM json_each(?))"""
@@ -36,10 +34,27 @@ class Pages:
         self._db = db
         self.count = max(in_use, default=-1) + 1  # the numbers given out so far
         self._free = sorted(set(range(self.count)).difference(in_use), reverse=True)
-        self._cache: dict[int, bytes] = {}  # oldest first
-        self._cached_bytes = 0
-        self._unwritten: set[int] = set()
         self._open: tuple[int, Rows] | None = None  # the page that has room, and its rows
+        # The cache, by page number.
+        self._pages: list[bytes | None] = []
+        self._sizes = np.zeros(0, np.int64)  # 0 unless the page is cached
+        self._cached_at = np.zeros(0, np.int64)  # by a clock that counts pages
+        self._unwritten = np.zeros(0, np.bool_)
+        self._cached_bytes = self._clock = 0
+        self._make_room()
+
+    @property
+    def room(self) -> int:
+        """A little more than `count`: the length for a table that has an entry for each page."""
+        return len(self._pages)
+
+    def _make_room(self) -> None:
+        if self.count > self.room:
+            more = self.count * 5 // 4 - self.room
+            self._pages += [None] * more
+            self._sizes = np.pad(self._sizes, (0, more))
+            self._cached_at = np.pad(self._cached_at, (0, more))
+            self._unwritten = np.pad(self._unwritten, (0, more))
 
     def append(self, rows: Rows) -> Ints:
         """Gives the places of the rows."""
@@ -52,8 +67,9 @@ class Pages:
             rows.numbers, ids.data, ids.offsets, values.data, values.offsets, PAGE_ROWS
         )
         numbers += self._new_numbers(len(pages) - len(numbers))
-        self._unwritten.update(numbers)
-        self._keep(dict(zip(numbers, pages, strict=True)))
+        self._cache(numbers, pages)
+        self._unwritten[numbers] = True
+        self._trim_cache()
         rest = np.arange(len(rows) - len(rows) % PAGE_ROWS, len(rows))
         self._open = (numbers[-1], rows.take(rest)) if len(rest) else None
         return places_in(np.array(numbers, np.int64))[earlier : len(rows)]
@@ -67,29 +83,28 @@ class Pages:
             )
         numbers += range(self.count, end)
         self.count = end
+        self._make_room()
         return numbers
 
     def read(self, places: Ints) -> Rows:
         numbers = places // PAGE_ROWS
-        codes, firsts = native.factorize_bits(numbers.view(np.uint64))
-        wanted = numbers[firsts].tolist()
-        pages: list[Any] = list(map(self._cache.get, wanted))
-        if missing := [n for n, page in zip(wanted, pages, strict=True) if page is None]:
+        if (absent := self._sizes[numbers] == 0).any():
+            missing = np.unique(numbers[absent])
             if len(missing) > _PAGES_AT_ONCE:
-                return self._read_in_parts(places, codes // _PAGES_AT_ONCE)
-            loaded = dict(self._db.execute(_READ, (msgspec.json.encode(missing).decode(),)))
-            pages = [page or loaded.get(n) for n, page in zip(wanted, pages, strict=True)]
-            self._keep(loaded)
-        listed = packed(codes, np.int64) * PAGE_ROWS + places % PAGE_ROWS
+                parts = np.searchsorted(missing[_PAGES_AT_ONCE::_PAGES_AT_ONCE], numbers, "right")
+                return self._read_in_parts(places, np.where(absent, parts + 1, 0))
+            found = self._db.execute(_READ, (str(missing.tolist()),)).fetchall()
+            self._cache([number for number, _ in found], [page for _, page in found])
         try:
-            found, ids, id_ends, values, value_ends = native.unpack_rows(
-                pages, listed, PAGE_ROWS, WIDTH
+            columns, ids, id_ends, values, value_ends = native.unpack_rows(
+                self._pages, places, PAGE_ROWS, WIDTH
             )
         except ValueError:
             raise FormatError(DAMAGED) from None
-        return Rows(Texts(ids, id_ends), found, Texts(values, value_ends), places)
+        self._trim_cache()
+        return Rows(Texts(ids, id_ends), columns, Texts(values, value_ends), places)
 
-    def _read_in_parts(self, places: Ints, parts: Any) -> Rows:
+    def _read_in_parts(self, places: Ints, parts: Ints) -> Rows:
         """Rows that lie far apart would otherwise hold a page each in memory."""
         chosen = [np.flatnonzero(parts == part) for part in range(parts.max() + 1)]
         back = np.empty(len(places), np.int64)
@@ -97,34 +112,44 @@ class Pages:
         rows = Rows.chain([self.read(places[own]) for own in chosen])
         return replace(rows.take(back), places=places)
 
-    def _keep(self, pages: dict[int, bytes]) -> None:
-        self._uncache(list(pages.keys() & self._cache.keys()))
-        self._cache.update(pages)
-        self._cached_bytes += sum(map(len, pages.values()))
+    def _cache(self, numbers: list[int], pages: list[bytes]) -> None:
+        for number, page in zip(numbers, pages, strict=True):
+            self._pages[number] = page
+        at, sizes = np.array(numbers, np.int64), np.fromiter(map(len, pages), np.int64, len(pages))
+        self._cached_bytes += int((sizes - self._sizes[at]).sum())
+        self._sizes[at], self._cached_at[at] = sizes, self._clock + np.arange(len(at))
+        self._clock += len(at)
+
+    def _trim_cache(self) -> None:
         while self._cached_bytes > _CACHE_BYTES:
-            oldest = list(self._cache)[: len(self._cache) // 8 + 1]
-            self._write(self._unwritten.intersection(oldest))
+            cached = np.flatnonzero(self._sizes)
+            most = len(cached) // 16
+            oldest = np.sort(cached[np.argpartition(self._cached_at[cached], most)[: most + 1]])
+            self._write(oldest[self._unwritten[oldest]])
             self._uncache(oldest)
 
-    def _uncache(self, numbers: list[int]) -> None:
-        self._cached_bytes -= sum(len(self._cache.pop(number, b"")) for number in numbers)
+    def _uncache(self, numbers: Ints) -> None:
+        for number in numbers.tolist():
+            self._pages[number] = None
+        self._cached_bytes -= int(self._sizes[numbers].sum())
+        self._sizes[numbers], self._unwritten[numbers] = 0, False
 
-    def _write(self, numbers: set[int]) -> None:
-        pages = ((number, self._cache[number]) for number in sorted(numbers))
+    def _write(self, numbers: Ints) -> None:
+        pages = [(number, self._pages[number]) for number in numbers.tolist()]
         self._db.executemany("INSERT OR REPLACE INTO streamtally_pages VALUES (?, ?)", pages)
-        self._unwritten -= numbers
+        self._unwritten[numbers] = False
 
-    def drop(self, numbers: list[int]) -> None:
+    def drop(self, numbers: Ints) -> None:
         """Deletes these pages. Their numbers will be given out again."""
-        self._db.executemany("DELETE FROM streamtally_pages WHERE number = ?", zip(numbers))
+        listed = numbers.tolist()
+        self._db.executemany("DELETE FROM streamtally_pages WHERE number = ?", zip(listed))
         self._uncache(numbers)
-        self._unwritten.difference_update(numbers)
-        self._free += reversed(numbers)
-        if self._open is not None and self._open[0] in numbers:
+        self._free += reversed(listed)
+        if self._open is not None and self._open[0] in listed:
             self._open = None
 
     def flush(self) -> None:
-        self._write(set(self._unwritten))
+        self._write(np.flatnonzero(self._unwritten))
 
 
 def places_in(pages: Ints) -> Ints:

@@ -78,8 +78,7 @@ class Pending:
             self._enter(held.rows, held.places)
 
     def _make_room(self) -> None:
-        if self.pages.count > len(self._earliest):
-            more = self.pages.count * 5 // 4 - len(self._earliest)
+        if more := self.pages.room - len(self._earliest):
             self._states = np.append(self._states, np.zeros(more * PAGE_ROWS, np.uint8))
             self._earliest = np.append(self._earliest, np.full(more, _NEVER))
             self._changed = np.append(self._changed, np.zeros(more, np.bool_))
@@ -156,7 +155,7 @@ class Pending:
             numbers = np.unique(held.places // PAGE_ROWS)
             empty = numbers[~self._states.reshape(-1, PAGE_ROWS)[numbers].any(axis=1)]
             self._earliest[empty] = _NEVER
-            self.pages.drop(empty.tolist())
+            self.pages.drop(empty)
 
     def flush(self) -> None:
         """Writes all that has changed into the open transaction."""

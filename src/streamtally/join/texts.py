@@ -29,13 +29,6 @@ class Texts:
         return cls(np.frombuffer(b"".join(texts), np.uint8), offsets)
 
     @classmethod
-    def of_arrow(cls, array: Any) -> Texts:
-        """The rows of a string array that has no null."""
-        _, offsets, data = array.buffers()
-        ends = np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset).astype(np.int64)
-        return cls(np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]], ends - ends[0])
-
-    @classmethod
     def encoding(cls, values: Sequence[Any]) -> Texts:
         """Each value in MessagePack."""
         return cls.of(list(map(msgspec.msgpack.Encoder().encode, values)))
@@ -67,12 +60,6 @@ class Texts:
     def to_list(self) -> list[bytes]:
         data = self.data.tobytes()
         return [data[start:end] for start, end in pairwise(self.offsets.tolist())]
-
-    def to_arrow(self) -> Any:
-        import pyarrow as pa
-
-        buffers = [None, pa.py_buffer(self.offsets.astype(np.int32)), pa.py_buffer(self.data)]
-        return pa.Array.from_buffers(pa.string(), len(self), buffers)
 
     def decoded(self) -> Coded:
         """The values that `encoding` wrote. Each distinct one is read once."""

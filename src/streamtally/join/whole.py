@@ -70,13 +70,14 @@ class WholeJoiner:
         if not self._times:
             return
         times, self._times = np.concatenate(self._times), []
-        first = self._written - len(times)
-        order = np.lexsort((*ties, times)).astype(np.uint32)
-        del times
-        self._state.pending.reserve(len(order))
-        for start in range(0, len(order), pending.CHUNK):
-            places = first + order[start : start + pending.CHUNK].astype(np.int64)
-            yield self._state.pending.pages.read(places)
+        size, steps = len(times), times[1:] > times[:-1] if ties else times[1:] >= times[:-1]
+        order = None if steps.all() else np.lexsort((*ties, times)).astype(np.uint32)
+        del times, steps
+        self._state.pending.reserve(size)
+        for start in range(0, size, pending.CHUNK):
+            rows = np.arange(start, min(start + pending.CHUNK, size))
+            rows = rows if order is None else order[rows].astype(np.int64)
+            yield self._state.pending.pages.read(self._written - size + rows)
 
     def pair_labels(self) -> None:
         """Of two labels at one time the lesser wins, so that their order does not matter."""
