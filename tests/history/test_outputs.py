@@ -35,7 +35,8 @@ def test_each_of_several_windows_equals_that_window_alone():
         assert window.matrix == expected.overall.matrix
         assert registry.get_sample_value("streamtally_window_f1", labels) == expected.overall.f1
         for group in expected.groups:
-            found = registry.get_sample_value("streamtally_window_group_recall", labels | group.key)
+            own = labels | {"site": str(group.key["site"])}
+            found = registry.get_sample_value("streamtally_window_group_recall", own)
             assert found == group.recall
     assert "Windows" in str(report)
 

@@ -3,6 +3,8 @@
 import pickle
 
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -239,3 +241,27 @@ def test_times_without_a_zone_are_in_the_one_given(run, write):
         }
     )
     assert [period.total for period in monitor.report(every="day").history] == [1, 2]
+
+
+INSTANT = pd.Series(pd.to_datetime(["2025-06-01T22:00Z"])).dt.tz_convert("Asia/Tokyo")
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        INSTANT,
+        INSTANT.astype("category"),
+        INSTANT.astype(object),
+        INSTANT.astype("timestamp[us, tz=Asia/Tokyo][pyarrow]"),
+        pd.DatetimeIndex(INSTANT),
+        INSTANT.array,
+        INSTANT.to_numpy(),
+        pa.array(INSTANT),
+        pa.array(INSTANT).dictionary_encode(),
+        pl.from_pandas(INSTANT),
+    ],
+)
+def test_a_time_that_names_its_zone_keeps_it_in_any_column(column):
+    monitor = Monitor(time="ts", zone="Europe/Berlin")
+    monitor.update_many({"y_true": [1], "y_pred": [1], "ts": column})
+    assert monitor.report().last_event == INSTANT[0]

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 
 import pandas as pd
+import numpy as np
 import pytest
 from released import cases, logs
 
@@ -124,7 +125,12 @@ def test_a_damaged_period_is_an_error(run):
 
 
 def matrices(report):
-    return {p["start"]: (p["matrix"], p.get("roc_auc")) for p in report["history"] if p["total"]}
+    """Rounded, since weights are summed in another order."""
+    return {
+        period["start"]: np.append(period["matrix"], period.get("roc_auc") or -1).round(9).tolist()
+        for period in report["history"]
+        if period["total"]
+    }
 
 
 def test_a_released_store_begins_its_history_with_its_periods(run):

@@ -16,7 +16,7 @@ from .actors import both_stores, stored
 KILLS = int(os.environ.get("KILLS", "3"))
 OPTIONS = ["--time", "ts", "--by", "site", "--until-end", "--format", "json"]
 OPTIONS += ["-X", "session.timeout.ms=1000", "-X", "heartbeat.interval.ms=200"]
-# The command, which kills itself in a transaction: once it has dropped old rows, or written new ones.
+# The command, which kills itself in a transaction, after dropping old rows or writing new ones.
 DYING = """
 import os, signal, sys
 from streamtally.cli import app

@@ -90,6 +90,8 @@ def _raw(given: Any, name: str) -> Raw:
         )
     if is_from(getattr(given, "dtype", None), "pandas", "CategoricalDtype"):
         return _categorical(getattr(given, "array", given), name)
+    if is_from(getattr(given, "dtype", None), "pandas", "DatetimeTZDtype"):
+        return whole_arrow(pa.array(given))  # NumPy's times would lose that they name a zone.
     column = as_column(given, show(name))
     if isinstance(column, np.ndarray):
         if column.dtype.kind in "iuf" and column.itemsize <= 8:
