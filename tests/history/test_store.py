@@ -3,8 +3,8 @@
 import sqlite3
 from contextlib import closing
 
-import pandas as pd
 import numpy as np
+import pandas as pd
 import pytest
 from released import cases, logs
 
