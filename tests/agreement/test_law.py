@@ -1,7 +1,7 @@
 """For the same events, every route gives the same report.
 
 That holds under mergeable windows, below all caps and at the end of the input, apart from
-`too_old`, alerts and a library file's `events`.
+`too_old`, alerts, and a library file's `events` and the times of its first and last.
 """
 
 import contextlib
@@ -22,6 +22,7 @@ from .routes import ROUTES, report_on_a_file, watch_on_a_topic
 pytestmark = pytest.mark.filterwarnings("ignore:ROC AUC is only known")
 
 SCORE_FIGURES = ("roc_auc", "roc_auc_bounds", "average_precision")
+EVENT_TIMES = ("first_event", "last_event")
 EXAMPLES = settings.default.max_examples
 
 
@@ -37,6 +38,9 @@ def assert_agree(case, routes):
         if name == "saved library tally":
             # A Confusion holds no scores, and no library file counts its expired events.
             left_out += ["events", *(() if case.predicts_from_scores else SCORE_FIGURES)]
+            # Nor does one keep the time of any single event, so its report must name none.
+            assert [found[name] for name in EVENT_TIMES] == [None, None]
+            left_out += EVENT_TIMES
         ours, theirs = without(expected, *left_out), without(found, *left_out)
         if name == "library" or case.window == "half-life":
             # The library does not rank groups, and under decay, rounding may decide a tie.
