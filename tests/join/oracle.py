@@ -54,15 +54,30 @@ def simulate(seed, size, spell=IDS[0], span=600):
 sides = st.builds(simulate, st.integers(0, 2**32), st.integers(1, 60), st.sampled_from(IDS))
 
 
+def with_models(both, seed=0):
+    """Models a, b and c each predict most of the ids, a few seconds apart and in their own way."""
+    predictions, labels = both
+    rng, parts = np.random.default_rng(seed), []
+    for delay, model in enumerate("abc"):
+        own = predictions.sample(frac=0.8 if delay else 1, random_state=rng)
+        score = rng.random(len(own)).round(3)
+        y_pred = (score > 0.4).astype(int)
+        parts.append(own.assign(model=model, t=own.t + 3 * delay, score=score, y_pred=y_pred))
+    return pd.concat(parts, ignore_index=True).sample(frac=1, random_state=rng), labels
+
+
 def merged(predictions, labels, wait=WAIT, unlabelled_as=None, until=None):
     """The events to count, and the join's counts, when both sides are complete up to `until`."""
     until = max(predictions.t.max(), labels.t.max()) if until is None else until
-    first, truth = (side.sort_values("t").drop_duplicates("id") for side in (predictions, labels))
+    key = ["id", "model"] if "model" in predictions else ["id"]
+    first = predictions.sort_values("t").drop_duplicates(key)
+    truth = labels.sort_values("t").drop_duplicates("id")
     both = first.merge(truth, on="id", how="left", suffixes=("", "_label"))
     timely = (both.t_label - both.t).abs() <= wait
     expired = ~timely & (both.t + wait < until)
     against = labels.merge(truth, on="id", suffixes=("", "_first"))
     conflicts = (against.y_true != against.y_true_first).sum()
+    matched = both.id[timely].nunique()
     counts = {
         "coverage": timely.mean(),
         "predictions": len(first),
@@ -71,7 +86,8 @@ def merged(predictions, labels, wait=WAIT, unlabelled_as=None, until=None):
         "pending": (~timely & ~expired).sum(),
         "repeated_predictions": len(predictions) - len(first),
         "labels": len(labels),
-        "late": (both.t_label.notna() & ~timely).sum(),
+        "matched_labels": matched,
+        "late": truth.id.isin(first.id).sum() - matched,
         "duplicates": len(labels) - len(truth) - conflicts,
         "conflicts": conflicts,
         "unmatched": (~truth.id.isin(first.id)).sum(),
@@ -96,6 +112,11 @@ def cells_of(labels, matrix):
         for pred, count in zip(labels, row, strict=True)
         if count
     }
+
+
+def cells_by(report, column):
+    """The cells of each group of a report that is grouped by one column."""
+    return {g["key"][column]: cells_of(g["labels"], g["matrix"]) for g in report["groups"]}
 
 
 def some(found, wanted):

@@ -20,7 +20,7 @@ _MOST_ROWS = 2**32  # The index has 32 bits for a place.
 _CACHE_BYTES = 160 << 20
 _PAGES_AT_ONCE = 4096
 _READ = """SELECT number, rows FROM streamtally_pages
-WHERE number IN (SELECT value FROM json_each(?))"""
+WHERE number IN (SELECT value FROM json_each(?)) AND typeof(rows) = 'blob'"""
 
 
 class Pages:
