@@ -143,3 +143,18 @@ def test_a_range_needs_times_and_a_history(run, write):
 def test_the_answer_of_a_store_cannot_be_saved(run, write):
     watch(run, write(frame=LOG), "state.db")
     assert "--save" in run.error("report", "state.db", "--since", "1d", "--save", "day.tally")
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"since": "3d"}, "Range: from"),
+        ({"where": {"site": "a"}}, "Only rows where site is 'a'."),
+        ({"tumbling": "1d"}, "those of the latest period only"),
+        ({"sliding": "1d", "baseline": "7d"}, "in the baseline"),
+    ],
+)
+def test_a_printed_report_says_what_it_covers(settings, said):
+    monitor = Monitor(time="ts", by="site", **settings)
+    monitor.update_many(LOG)
+    assert said in str(monitor.report())

@@ -127,6 +127,6 @@ def as_text(report: Report) -> str:
     """The tables with no colour, and the warnings under them."""
     console = Console(width=100, highlight=False, color_system=None, force_jupyter=False)
     with console.capture() as drawn:
-        console.print(TerminalReport(report, _IN_PYTHON.__getitem__), crop=False)
+        console.print(TerminalReport(report, lambda text: _IN_PYTHON.get(text, text)), crop=False)
     lines = [line.rstrip() for line in drawn.get().splitlines()]
     return "\n".join([*lines, *(f"warning: {printable(text)}" for text in report.warnings)])
