@@ -87,3 +87,57 @@ def test_the_interval_holds_no_change_about_95_times_in_100():
         change = monitor.report().change
         held += change.low <= 0 <= change.high
     assert 182 <= held <= 198
+
+
+@pytest.mark.parametrize("span", ["2d", "9d"])  # A store has minutes there, or only hours.
+def test_a_span_and_the_one_before_it_share_no_event(run, write, span):
+    rows = LOG.assign(ts=LOG.ts + pd.Timedelta(seconds=17))
+    edge = rows[:5].assign(ts=rows.ts.max() - pd.Timedelta(span.upper()))
+    rows = pd.concat([rows, edge], ignore_index=True)
+    watch(run, write(frame=rows), "state.db")
+    for source in (["log.csv", "--time", "ts"], ["state.db"]):
+        words = [*source, "--since", span, "--baseline", span]
+        report = run.json(*words)
+        since, until, _ = report["change"]["baseline_range"].values()
+        assert until == report["range"]["since"]
+        assert report["change"]["baseline_total"] == len(between(rows, since, until))
+        assert "overlaps" not in run("report", *words).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "overlaps"),
+    [
+        (["--baseline", "2025-10-20/2025-10-25"], True),
+        (["--baseline", "2025-10-20/2025-10-25", "--sliding", "1d"], False),
+        (["--baseline", "1h", "--sliding", "1d"], True),
+        (["--baseline", "1d", "--sliding", "1d"], False),
+        (["--baseline", "1d", "--since", "2d"], True),
+    ],
+)
+def test_a_baseline_that_shares_events_with_the_figures_is_warned_of(run, write, words, overlaps):
+    result = run("report", write(frame=LOG), "--time", "ts", *words)
+    assert ("The baseline overlaps" in result.stderr) == overlaps
+
+
+def test_a_log_is_counted_as_the_store_that_it_is_the_baseline_of(run, write):
+    rows = LOG.assign(label=LOG.y_true.map({0: "ham", 1: "spam"}), p=LOG.score)
+    write(frame=rows.drop(columns=["y_true", "score"]))
+    words = ["--true", "label", "--score", "p", "--weight", "w", "--pos-label", "spam"]
+    watch(run, "log.csv", "state.db", *words, "--threshold", "0.3")
+    change = run.json("state.db", "--baseline", "log.csv")["change"]
+    expected = f1_score(LOG.y_true, LOG.score >= 0.3, sample_weight=LOG.w)
+    assert change["baseline"] == change["value"] == pytest.approx(expected)
+
+
+def test_a_log_is_counted_as_the_saved_report_that_it_is_the_baseline_of(run, write):
+    run("report", write(frame=LOG), "--threshold", "0.3", "--where", "site=a", "--save", "a.tally")
+    change, rows = run.json("a.tally", "--baseline", "log.csv")["change"], LOG[LOG.site == "a"]
+    assert change["baseline"] == change["value"] == score(rows.assign(y_pred=rows.score >= 0.3))
+
+
+def test_what_is_odd_about_a_baseline_file_is_said(run, write):
+    write(frame=LOG), write("old.csv", LOG.assign(y_true=LOG.y_true.where(LOG.index >= 4)))
+    run("report", "old.csv", "--threshold", "0.3", "--save", "old.tally")
+    said = run("report", "log.csv", "--threshold", "0.6", "--baseline", "old.tally").stderr
+    assert "leaves out 4 skipped rows (missing_true)" in said
+    assert "at the threshold 0.3, and these figures at 0.6" in said

@@ -106,6 +106,7 @@ def test_a_store_is_exact_where_it_keeps_the_periods_asked_for(kept):
     store, _ = kept["Europe/Berlin"]
     for question in (
         {"since": "2025-03-01", "until": "2025-11-01", "every": "day"},
+        {"until": "2025-06-01"},
         {"since": "2025-09-01T05:00", "until": "2025-11-01T10:07"},
         {"since": "2025-11-01", "until": "2025-11-02", "every": "15m", "zone": "Asia/Kolkata"},
     ):

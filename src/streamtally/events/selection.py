@@ -55,6 +55,8 @@ class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
             baseline = first, end
         elif question.baseline and (back := question.baseline.earlier_by):
             first, end = _compared(question, since, until, now, window)
+            if until is None and now - back <= first:  # Only the end's rounding would overlap.
+                end = min(end, first + back)
             baseline = max(first - back, _EARLIEST), max(end - back, _EARLIEST + 1)
         zone = question.zone if question.every else "UTC"
         latest = latest if question.counts_back else None

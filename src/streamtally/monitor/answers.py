@@ -31,11 +31,13 @@ from streamtally.trackers.selection import SelectionTracker
 from streamtally.trackers.shard import Shard
 from streamtally.trackers.span import SpanTracker
 from streamtally.trackers.windows import WindowsTracker
+from streamtally.windows.periods import Periods
 
 _COARSE = (
     "A group's history keeps its scores in a few fixed bins, so its ROC AUC and average precision "
     "are rough. Confusion counts are exact."
 )
+_EMPTY = "The baseline holds no events, so there is no change."
 # What holds of the monitor as a whole, whatever is asked.
 _OF_THE_MONITOR = ("alerts", "rules", "first_event", "last_event", "changes", "extra")
 
@@ -151,10 +153,6 @@ def _from_history(
         )
     asked, terms = Selection.of(question, history.last, shard.spec.window), Terms.of(shard.spec)
     changes, eras = ChangeTracker.of(shard), set()
-    if asked.baseline:
-        earlier = Selection(*asked.baseline, where=asked.where)
-        counted.baseline = reading.find(history, earlier, terms, "baseline")
-        eras |= counted.baseline.eras
     if asked.has_range:
         found = counted.found = reading.find(history, asked, terms)
         eras |= found.eras
@@ -175,6 +173,11 @@ def _from_history(
         if shard.seen.has_scores and view.events and not scored:
             text = "Scores are left out, since the history does not hold them for all these events."
             counted.cautions.append(Caution(text, "scores_partial"))
+    if asked.baseline:
+        earlier = Selection(*asked.baseline, where=asked.where)
+        taken = None if _overlap(asked.baseline, asked.since, asked.until) else counted.found
+        counted.baseline = reading.find(history, earlier, terms, "baseline", taken)
+        eras |= counted.baseline.eras
     for change in changes:
         if change.era > min(eras, default=change.era) and change.setting not in ("window", "zone"):
             counted.cautions.append(change.caution("Earlier events were counted as before."))
@@ -187,15 +190,17 @@ def _counts_of(cells: Cells, spec: Spec) -> CountTracker:
     return counts
 
 
-def report(snapshot: Snapshot, counted: Counted, spec: Spec, other: Parts | None) -> MonitorReport:
-    """`spec` has the question, and `other` the counts of a baseline that is a path."""
+def report(
+    snapshot: Snapshot, counted: Counted, spec: Spec, at_path: Shard | None
+) -> MonitorReport:
+    """`spec` has the question, and `at_path` the counts of a baseline that is a path."""
     shard, live, question = snapshot.shard, snapshot.report, Question.of(spec)
     view, found, earlier = counted.view or shard, counted.found, counted.baseline
     answer = live
     if counted.view is not None:
         answer = replace(snapshot, shard=view, shares=None).report
         answer = answer.replace(**{name: vars(live)[name] for name in _OF_THE_MONITOR}, live=live)
-    where = {**(shard.spec.selection or Selection()).where, **question.where}
+    where = filter_of(shard, question)
     selected = shard.spec.selection
     zone = selected.zone if selected and selected.every and not question else spec.zone
     fields: dict[str, Any] = {"where": where, "zone": zone}
@@ -203,8 +208,12 @@ def report(snapshot: Snapshot, counted: Counted, spec: Spec, other: Parts | None
     if found is not None:
         cautions += found.inexact
         fields |= _of_range(found, answer, view, shard, from_history=view is not shard)
+    other = None
+    if at_path is not None:
+        cautions += _about_path(at_path, view)
+        other = at_path.counts.parts(at_path)
     if earlier is not None:
-        cautions += [*earlier.inexact, *_about_baseline(earlier, found)]
+        cautions += [*earlier.inexact, *_about_baseline(earlier, found, shard)]
         other = Parts.of(*_counts_of(earlier.total, shard.spec.with_window(None)).tallies.values())
     if other is not None:
         since_when = section.range_of(earlier) if earlier else None
@@ -212,6 +221,11 @@ def report(snapshot: Snapshot, counted: Counted, spec: Spec, other: Parts | None
             view.counts.parts(view), other, spec.metric, since_when
         )
     return answer.replace(**fields, warnings=warnings.added(answer, lambda: cautions))
+
+
+def filter_of(shard: Shard, question: Question) -> Filter:
+    """The question's filter, with the one under which the shard was counted."""
+    return {**(shard.spec.selection or Selection()).where, **question.where}
 
 
 def _of_range(
@@ -249,13 +263,36 @@ def _unmatched(where: Filter, counted: Counted, view: Shard) -> Iterator[Caution
         yield Caution(text, NO_MATCH)
 
 
-def _about_baseline(earlier: Found, found: Found | None) -> Iterator[Caution]:
+def _about_baseline(earlier: Found, found: Found | None, shard: Shard) -> Iterator[Caution]:
+    window = shard.spec.window
     if not earlier.total.events():
-        yield Caution("The baseline holds no events, so there is no change.", "empty_baseline")
-    elif (
-        found
-        and (earlier.since or 0) < (found.until or 0)
-        and (found.since or 0) < (earlier.until or 0)
-    ):
+        yield Caution(_EMPTY, "empty_baseline")
+        return
+    if found is not None:
+        since, until = found.since, found.until
+    elif isinstance(window, Periods):
+        since, until = window._in_view(shard.clock)
+    elif window is None:
+        since = until = None
+    else:  # Which times such a window still holds is not known.
+        return
+    if _overlap((earlier.since or 0, earlier.until or 0), since, until):
         text = "The baseline overlaps the range, so the change between them is understated."
-        yield Caution(text, "baseline_overlaps")
+        yield Caution(text + " Name the range with `since`." * (not found), "baseline_overlaps")
+
+
+def _overlap(times: tuple[int, int], since: int | None, until: int | None) -> bool:
+    return (since is None or since < times[1]) and (until is None or times[0] < until)
+
+
+def _about_path(baseline: Shard, view: Shard) -> Iterator[Caution]:
+    if not baseline.counts.parts(baseline).whole.total:
+        yield Caution(_EMPTY, "empty_baseline")
+    if skipped := baseline.skips.total:
+        reasons = ", ".join(baseline.skips.counts)
+        text = f"The baseline leaves out {skipped:,} skipped row{'s' * (skipped != 1)} ({reasons})."
+        yield Caution(text, "baseline_skipped")
+    then, now = (side.seen.threshold(side.spec) for side in (baseline, view))
+    if None not in (then, now) and then != now:
+        text = f"The baseline was counted at the threshold {then}, and these figures at {now}."
+        yield Caution(text, "baseline_threshold")

@@ -14,14 +14,14 @@ from streamtally.monitor.result import MonitorReport
 from streamtally.monitor.snapshot import Home, Snapshot
 from streamtally.report import Caution
 from streamtally.spec import Spec
-from streamtally.spec.settings import COLUMN_SETTINGS
 from streamtally.trackers.sections import warnings
-from streamtally.trackers.sections.parts import Parts
 from streamtally.trackers.shard import Shard
+
+_BASELINE_COLUMNS = ("true", "pred", "score", "weight", "keep_na")
 
 
 def answer(
-    snapshot: Snapshot, spec: Spec, home: Home | None, read_baseline: Callable[[Spec], Parts]
+    snapshot: Snapshot, spec: Spec, home: Home | None, read_baseline: Callable[[Spec], Shard]
 ) -> MonitorReport:
     """`spec` has the question. `home` is the store that has the history, if one does."""
     question, shard = Question.of(spec), snapshot.shard
@@ -40,25 +40,40 @@ def answer(
             return snapshot.report.replace(
                 warnings=warnings.added(snapshot.report, lambda: [outage])
             )
-    other = read_baseline(spec) if question.baseline and question.baseline.path else None
-    return answers.report(snapshot, counted, spec, other)
+    at_path = None
+    if question.baseline and question.baseline.path:
+        at_path = read_baseline(_for_baseline(spec, counted.view or shard, shard, home))
+    return answers.report(snapshot, counted, spec, at_path)
 
 
-def baseline_at(path: str, spec: Spec) -> Parts:
-    """All of another log, or what a saved report or a store has in view, under the same filter."""
-    columns = {name: getattr(spec, name) for name in COLUMN_SETTINGS if name not in ("time", "id")}
-    meaning = {name: getattr(spec, name) for name in ("pos_label", "threshold", "scale")}
-    like = Spec(**columns, **meaning, where=spec.where, given=spec.given & {"pos_label"})
+def _for_baseline(spec: Spec, view: Shard, shard: Shard, home: Home | None) -> Spec:
+    """The settings under which another log is counted as the `view` of this shard was.
+
+    A store or a saved report knows some that the question does not repeat.
+    """
+    columns = {name: getattr(spec, name) for name in _BASELINE_COLUMNS}
+    if home is not None and spec.state is None:
+        recorded = stored.recorded_settings(home)
+        columns |= {name: recorded[name] for name in _BASELINE_COLUMNS if name in recorded}
+    meaning = {name: getattr(view.spec, name) for name in ("pos_label", "threshold", "scale")}
+    wanted = answers.filter_of(shard, Question.of(spec))
+    where = tuple((name, value) for name, values in wanted.items() for value in values)
+    given = spec.given & {"pos_label"}
+    return Spec(**columns, **meaning, where=where, baseline=spec.baseline, given=given)
+
+
+def baseline_at(spec: Spec) -> Shard:
+    """All of the log that `baseline` names, or what a saved report or a store there has in view."""
+    path, like = spec.baseline, replace(spec, baseline=None)
     try:
         if stored.is_wanted([path], like):
             shard = stored.read(path, replace(like, threshold=None)).shard
         else:
             blank = Shard(modes.in_memory(like))
             shard = logs.count(blank, [path], Listener(), in_parallel=False)
-        view = answers.count(shard, Question.of(like), lambda: None).view or shard
+        return answers.count(shard, Question.of(like), lambda: None).view or shard
     except (Error, OSError) as error:
         raise InputError(
             f"`baseline`: {getattr(error, 'strerror', None) or str(error).rstrip('.')}. It takes a "
             "duration such as 7d, a range as START/END, or the path of a log or a saved report."
         ) from None
-    return view.counts.parts(view)

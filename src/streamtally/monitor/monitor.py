@@ -173,8 +173,8 @@ class Monitor:
     def _read_baseline(self, spec: Spec) -> Any:
         from streamtally.monitor import asking
 
-        if self._baseline[0] != (key := (spec.baseline, spec.where)):
-            self._baseline = key, asking.baseline_at(spec.baseline, spec)
+        if self._baseline[0] != spec:
+            self._baseline = spec, asking.baseline_at(spec)
         return self._baseline[1]
 
     def __repr__(self) -> str:

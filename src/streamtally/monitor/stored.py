@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from streamtally._errors import InputError, show
 from streamtally.monitor.saved_files import agreed
@@ -84,6 +84,12 @@ def with_history(home: Home, spec: Spec, use: Callable[..., R]) -> R:
 
     with Store(home.where, create=False) as store:
         return store.database.transaction(work, "read the history", writes=False)
+
+
+def recorded_settings(home: Home) -> dict[str, Any]:
+    """Those that the stream was counted under, but for the defaults."""
+    with Store(home.where, create=False) as store:
+        return format1.settings(_chosen(store, home.group, home.topic).options)
 
 
 def _chosen(store: Store, group: str | None, topic: str | None) -> Stream:

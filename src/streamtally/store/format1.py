@@ -22,6 +22,15 @@ def options(settings: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def settings(recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `options`."""
+    return {_setting(key): value for key, value in recorded.items()}
+
+
+def _setting(key: str) -> str:
+    return key.removeprefix(_MARK).replace("-", "_")
+
+
 def zone_of(recorded: Mapping[str, Any]) -> str:
     return parse.zone(recorded.get(_MARK + "zone", "UTC"), "zone")
 
@@ -32,7 +41,7 @@ def changed(then: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, tuple[
     if "--threshold" in keys and "" in (then.get("--pred"), now.get("--pred")):
         # A threshold is recorded with an empty `pred`, which the user did not give.
         keys = [key for key in keys if key != "--pred"]
-    return {k.removeprefix(_MARK).replace("-", "_"): (then.get(k), now.get(k)) for k in keys}
+    return {_setting(key): (then.get(key), now.get(key)) for key in keys}
 
 
 def changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:

@@ -99,8 +99,17 @@ def calendar_periods(asked: Selection, since: int, until: int) -> list[Period]:
     return [Period(a, b, a * MINUTE_NANOS < since or until < b * MINUTE_NANOS) for a, b in every]
 
 
-def find(history: History, asked: Selection, terms: Terms, what: str = "range") -> Found:
-    """The smallest range of whole periods that holds the one asked. `what` names it in warnings."""
+def find(
+    history: History,
+    asked: Selection,
+    terms: Terms,
+    what: str = "range",
+    taken: Found | None = None,
+) -> Found:
+    """The smallest range of whole periods that holds the one asked. `what` names it in warnings.
+
+    A period that it would share with the range `taken`, at one of its ends, is left to that one.
+    """
     layout, found = history.layout, Found(asked.since, asked.until)
     lowest, highest = (NO_TIME if asked.since is None else asked.since), asked.until or 2**63
     found.inexact += holes.within(history.holes, lowest, highest, what)
@@ -116,9 +125,15 @@ def find(history: History, asked: Selection, terms: Terms, what: str = "range") 
         ends = kept, ends[1]
     wanted = calendar_periods(asked, *ends)
     cuts = _cuts(layout, asked, wanted, ends, history)
+    if taken is not None:
+        cuts = _apart(layout, cuts, taken)
     found.since, found.until = cuts[0] * MINUTE_NANOS, cuts[-1] * MINUTE_NANOS
+    if not wanted:  # No event lies beyond an open end, so a longer period there widens nothing.
+        found.since = ends[0] if asked.since is None else found.since
+        found.until = ends[1] if asked.until is None else found.until
     if (found.since, found.until) != ends:
-        text = f"The {what} is {_text(cuts[0], cuts[-1])}: the history keeps only whole periods."
+        named = _text(found.since // MINUTE_NANOS, found.until // MINUTE_NANOS)
+        text = f"The {what} is {named}: the history keeps only whole periods."
         found.inexact.append(Caution(text, f"widened:{what}"))
     if wanted:
         found.periods = _periods(wanted, cuts, ends)
@@ -150,6 +165,15 @@ def _cuts(
         last = min(last, history.last // MINUTE_NANOS) if inner else last
     start, end = layout.period(first)[0], layout.period(last)[1]
     return sorted({min([start, *inner]), *inner, max([end, *inner])})
+
+
+def _apart(layout: Layout, cuts: list[int], taken: Found) -> list[int]:
+    first, end = cuts[0], cuts[-1]
+    if (start := layout.period(end - 1)[0]) * MINUTE_NANOS == taken.since and first < start:
+        return [first, start]
+    if (after := layout.period(first)[1]) * MINUTE_NANOS == taken.until and after < end:
+        return [after, end]
+    return cuts
 
 
 def _periods(wanted: list[Period], cuts: list[int], ends: tuple[int, int]) -> list[Period]:
