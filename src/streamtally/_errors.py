@@ -49,8 +49,12 @@ class UnorderedError(MergeError):
     """Two windows over the last events, without the times that would put them in order."""
 
 
-class UnreachableError(InputError):
-    """A source gave no answer this time. A running monitor waits for it."""
+class OutageError(Error):
+    """A source or a store gave no answer this time. A running monitor waits for it."""
+
+
+class UnreachableError(OutageError, InputError):
+    """The outage of a source."""
 
 
 def show(value: object) -> str:
