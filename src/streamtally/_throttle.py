@@ -23,6 +23,10 @@ class Throttle:
     def due(self) -> bool:
         return not self.wait
 
+    def hasten(self) -> None:
+        """Makes the job due within its usual period, whatever it cost last time."""
+        self._next = min(self._next, time.monotonic() + self._every)
+
     def __enter__(self) -> None:
         self._started = time.thread_time()
 

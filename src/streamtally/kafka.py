@@ -22,7 +22,7 @@ from typing import Any, Generic, Self, TypeVar, cast
 
 from confluent_kafka import Consumer, TopicPartition
 
-from streamtally._errors import InputError, UnreachableError
+from streamtally._errors import InputError, OutageError
 from streamtally._throttle import Throttle
 from streamtally.events.decisions import Decisions
 from streamtally.events.fields import Fields
@@ -31,24 +31,28 @@ from streamtally.events.skips import Skips
 from streamtally.monitor import modes, own_decoder
 from streamtally.monitor.frame_plan import empty_like
 from streamtally.monitor.monitor import Monitor
+from streamtally.monitor.outage import Outage
 from streamtally.monitor.own_decoder import Decode, OwnDecoder
 from streamtally.monitor.partitions import Partitions
 from streamtally.monitor.policy import Policy
 from streamtally.monitor.settings import recorded
-from streamtally.monitor.topic_counts import TopicAlerts, keeping_shards, merged, of_partition
+from streamtally.monitor.topic_counts import TopicAlerts, keeping_partitions, merged, of_partition
 from streamtally.sources.kafka import settings
-from streamtally.sources.kafka.cluster import Cluster
+from streamtally.sources.kafka.cluster import Cluster, NoTopicError
 from streamtally.sources.kafka.decoder import TopicDecoder
-from streamtally.sources.kafka.offsets import Offsets
+from streamtally.sources.kafka.probe import Probe
+from streamtally.sources.kafka.user_offsets import UserOffsets
 from streamtally.store.checkpoints import Store, Stream
 from streamtally.tallies import Confusion, Scores, Tally, read
 from streamtally.trackers.history.tracker import HistoryTracker
+from streamtally.trackers.sections.warnings import about_gaps
 from streamtally.trackers.shard import Shard
 
 __all__ = ["TopicCounter", "attach"]
 
 T = TypeVar("T", bound=Tally | Monitor)
 _Callback = Callable[[Consumer, list[TopicPartition]], object]
+_CHECKPOINT_PATIENCE = 30.0
 
 
 def attach(
@@ -70,7 +74,7 @@ def attach(
     """
     if not config.get("group.id"):
         raise InputError("config has no group.id. Pass the dict that the consumer was made with.")
-    if config.get("isolation.level", "read_committed") != "read_committed":
+    if settings.value_of(config, "isolation.level", "read_committed") != "read_committed":
         raise InputError("Aborted transactions must not count. Set isolation.level=read_committed.")
     policy, pattern = Policy(Doubt.GO_ON, Decisions()), None
     if isinstance(tally, Monitor):
@@ -87,10 +91,11 @@ def attach(
         raise InputError(f"Partitions share no order, so {window!r} cannot serve. Use time.")
     cluster, dated = Cluster(config), HistoryTracker.wanted(empty.spec)
     json = TopicDecoder(fields, window is not None, policy.decisions, dated)
-    keeping = keeping_shards(empty, policy, decode and OwnDecoder(decode, skip, add))
+    keeping = keeping_partitions(empty, policy, decode and OwnDecoder(decode, skip, add))
     template = Stream(config["group.id"], "", "", options, "use another group.id")
     partitions = Partitions(keeping, policy.decisions, Store(state), template)
-    offsets = Offsets(consumer, cluster, partitions, (lambda own: own) if decode else json)
+    json.probe = probe = Probe(cluster)
+    offsets = UserOffsets(consumer, cluster, probe, partitions, (lambda m: m) if decode else json)
     incremental = settings.is_incremental(config)
     return TopicCounter(consumer, offsets, partitions, empty, pattern, incremental)
 
@@ -124,7 +129,7 @@ class TopicCounter(Generic[T]):
     def __init__(
         self,
         consumer: Consumer,
-        offsets: Offsets,
+        offsets: UserOffsets,
         partitions: Partitions[Shard],
         empty: Shard,
         monitor: Monitor | None,
@@ -136,6 +141,7 @@ class TopicCounter(Generic[T]):
         self._saving, self._lock = Throttle(1.0), threading.RLock()
         self._alerts: TopicAlerts | None = None
         self._told: set[str] = set()
+        self._outage = Outage(lambda warning: offsets.warnings.append(warning))
 
     def subscribe(
         self,
@@ -155,6 +161,8 @@ class TopicCounter(Generic[T]):
             for topic in sorted(topics):
                 if not topic.startswith("^"):
                     self._offsets.check_ends(topic)
+            if self._partitions.store is not None:
+                self._partitions.store.database.wait_briefly()
 
         def releasing(callback: _Callback | None) -> Callable[..., None]:
             def release(consumer: Consumer, places: list[TopicPartition]) -> None:
@@ -176,20 +184,14 @@ class TopicCounter(Generic[T]):
         )
 
     def _assign(self, consumer: Any, places: list[TopicPartition], own: _Callback | None) -> None:
-        asked = [TopicPartition(place.topic, place.partition) for place in places]
-        committed = consumer.committed(asked, timeout=30) if asked else []
         with self._lock:
             if not self._closed:
                 self._offsets.assign(places)
-        for place, done in zip(places, committed, strict=True):
-            if 0 <= done.offset < place.offset:
-                place.offset = done.offset
-        starts = [place.offset for place in places]
+        starts = {(place.topic, place.partition): place.offset for place in places}
         if own:
             own(consumer, places)
-        if any(
-            p.offset != s and not 0 <= p.offset < s for p, s in zip(places, starts, strict=False)
-        ):
+        moved = [p for p in places if p.offset != starts.get((p.topic, p.partition), p.offset)]
+        if not self._closed and any(map(self._offsets.skips_ahead, moved)):
             with self._lock:
                 self._offsets.release(places)
             raise InputError(
@@ -202,43 +204,78 @@ class TopicCounter(Generic[T]):
     def update_many(self, messages: Sequence[Any]) -> None:
         """Count what `consume` gave. Pass every message, errors and empty lists too.
 
-        It checkpoints about once a second, and warns of gaps and of each new reason to skip.
+        It checkpoints about once a second, and warns of gaps, of an outage, and of each new reason
+        to skip.
         """
         with self._lock:
-            self._offsets.add([message for message in messages if message is not None])
+            with self._outage.waiting():
+                self._offsets.add([message for message in messages if message is not None])
             if self._saving.due:
-                with self._saving, suppress(UnreachableError):
-                    self._checkpoint(2.0)
-            said, self._offsets.warnings = self._offsets.warnings, []
-            # A decoder with a bug would otherwise skip the whole topic without a word.
-            for shard in self._partitions.states.values():
-                for reason in sorted(shard.skips.examples.keys() - self._told):
-                    self._told.add(reason)
-                    said.append(f"Skipping {reason}: {shard.skips.examples[reason]}")
+                with self._saving:
+                    with self._outage.waiting():
+                        self._offsets.look_after_idle()
+                    with self._outage.waiting(checkpoint=True):
+                        self._checkpoint(2.0)
+            said = self._pop_warnings()
         for warning in said:
             warnings.warn(warning, stacklevel=2)
+        self._offsets.refuse_halted()
+
+    def _pop_warnings(self) -> list[str]:
+        said, self._offsets.warnings = self._offsets.warnings, []
+        # A decoder with a bug would otherwise skip the whole topic without a word.
+        for shard in self._partitions.states.values():
+            for reason in sorted(shard.skips.examples.keys() - self._told):
+                self._told.add(reason)
+                said.append(f"Skipping {reason}: {shard.skips.examples[reason]}")
+        for caution in about_gaps(0, self._partitions.compacted):
+            if caution.kind not in self._told:
+                self._told.add(caution.kind)
+                said.append(str(caution))
+        return said
 
     def checkpoint(self) -> None:
         """Save all that has been counted. Raises if the brokers or the store do not answer."""
         with self._lock:
-            self._checkpoint(30.0)
+            self._last_checkpoint(_CHECKPOINT_PATIENCE)
+
+    def _last_checkpoint(self, patience: float) -> None:
+        """For when there may be no other: it waits for the store's lock as for the brokers."""
+        assert self._partitions.store is not None
+        with self._partitions.store.database.waiting(_CHECKPOINT_PATIENCE):
+            if self.problem is None:
+                with self._outage.waiting():
+                    self._offsets.pass_empty_tails()
+            self._checkpoint(patience)
 
     def _checkpoint(self, timeout: float) -> None:
-        self._offsets.checkpoint(timeout)
+        try:
+            self._offsets.checkpoint(timeout)
+        except NoTopicError as error:  # The other topics have been saved.
+            if str(error) not in self._told:
+                self._told.add(str(error))
+                self._offsets.warnings.append(f"{error} Its last checkpoints stay in the counts.")
+        self._partitions.refresh()
         if alerts := self._tested_alerts():
             alerts.checkpoint()
 
     def _tested_alerts(self) -> TopicAlerts | None:
         if self._monitor is not None and self._monitor._spec.alert and self._partitions.streams:
             self._alerts = self._alerts or TopicAlerts(self._monitor._spec, self._partitions)
-            self._refreshed()
             self._alerts.test(time.time())
         return self._alerts
 
     def _refreshed(self) -> Partitions[Shard]:
-        if not self._closed:
-            self._partitions.refresh()
+        """In an outage, the others' checkpoints stay as they were last loaded."""
+        if not self._closed and self.problem is None:
+            with self._outage.waiting():
+                self._partitions.refresh()
         return self._partitions
+
+    @property
+    def problem(self) -> str | None:
+        """The outage of the brokers or the store that is being waited out, if there is one."""
+        return self._outage.problem
 
     def tally(self) -> T:
         """A new count of the whole topics: this consumer's own, and the others' checkpoints."""
@@ -246,8 +283,9 @@ class TopicCounter(Generic[T]):
             whole = merged(self._empty, self._refreshed())
             if self._monitor is None:
                 return cast(T, whole.counts.first)
-            if alerts := self._tested_alerts():
-                alerts.add_to(whole)
+            with self._outage.waiting():
+                if alerts := self._tested_alerts():
+                    alerts.add_to(whole)
         return cast(T, Monitor._holding(whole.adopt(replace(self._monitor._spec, selection=None))))
 
     @property
@@ -265,16 +303,22 @@ class TopicCounter(Generic[T]):
         with self._lock:
             return self._refreshed().gaps
 
+    @property
+    def compacted(self) -> int:
+        """How many offsets of compacted topics held no record. Each may be a lost event."""
+        with self._lock:
+            return self._refreshed().compacted
+
     def close(self) -> None:
         """Checkpoint, and let go of the store. The consumer is yours to close, after this."""
         with self._lock:
             if not self._closed:
                 try:
-                    with suppress(UnreachableError):  # What is not saved will be read again.
-                        self._checkpoint(2.0)
-                    self._partitions.refresh()
+                    with suppress(OutageError):  # What is not saved will be read again.
+                        self._last_checkpoint(2.0)
                 finally:
                     self._closed = True
+                    self._offsets.close()
                     self._partitions.close()
 
     def __enter__(self) -> Self:

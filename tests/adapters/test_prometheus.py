@@ -21,7 +21,7 @@ from streamtally import (
     Sliding,
 )
 from streamtally.monitor.snapshot import Share, Snapshot
-from streamtally.outputs.prometheus import render, render_ages
+from streamtally.outputs.prometheus import render, render_status
 from streamtally.prometheus import Collector
 from streamtally.report import Status
 
@@ -205,7 +205,7 @@ def shard(*pairs):
 
 
 def served(snapshot):
-    return Page(render(snapshot.report) + render_ages(snapshot.report))
+    return Page(render(snapshot.report) + render_status(snapshot.report))
 
 
 def consumers():

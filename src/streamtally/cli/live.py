@@ -13,7 +13,7 @@ from streamtally.cli.console import say, warn
 from streamtally.cli.flags import as_flags
 from streamtally.cli.options import Format
 from streamtally.cli.output import print_report, save_counts, with_flags
-from streamtally.cli.running import monitor_of, stop_on_signals
+from streamtally.cli.running import ending_on, monitor_of, stop_on_signals
 from streamtally.outputs import exports
 from streamtally.outputs.terminal import TerminalReport
 from streamtally.outputs.text import printable
@@ -42,11 +42,15 @@ def run(
     with ExitStack() as stack:
         monitor = stack.enter_context(monitor_of(settings, lambda t: tell(t), for_page=for_page))
         stop = stack.enter_context(stop_on_signals())
-        reports, latest = monitor.watch(source, stop), with_flags(monitor.report())
+        with ending_on(stop):
+            reports, latest = monitor.watch(source, stop), with_flags(monitor.report())
         if serve is not None:
             from streamtally.outputs import server
 
-            site = server.serve(serve, lambda: latest, lambda: monitor._source.alive)
+            watch = monitor._source
+            site = server.serve(
+                serve, lambda: latest, lambda: watch.alive, "", lambda: watch.status
+            )
             say(f"Serving on {stack.enter_context(site)}")
         if table:
             show, tell = stack.enter_context(_live_table())

@@ -35,6 +35,7 @@ REASONS = {
     "future_time": "It lies ahead of this machine's clock. A time without a zone is read as UTC.",
     "undecodable": "Check the message against what your decoder expects.",
     "refused": "Give values that the tally takes.",
+    "set_aside": "Its later messages count. To count these too, pass another `group`.",
     "missing_id": "Give every row an id.",
     "bad_id": "A float may have lost digits. Save the ids as text or as integers.",
 }

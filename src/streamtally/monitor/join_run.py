@@ -145,8 +145,9 @@ class JoinRun(Run):
         if not blind and (watermark := self._watermark()) is not None:
             self._joiner.expire(watermark)
         gaps = sum(side.partitions.gaps for side in self._inputs)
+        compacted = sum(side.partitions.compacted for side in self._inputs)
         save = partial(stream_history.commit, state=self._shard)
-        self._state.commit(self._shard.to_bytes(), Details(gaps=gaps), save)
+        self._state.commit(self._shard.to_bytes(), Details(gaps=gaps, compacted=compacted), save)
         self._committed_at = self._committed_at and time.time()
 
     @property
@@ -164,10 +165,6 @@ class JoinRun(Run):
     @property
     def _saved_at(self) -> float | None:
         return self._committed_at
-
-    @property
-    def _at_end(self) -> bool:
-        return all(at_end for _, at_end in self._all_clocks)
 
 
 def _clocks(side: Input) -> list[tuple[Clock, bool]]:

@@ -19,7 +19,7 @@ from streamtally.monitor.partitions import Partitions
 from streamtally.monitor.policy import Policy
 from streamtally.monitor.run import Input, Run
 from streamtally.monitor.settings import recorded
-from streamtally.monitor.topic_counts import keeping_shards, of_partition
+from streamtally.monitor.topic_counts import keeping_file, keeping_partitions, of_partition
 from streamtally.monitor.topic_run import TopicRun
 from streamtally.sources.growing_file import GrowingFile
 from streamtally.sources.kafka import settings
@@ -68,10 +68,16 @@ def open_run(stack: ExitStack, spec: Spec, address: str) -> Run:
 
     store = stack.enter_context(Store(spec.state)) if topics or spec.state else None
     policy = Policy(Doubt.GO_ON, Decisions())
-    keeping = keeping_shards(Shard(of_partition(spec) if topics else spec), policy)
+    if topics:
+        keeping = keeping_partitions(Shard(of_partition(spec)), policy)
+    else:
+        keeping = keeping_file(Shard(spec), policy)
     partitions = Partitions(keeping, policy.decisions, store, Stream(group, "", "", recorded(spec)))
     source = open_source(address, Fields.of(spec), partitions)
-    return TopicRun(spec, source, partitions) if topics else Run([Input(source, partitions)])
+    run = TopicRun(spec, source, partitions) if topics else Run([Input(source, partitions)])
+    if store is not None:
+        store.database.wait_briefly()
+    return run
 
 
 def _open_source(

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from streamtally._errors import InputError, show
-from streamtally.events.decisions import LABEL, Decisions
+from streamtally.events.decisions import LABEL, NEGATIVE, Decisions
 from streamtally.events.fields import Fields
 from streamtally.monitor.policy import Policy
 from streamtally.sources import frames
 from streamtally.sources.kafka.cluster import Messages
-from streamtally.tallies import convert, read
+from streamtally.tallies import Scores, Tally, convert, read
 from streamtally.trackers.shard import Shard
 
 Decode = Callable[[Sequence[Any]], Any]
@@ -83,16 +83,30 @@ def to_tally(decisions: Decisions) -> Add:
             _check_rows(len(arguments["y_true"]), messages)
             millis = messages.times()
             arguments["t"] = np.where(millis < 0, np.nan, millis / 1e3)
-        # Every partition must take labels of one type, text or integer, so that they merge.
-        if (label := decisions.decide(LABEL)) is not None:
-            convert.take_type_of(tally, label)
+        _share_labels(tally, arguments, decisions)
         tally.update_many(**arguments)
         truth = arguments["y_true"]
         shard.events += truth.shape[0] if hasattr(truth, "shape") else len(truth)
-        first = next(iter(read.known_labels(tally)), None)
-        shard.counts.text = isinstance(decisions.decide(LABEL, first), str)
+        shard.counts.text = any(isinstance(label, str) for label in read.known_labels(tally)[:1])
 
     return add
+
+
+def _share_labels(tally: Tally, arguments: dict[str, Any], decisions: Decisions) -> None:
+    """Has the tally refuse labels that would not merge with those of the other partitions.
+
+    They are of one type, text or integer. Beside scores for 1, they have one negative, 0 or -1.
+    """
+    pattern = read.pattern(tally)
+    binary = isinstance(pattern, Scores) and pattern.pos_label is None
+    name = NEGATIVE if binary else LABEL
+    if (label := decisions.decide(name)) is None:  # Before counting, since another may be first.
+        trial = tally.clone()
+        trial.update_many(**arguments)
+        labels = (label for label in read.known_labels(trial) if not (binary and label == 1))
+        label = decisions.decide(name, next(labels, None))
+    if label is not None:
+        (convert.take_negative if binary else convert.take_type_of)(tally, label)
 
 
 def to_monitor(policy: Policy, fields: Fields) -> Add:

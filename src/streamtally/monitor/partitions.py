@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
@@ -11,7 +11,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from streamtally.events.decisions import COLUMNS, Decisions
 from streamtally.monitor import stream_changes, stream_history
 from streamtally.monitor.snapshot import Home
-from streamtally.sources.source import NOT_STARTED, Cursor, Place
+from streamtally.sources.source import NOT_STARTED, Cursor, Fingerprint, Place
 from streamtally.spec import Spec
 from streamtally.store.checkpoints import UNSAVED, Checkpoint, Details, Store, Stream
 from streamtally.trackers import cap
@@ -41,6 +41,7 @@ class Keeping(Generic[S]):
     load: Callable[[bytes], S]
     count: Callable[[S, Any], None]
     spec: Spec | None = None  # where the states are shards
+    survey: Callable[[str, list[Checkpoint]], None] | None = None  # of a topic, before loading
 
 
 class Partitions(Generic[S]):
@@ -63,6 +64,7 @@ class Partitions(Generic[S]):
         self.states: dict[Place, S] = {}
         self._saved: dict[Place, int] = {}  # the offset that this process last loaded or wrote
         self._moved: dict[Place, tuple[int, float]] = {}  # each offset, and when it was first seen
+        self._checkpoints: dict[Place, Checkpoint] = {}  # at that offset, to go back to
         self.saved_at = time.time() if store else None
 
     def follow(self, topic: str, topic_id: str = "") -> None:
@@ -72,6 +74,8 @@ class Partitions(Generic[S]):
                 stream_changes.prepare(self.store, stream, self._keeping.spec or _NO_HISTORY)
                 if self.decisions.register is None:
                     self.decisions.register = partial(self.store.decide, stream)
+                if self._keeping.survey is not None:
+                    self._keeping.survey(topic, self.store.load(stream))
             self.refresh()
         except BaseException:
             del self.streams[topic]
@@ -90,7 +94,10 @@ class Partitions(Generic[S]):
     def discard(self, place: Place) -> None:
         cursor = self.cursor(place)
         cursor.offset, cursor.gaps, cursor.position, cursor.reloaded = NOT_STARTED, 0, None, True
+        cursor.compacted, cursor.last = 0, None
         self.states[place], self._saved[place] = self._keeping.empty(), UNSAVED
+        if place in self._checkpoints:  # The store may be out of reach.
+            self._install(place, self._checkpoints[place])
 
     def refresh(self) -> None:
         for topic, stream in self.streams.items():
@@ -106,8 +113,11 @@ class Partitions(Generic[S]):
         # A topic passes over what it reads twice, so it need not be sent forward.
         cursor.reloaded |= found.offset < cursor.offset or details.position is not None
         cursor.offset, cursor.gaps, cursor.position = found.offset, details.gaps, details.position
+        cursor.compacted = details.compacted
+        cursor.last = details.last and Fingerprint(*details.last)
+        self._checkpoints[place] = found
 
-    def commit(self) -> None:
+    def commit(self, topics: Collection[str] | None = None) -> None:
         """Saves each partition that has moved. One that another process saved first is reloaded."""
         if self.store is None:
             return
@@ -117,15 +127,15 @@ class Partitions(Generic[S]):
             [shard.counts for shard in shards if isinstance(shard, Shard) and shard.spec.by]
         )
         for place, cursor in self.cursors.items():
-            if cursor.offset > self._saved[place]:
+            if cursor.offset > self._saved[place] and (topics is None or place[0] in topics):
                 state, columns = self.states[place], self.decisions.decide(COLUMNS)
                 details = Details(cursor.gaps, columns, cursor.position, blank=not state.rows)
+                details.compacted, details.last = cursor.compacted, cursor.last
                 checkpoint = Checkpoint(place[1], cursor.offset, state.to_bytes(), details)
                 stream, saved = self.streams[place[0]], self._saved[place]
                 if stream_history.commit(self.store, stream, checkpoint, saved, state, watermark):
-                    self._saved[place] = cursor.offset
+                    self._saved[place], self._checkpoints[place] = cursor.offset, checkpoint
                 else:
-                    self.discard(place)
                     refused = True
         if refused:
             self.refresh()
@@ -168,3 +178,7 @@ class Partitions(Generic[S]):
     @property
     def gaps(self) -> int:
         return sum(cursor.gaps for cursor in self.cursors.values())
+
+    @property
+    def compacted(self) -> int:
+        return sum(cursor.compacted for cursor in self.cursors.values())

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from streamtally._errors import InputError
+import numpy as np
+
+from streamtally._core import Label
+from streamtally._errors import ClassLimitError, InputError, show
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import LABEL, NEGATIVE, POSITIVE, Decisions
 from streamtally.events.ids import IdCheck, scores_as_labels
 from streamtally.events.limits import ID_ROWS
-from streamtally.events.prepare import Doubt
+from streamtally.events.prepare import Doubt, predicts_from_scores
 from streamtally.tallies import read
 from streamtally.trackers.shard import Shard
 
@@ -18,10 +21,49 @@ class Policy:
     def __init__(self, doubt: Doubt, decisions: Decisions, *, check_ids: bool = True) -> None:
         self._doubt, self.decisions = doubt, decisions
         self._ids = IdCheck() if check_ids else None
+        self._started = False  # some row of the stream has been counted, by any process
 
-    def count(self, shard: Shard, batch: Batch) -> None:
+    def _check_ids(self, shard: Shard, batch: Batch) -> None:
         if self._ids and shard.events < ID_ROWS and batch.y_true is not None:
             self._ids.check(batch)
+
+    def count_or_skip(self, shard: Shard, batch: Batch, evidence: int = 1) -> None:
+        """For a running stream: what is refused stops it only at its start, or under `strict`.
+
+        At the start, a batch of fewer than `evidence` rows is too few to blame a setting.
+        """
+        self._check_ids(shard, batch)
+        try:
+            shard.update(batch, self._doubt, self.decisions)
+        except InputError as error:
+            if shard.spec.strict or (not self._started and len(batch) >= evidence):
+                raise
+            if predicts_from_scores(batch, shard.spec) and self.decisions.decide(POSITIVE) is None:
+                self.decisions.decide(POSITIVE, 1)  # Other labels are strays from now on.
+            if isinstance(error, ClassLimitError):
+                batch = _within_class_limit(shard, batch)
+            self._count_by_halves(shard, batch)
+        self._started = self._started or shard.rows > 0
+
+    def _count_by_halves(self, shard: Shard, batch: Batch) -> None:
+        """Halves a batch that is refused, until the rows at fault stand alone."""
+        try:
+            shard.update(batch, self._doubt, self.decisions)
+        except InputError as error:
+            shard.skips.merge(batch.skipped)
+            if len(batch) == 1:
+                shard.skips.add("refused", 1, batch.where(0), "it does not fit", str(error))
+            elif half := len(batch) // 2:
+                self._count_by_halves(shard, batch.take(slice(half)))
+                self._count_by_halves(shard, batch.take(slice(half, None)))
+
+    def go_on_after(self, events: int) -> None:
+        """The stream has this many already, in all its shards."""
+        if events >= ID_ROWS:
+            self._ids = None
+
+    def count(self, shard: Shard, batch: Batch) -> None:
+        self._check_ids(shard, batch)
         if self._doubt is Doubt.GO_ON:
             shard.update(batch, self._doubt, self.decisions)
             return
@@ -34,12 +76,36 @@ class Policy:
 
     def learn_from(self, shard: Shard) -> None:
         """Takes up what earlier counts have already decided about the labels."""
-        seen = shard.seen
+        seen, self._started = shard.seen, self._started or shard.rows > 0
         self.decisions.decide(LABEL, next(iter(read.known_labels(shard.counts.first)), None))
         if seen.first_labels and seen.threshold(shard.spec) is not None:
             self.decisions.decide(POSITIVE, 1)
             for label in seen.first_labels & {0, -1}:
                 self.decisions.decide(NEGATIVE, label)
+        elif shard.counts.only_scores and shard.spec.pos_label is None:  # a tally of the user's
+            for label in {0, -1}.intersection(read.known_labels(shard.counts.first)):
+                self.decisions.decide(NEGATIVE, label)
+
+
+def _within_class_limit(shard: Shard, batch: Batch) -> Batch:
+    """Skips the rows whose labels find no room. Halving would copy the tally for each of them."""
+    tally, sides = shard.counts.first, [side for side in (batch.y_true, batch.y_pred) if side]
+    known, limit = set(map(str, read.known_labels(tally))), read.class_limit(tally)
+    fits, odd = np.ones(len(batch), np.bool_), list[Label]()
+    for row, codes in enumerate(zip(*(side.codes.tolist() for side in sides), strict=True)):
+        labels = [side.values[code] for side, code in zip(sides, codes, strict=True)]
+        new = [label for label in labels if str(label) not in known]
+        if len(known) + len(set(map(str, new))) <= limit:
+            known.update(map(str, new))
+        else:
+            fits[row], odd = False, odd or new
+    if odd:
+        value = f"the label {show(odd[0])} is past the limit of {limit:,} classes"
+        mend = "Check that `true` and `pred` hold labels, not ids or scores."
+        batch.skipped.add(
+            "refused", int((~fits).sum()), batch.where(int(fits.argmin())), value, mend
+        )
+    return batch.take(fits, with_skipped=True)
 
 
 def _refuse(message: str | None) -> None:

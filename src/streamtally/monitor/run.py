@@ -7,16 +7,17 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple
 
-from streamtally._errors import UnreachableError
 from streamtally._throttle import Throttle
+from streamtally.monitor.outage import Outage
 from streamtally.monitor.partitions import Partitions
 from streamtally.monitor.snapshot import Home, Snapshot
 from streamtally.report import Status
-from streamtally.sources.source import Source
+from streamtally.sources.source import OUTAGE_LIMIT, Source, Standing
 from streamtally.trackers.shard import Shard
 
 _CHECKPOINT_SECONDS = 1.0
 _POLL_SECONDS = 0.1
+_OUTAGE_PAUSE = 0.02  # so that a step which fails at once does not spin
 
 
 class Input(NamedTuple):
@@ -29,19 +30,25 @@ class Run:
 
     def __init__(self, inputs: Sequence[Input]) -> None:
         self._inputs = inputs
-        self._problem: str | None = None  # an outage that is being waited out
         self._warnings: list[str] = []
+        self._outage = Outage(lambda warning: self._warnings.append(warning))
         self.stepped_at = time.monotonic()
         self.ended = False
+        self.latest_status: Status | None = None  # Any thread may read it.
 
     def follow(
-        self, interval: float, stopped: Callable[[], bool] = bool
+        self, interval: float, stopped: Callable[[], bool] = bool, until_end: bool = False
     ) -> Generator[None, None, None]:
-        """Yields every `interval` seconds, or less often if the caller takes long."""
+        """Yields every `interval` seconds, or less often if the caller takes long.
+
+        It also yields when an outage starts or ends. With `until_end`, a long one is an error.
+        """
         saving, showing = Throttle(_CHECKPOINT_SECONDS), Throttle(interval)
+        shown_outage = False
         while not stopped():
             if not self._finished:
-                self._step(min(showing.wait, _POLL_SECONDS))
+                with self._outage.waiting():
+                    self._step(min(showing.wait, _POLL_SECONDS))
             self.stepped_at = time.monotonic()
             if saving.due or self._finished or self._overdue:
                 with saving:
@@ -50,15 +57,28 @@ class Run:
                 if self._finished and self._problem is None:
                     self.ended = True
                     return
-                if self._finished:
-                    time.sleep(_POLL_SECONDS)
-            if showing.due:
+            if self._problem is not None:
+                self.latest_status = self.status()
+                saving.hasten()  # Only a checkpoint can tell that it is over.
+                if until_end:
+                    self._outage.refuse_past(OUTAGE_LIMIT)
+                time.sleep(_POLL_SECONDS if self._finished else _OUTAGE_PAUSE)
+            if showing.due or shown_outage != (self._problem is not None):
+                shown_outage = self._problem is not None
                 with showing:
                     try:
                         yield
                     except GeneratorExit:
                         break
         self._checkpoint()
+        if self._problem is not None:
+            self._warnings.append(
+                "It stopped in an outage. The next run reads again from the last checkpoint."
+            )
+
+    @property
+    def _problem(self) -> str | None:
+        return self._outage.problem
 
     @property
     def _finished(self) -> bool:
@@ -73,17 +93,15 @@ class Run:
             each.source.read(timeout)
 
     def _checkpoint(self) -> None:
-        try:
+        with self._outage.waiting(checkpoint=True):
             for each in self._inputs:
                 each.source.checkpoint()
-        except UnreachableError as error:
-            if self._problem is None:
-                self._warnings.append(f"{error} Waiting.")
-            self._problem = str(error)
-            self._during_outage()
-        else:
-            self._problem = None
+            if self._problem is not None:
+                self._during_outage()
             self._after_sources()
+        if self._problem is not None:
+            self._during_outage()
+        self.latest_status = self.status()
 
     def _during_outage(self) -> None:
         pass
@@ -111,33 +129,39 @@ class Run:
     def _saved_at(self) -> float | None:
         return self._inputs[0].partitions.saved_at
 
-    @property
-    def _at_end(self) -> bool:
-        return all(
-            source.joined and all(partitions.cursors[place].at_end for place in partitions.owned)
-            for source, partitions in self._inputs
+    def status(self) -> Status:
+        """How the whole stream stands now, with what other processes have checkpointed."""
+        standings = [(each.source.lag_unit, _standing(each)) for each in self._inputs]
+        # Bytes and messages cannot be added: beside a topic, a file shows only in `caught_up`.
+        unit = "messages" if any(unit == "messages" for unit, _ in standings) else "bytes"
+        lags = [standing.lag for own, standing in standings if own == unit]
+        caught_up = all(standing.caught_up for _, standing in standings)
+        now, saved_at = time.time(), self._saved_at
+        waited = max(standing.others_waited for _, standing in standings)
+        return Status(
+            taken_at=now,
+            lag=None if None in lags else sum(lag or 0 for lag in lags),
+            lag_unit=unit,
+            caught_up=self.ended or (caught_up and self._problem is None),
+            problem=self._problem,
+            saved_at=saved_at and min(saved_at, now - waited),
         )
 
     def snapshot(self, live: bool) -> Snapshot:
         """If `live`, a time window ends now, unless older events are still being read."""
+        status = self.latest_status = self.status()
         whole, partial = self.whole(), any(each.source.partial for each in self._inputs)
-        if live and (self._at_end or partial or self._problem):
+        if live and (status.caught_up or partial or self._problem):
             whole.advance_to_now()
-        # Bytes and messages cannot be added: beside a topic, a file shows only in `caught_up`.
-        units = {each.source.lag_unit for each in self._inputs}
-        unit = "messages" if "messages" in units else "bytes"
-        lags = [
-            source.lag(place)
-            for source, partitions in self._inputs
-            for place in (partitions.owned if source.lag_unit == unit else ())
-        ]
-        known = None not in lags and all(each.source.joined for each in self._inputs)
-        status = Status(
-            taken_at=time.time(),
-            lag=sum(lag or 0 for lag in lags) if known else None,
-            lag_unit=unit,
-            caught_up=self.ended or (self._at_end and not partial and self._problem is None),
-            problem=self._problem,
-            saved_at=self._saved_at,
-        )
-        return Snapshot(whole, sum(each.partitions.gaps for each in self._inputs), status)
+        gaps = sum(each.partitions.gaps for each in self._inputs)
+        compacted = sum(each.partitions.compacted for each in self._inputs)
+        return Snapshot(whole, gaps, status, compacted=compacted)
+
+
+def _standing(each: Input) -> Standing:
+    source, partitions = each
+    if (standing := source.standing()) is not None:
+        return standing
+    lags = [source.lag(place) for place in partitions.owned]
+    at_end = source.finished or all(partitions.cursors[place].at_end for place in partitions.owned)
+    return Standing(at_end, None if None in lags else sum(lag or 0 for lag in lags))

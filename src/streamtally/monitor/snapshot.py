@@ -32,6 +32,7 @@ class Share:
     shard: Shard
     lag: int | None  # offsets not yet read, if known
     gaps: int  # offsets that were removed before they were read
+    compacted: int = 0
 
     def counts(self) -> PartitionCounts:
         from streamtally.report.measures import PartitionCounts
@@ -44,6 +45,7 @@ class Share:
             too_old=self.shard.counts.first.too_old,
             skipped=dict(self.shard.skips.counts),
             gaps=self.gaps,
+            compacted=self.compacted,
             lag=self.lag,
             measures=of_partition(self.shard.counts.parts(self.shard)),
         )
@@ -58,11 +60,12 @@ class Snapshot:
     status: Status | None = None  # of a source that is being watched
     shares: list[Share] | None = None  # None unless several processes can share the source
     warnings: tuple[Caution, ...] = ()
+    compacted: int = 0
 
     @cached_property
     def report(self) -> MonitorReport:
         shares = self.shares
         partitions = None if shares is None else Deferred(lambda: tuple(map(Share.counts, shares)))
-        cautions = (*self.warnings, *warnings.about_gaps(self.gaps))
+        cautions = (*self.warnings, *warnings.about_gaps(self.gaps, self.compacted))
         start = MonitorReport(gaps=self.gaps, status=self.status, warnings=cautions)
-        return self.shard.report(start.replace(partitions=partitions))
+        return self.shard.report(start.replace(partitions=partitions, compacted=self.compacted))

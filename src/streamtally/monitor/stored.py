@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from streamtally._errors import InputError, show
+from streamtally.monitor import misfits
 from streamtally.monitor.saved_files import agreed
 from streamtally.monitor.snapshot import Home, Snapshot
 from streamtally.monitor.topic_counts import saved_alerts, test_growth
@@ -26,10 +27,12 @@ class Stored:
     shard: Shard
     gaps: int
     home: Home
+    compacted: int = 0
 
     def snapshot(self, live: bool) -> Snapshot:
         """A time window ends at the latest event."""
-        return Snapshot(self.shard if live else copy.copy(self.shard), self.gaps)
+        shard = self.shard if live else copy.copy(self.shard)
+        return Snapshot(shard, self.gaps, compacted=self.compacted)
 
     def close(self) -> None:
         pass
@@ -58,17 +61,16 @@ def read(where: str, spec: Spec) -> Stored:
     found = [each for each in checkpoints if each.partition >= 0]
     if not found:
         raise InputError(f"{store.name} holds no counts yet. Let streamtally watch run first.")
-    whole, *rest = shards = [Shard.from_bytes(each.data) for each in found]
+    shards = {(stream.topic, each.partition): Shard.from_bytes(each.data) for each in found}
     detectors, seen = saved_alerts(checkpoints)
-    test_growth(detectors, seen, shards, None)  # A run without these rules may have gone on.
-    for shard in rest:
-        whole.merge(shard)
+    whole, aside = misfits.total(shards), misfits.find(shards) if detectors else {}
+    tested = [shard for place, shard in shards.items() if place not in aside]
+    test_growth(detectors, seen, tested, None)  # A run without these rules may have gone on.
     if detectors:
         whole.put(AlertTracker, AlertTracker(whole.spec, detectors))
     whole = agreed(whole, "The store", spec).adopt(spec.counting_like(whole.spec))
-    return Stored(
-        whole, sum(each.details.gaps for each in found), Home(where, stream.group, stream.topic)
-    )
+    home, details = Home(where, stream.group, stream.topic), [each.details for each in found]
+    return Stored(whole, sum(d.gaps for d in details), home, sum(d.compacted for d in details))
 
 
 def with_history(home: Home, spec: Spec, use: Callable[..., R]) -> R:

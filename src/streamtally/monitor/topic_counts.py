@@ -6,8 +6,12 @@ import copy
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from streamtally.events.decisions import COLUMNS
+from streamtally.events.skips import Skips
+from streamtally.monitor import misfits
 from streamtally.monitor.partitions import Keeping, Partitions
 from streamtally.monitor.policy import Policy
 from streamtally.spec import Spec
@@ -20,6 +24,7 @@ from streamtally.trackers.alerts.tracker import AlertTracker, detectors_for
 from streamtally.trackers.shard import Shard
 
 ALERTS = -1  # the partition under which a topic's alerts are saved, with their events for an offset
+_TOPIC_EVIDENCE = 10  # Fewer first messages that are refused are strays, and not a wrong setting.
 
 
 def of_partition(spec: Spec) -> Spec:
@@ -37,26 +42,48 @@ def resumed(data: bytes, spec: Spec) -> Shard:
     return shard.adopt(spec)
 
 
-def keeping_shards(
+def keeping_file(empty: Shard, policy: Policy) -> Keeping[Shard]:
+    load = partial(_load, empty, policy)
+    return Keeping(partial(copy.copy, empty), load, policy.count_or_skip, empty.spec)
+
+
+def keeping_partitions(
     empty: Shard, policy: Policy, count: Callable[[Shard, Any], None] | None = None
 ) -> Keeping[Shard]:
+    """A checkpoint that does not merge with the others goes on as one whose rows were skipped."""
+    aside: dict[bytes, Skips] = {}
+
+    def survey(topic: str, checkpoints: list[Checkpoint]) -> None:
+        found = {(topic, each.partition): each for each in checkpoints if each.partition >= 0}
+        shards = {place: Shard.from_bytes(each.data) for place, each in found.items()}
+        aside.update((found[place].data, skips) for place, skips in misfits.find(shards).items())
+        for place in misfits.largest_first(shards):
+            policy.decisions.decide(COLUMNS, found[place].details.columns)
+        policy.go_on_after(sum(shard.events for shard in shards.values()))
+
     def load(data: bytes) -> Shard:
-        shard = resumed(data, empty.spec)
-        if (
-            len(empty.counts.tallies) == 1
-        ):  # The merge leaves the limits of the user's tally in force.
-            shard = copy.copy(empty).merge(shard)
-        policy.learn_from(shard)
+        if not aside or data not in aside:
+            return _load(empty, policy, data)
+        shard = copy.copy(empty)
+        shard.skips.merge(aside[data])
+        if empty.spec.strict:
+            shard.skips.refuse()
         return shard
 
-    return Keeping(lambda: copy.copy(empty), load, count or policy.count, empty.spec)
+    count = count or partial(policy.count_or_skip, evidence=_TOPIC_EVIDENCE)
+    return Keeping(partial(copy.copy, empty), load, count, empty.spec, survey)
+
+
+def _load(empty: Shard, policy: Policy, data: bytes) -> Shard:
+    shard = resumed(data, empty.spec)
+    if len(empty.counts.tallies) == 1:  # The merge leaves the limits of the user's tally in force.
+        shard = copy.copy(empty).merge(shard)
+    policy.learn_from(shard)
+    return shard
 
 
 def merged(empty: Shard, partitions: Partitions[Shard]) -> Shard:
-    whole = copy.copy(empty)
-    for place in sorted(partitions.states):
-        whole.merge(partitions.states[place])
-    return whole
+    return misfits.total(partitions.states, empty)
 
 
 class TopicAlerts:

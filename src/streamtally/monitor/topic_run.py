@@ -46,6 +46,6 @@ class TopicRun(Run):
         for place in self._partitions.owned:
             own = copy.copy(self._partitions.states[place])
             own.set_clock(snapshot.shard.clock)
-            gaps = self._partitions.cursors[place].gaps
-            shares.append(Share(*place, own, self._source.lag(place), gaps))
+            cursor, lag = self._partitions.cursors[place], self._source.lag(place)
+            shares.append(Share(*place, own, lag, cursor.gaps, cursor.compacted))
         return replace(snapshot, shares=shares)

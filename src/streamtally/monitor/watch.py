@@ -12,6 +12,7 @@ from streamtally.monitor.listener import Listener
 from streamtally.monitor.opening import open_run
 from streamtally.monitor.policy import refuse_unusable
 from streamtally.monitor.snapshot import Home, Snapshot
+from streamtally.report import Status
 from streamtally.spec import Spec
 
 _STALLED_SECONDS = 60.0
@@ -28,7 +29,9 @@ class Watch:
             self._show(live=True)
             self._open = stack.pop_all()
         self._closed = False
-        self._steps = self._run.follow(spec.interval, lambda: self._closed or stop.is_set())
+        self._steps = self._run.follow(
+            spec.interval, lambda: self._closed or stop.is_set(), spec.until_end
+        )
         self.ticks = self._follow()
 
     def _follow(self) -> Generator[None, None, None]:
@@ -68,6 +71,11 @@ class Watch:
     @property
     def alive(self) -> bool:
         return time.monotonic() - self._run.stepped_at < _STALLED_SECONDS
+
+    @property
+    def status(self) -> Status | None:
+        """How the source stands, more recently than the last snapshot may tell."""
+        return self._run.latest_status
 
     def snapshot(self, live: bool) -> Snapshot:
         """If `live`, what was last shown. Otherwise a time window ends at the latest event."""

@@ -22,8 +22,8 @@ from streamtally.outputs import page, prometheus
 from streamtally.report import Report, Status
 
 _PROMPT_SECONDS = 0.25  # A wait as short as this is not worth a stale answer.
-# Of the time, for each route. A monitor that has caught up has time to spare.
-_SHARE_BEHIND, _SHARE_CAUGHT_UP = 0.015, 0.2
+# Of the time, for each route. A monitor that has caught up, or waits, has time to spare.
+_SHARE_BEHIND, _SHARE_IDLE = 0.015, 0.2
 _ADDRESS = re.compile(r"(?:(?:\[(?P<v6>[^\]]+)\]|(?P<host>[^:\[\]]*)):)?(?P<port>[0-9]{1,5})")
 _NO_SOURCE = Status(taken_at=0.0, caught_up=True)  # stands in where a report has no status
 
@@ -39,8 +39,14 @@ class Reply(NamedTuple):
 class Site:
     """The WSGI application. `routes` maps each path to the function that answers it."""
 
-    def __init__(self, latest: Callable[[], Report], alive: Callable[[], bool], note: str) -> None:
-        self._latest, self._alive = latest, alive
+    def __init__(
+        self,
+        latest: Callable[[], Report],
+        alive: Callable[[], bool],
+        note: str,
+        status: Callable[[], Status | None] = lambda: None,
+    ) -> None:
+        self._latest, self._alive, self._status = latest, alive, status
         self._content = _once_per_report(lambda report: page.data(report, live=True, note=note))
         self._rendered_metrics = _once_per_report(prometheus.render)
         self.routes: dict[str, Callable[[], Reply]] = {
@@ -51,25 +57,27 @@ class Site:
         }
 
     def _page(self) -> Reply:
-        body = page.render(self._content(self._latest()))
+        body = page.render(self._content(self._latest())[1])
         return Reply(HTTPStatus.OK, "text/html; charset=utf-8", body)
 
     def _page_data(self) -> Reply:
-        return Reply(HTTPStatus.OK, "application/json", self._content(self._latest()))
+        return Reply(HTTPStatus.OK, "application/json", self._content(self._latest())[1])
 
     def _metrics(self) -> Reply:
-        report = self._latest()
+        latest = self._latest()
+        report, figures = self._rendered_metrics(latest)
         # Ages go on growing when reports stop coming, which is just when they matter.
-        body = self._rendered_metrics(report) + prometheus.render_ages(report)
+        body = figures + prometheus.render_status(report, self._status() or latest.status)
         return Reply(HTTPStatus.OK, prometheus.CONTENT_TYPE, body)
 
     def _health(self) -> Reply:
         report, alive = self._latest(), self._alive()
-        source = report.status or _NO_SOURCE
+        then = report.status or _NO_SOURCE
+        source = self._status() or then
         health = {
             "alive": alive,
             "problem": source.problem,
-            "caught_up": source.caught_up,
+            "caught_up": then.caught_up and source.caught_up,
             "lag": source.lag,
             "events": report.events,
         }
@@ -99,21 +107,30 @@ def _plain(status: HTTPStatus, advice: str) -> Reply:
     return Reply(status, "text/plain; charset=utf-8", f"{status.phrase}. {advice}\n".encode())
 
 
-def _once_per_report(render: Content) -> Content:
-    """A rendering that is costly also serves for later reports, to spare the counting."""
+def _in_outage(report: Report) -> bool:
+    return (report.status or _NO_SOURCE).problem is not None
+
+
+def _once_per_report(render: Content) -> Callable[[Report], tuple[Report, bytes]]:
+    """A rendering that is costly also serves for later reports, to spare the counting.
+
+    Each comes with the report that it is of. The start or the end of an outage is never held back.
+    """
     lock, cost, ended = threading.Lock(), 0.0, 0.0
     last: tuple[Report, bytes] | None = None
 
-    def rendered(report: Report) -> bytes:
+    def rendered(report: Report) -> tuple[Report, bytes]:
         nonlocal last, cost, ended
         with lock:
-            share = _SHARE_CAUGHT_UP if (report.status or _NO_SOURCE).caught_up else _SHARE_BEHIND
-            wait = ended + cost / share - time.monotonic()
+            idle = (report.status or _NO_SOURCE).caught_up or _in_outage(report)
+            wait = ended + cost / (_SHARE_IDLE if idle else _SHARE_BEHIND) - time.monotonic()
+            if last is not None and _in_outage(last[0]) != _in_outage(report):
+                last = None
             if last is None or (last[0] is not report and wait < _PROMPT_SECONDS):
                 started = time.thread_time()
                 last = report, render(report)
                 cost, ended = time.thread_time() - started, time.monotonic()
-            return last[1]
+            return last
 
     return rendered
 
@@ -124,12 +141,14 @@ def serve(
     latest: Callable[[], Report],
     alive: Callable[[], bool],
     note: str = "",
+    status: Callable[[], Status | None] = lambda: None,
 ) -> Iterator[str]:
     """Serves on `[HOST:]PORT` in background threads, and gives the URL, without a last slash.
 
     The host is 127.0.0.1 unless named, and port 0 picks a free one. Raises InputError if it
     cannot listen there. `latest` must give the same object until there is a newer report, since
-    each is rendered once. `note` is shown at the top of the page.
+    each is rendered once. `note` is shown at the top of the page. `status` gives how the source
+    stands now, where reports come seldom.
     """
     with _listen(address) as listener:
         host, port = listener.getsockname()[:2]
@@ -137,7 +156,7 @@ def serve(
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         channels: dict[int, Any] = {}
         server: Any = create_server(
-            Site(latest, alive, note),
+            Site(latest, alive, note, status),
             map=channels,
             sockets=[listener],
             ident="streamtally",

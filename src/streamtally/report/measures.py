@@ -41,5 +41,6 @@ class PartitionCounts(Record):
     too_old: int
     skipped: Mapping[str, int]
     gaps: int  # offsets that were removed before they were read
+    compacted: int = 0
     lag: int | None  # offsets not yet read, if known
     measures: Measures | None  # None if the partitions' windows do not add up to the topic's

@@ -23,7 +23,7 @@ _JSON_FIELDS = (
     *("events", "too_old", "skipped", "window", "pos_label", "threshold", "beta", "overall"),
     *("groups", "ungrouped", "history", "gaps", "alerts", "rules", "join", "estimate"),
     *("range", "where", "first_event", "last_event", "tumbling", "windows", "change", "changes"),
-    "notes",
+    *("notes", "compacted"),
 )
 NO_MATCH = "no_match"  # the kind of the warning that a filter matched nothing
 
@@ -80,6 +80,7 @@ class Report(Record):
     ungrouped: float = 0.0
     history: Sequence[PeriodFigures] = ()  # oldest first
     gaps: int = 0
+    compacted: int = 0  # offsets of a compacted topic that held no record when they were read
     alerts: Sequence[FiredAlert] = ()  # oldest first
     rules: Sequence[RuleState] = ()
     join: JoinSummary | None = None

@@ -15,7 +15,7 @@ from streamtally._errors import InputError, show
 from streamtally.events import values
 from streamtally.events.batch import Batch, Rows
 from streamtally.events.clean import Cleaner
-from streamtally.events.fields import Columns, Fields, fold
+from streamtally.events.fields import DEFAULT_NAMES, Columns, Fields, fold
 from streamtally.events.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 from streamtally.events.skips import Skips
 from streamtally.sources.text import count_lines
@@ -71,6 +71,10 @@ class JsonDecoder:
                 key = name.rpartition(".")[2].encode(errors="replace")
                 holders = [message for message in sample[_SAMPLE:] if message and key in message]
                 paths = _paths(holders[:_SAMPLE]) | paths
+        # What an earlier run settled is spelled as the stream spells it, whatever these have.
+        for role in DEFAULT_NAMES if self._asked is not self._fields else ():
+            if (name := getattr(self._fields, role)) and name != getattr(self._asked, role):
+                paths.setdefault(name, (name,))
         return paths
 
     def _shape_of(self, paths: Mapping[str, Path]) -> _Shape:

@@ -2,23 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from streamtally.events.decisions import Decisions
 
 Place: TypeAlias = tuple[str, int]  # a topic or a file, and one of its partitions
 NOT_STARTED = -1
+OUTAGE_LIMIT = 60.0  # seconds, for a run that is to stop at the source's end
+
+
+class Fingerprint(NamedTuple):
+    """Tells a topic's message from another that later takes its offset."""
+
+    offset: int
+    epoch: int  # of the partition's leader
+    timestamp: int
+
+
+class Standing(NamedTuple):
+    """How far a whole source has been counted, by all the processes that share it."""
+
+    caught_up: bool
+    lag: int | None
+    others_waited: float = 0.0  # the age, in seconds, of their oldest checkpoint that is behind
 
 
 @dataclass(slots=True)
 class Cursor:
-    """How far one partition has been counted. The first three fields are checkpointed."""
+    """How far one partition has been counted. The fields before `owned` are checkpointed."""
 
     offset: int = NOT_STARTED
     gaps: int = 0  # offsets that were removed before they were read
     position: dict[str, Any] | None = None  # in a file
+    compacted: int = 0  # offsets of a compacted topic that held no record when they were read
+    last: Fingerprint | None = None  # of the last message that was counted
     owned: bool = False  # this process reads the partition
     at_end: bool = False
     reloaded: bool = False  # the counts went back to a checkpoint, and the source must follow
@@ -46,7 +65,8 @@ class Receiver(Protocol):
     def refresh(self) -> None:
         """Takes up the checkpoints that other processes have written."""
 
-    def commit(self) -> None: ...
+    def commit(self, topics: Collection[str] | None = None) -> None:
+        """Saves the partitions of these topics, or of all."""
 
 
 class Source:
@@ -62,13 +82,20 @@ class Source:
         raise NotImplementedError
 
     def read(self, timeout: float) -> None:
-        """Hands on what has come, waiting at most about `timeout` seconds for it."""
+        """Hands on what has come, waiting at most about `timeout` seconds for it.
+
+        After an OutageError it may be called again, and has lost nothing.
+        """
         raise NotImplementedError
 
     def checkpoint(self) -> None:
-        """Has the receiver commit. Raises UnreachableError, having saved less, in an outage."""
+        """Has the receiver commit. Raises OutageError, having saved less, in an outage."""
 
     def lag(self, place: Place) -> int | None:
+        return None
+
+    def standing(self) -> Standing | None:
+        """None if the cursors and `lag` tell it all."""
         return None
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -50,6 +51,8 @@ class Details(msgspec.Struct, omit_defaults=True):
     gaps: int = 0
     columns: dict[str, str] | None = None  # the default fields that the messages turned out to have
     position: dict[str, Any] | None = None  # in a file
+    compacted: int = 0  # offsets of a compacted topic that held no record
+    last: tuple[int, int, int] | None = None  # the last message's offset, leader epoch and time
     blank: bool = False  # no message has been counted yet
     writers: dict[str, int] = {}  # of a shared row: the latest writers, and each one's last write
 
@@ -98,7 +101,7 @@ class Store:
             checkpoint.version,
             checkpoint.offset,
         )
-        body = (stream.topic_id, _text(stream.options), _text(checkpoint.details), checkpoint.data)
+        body = (stream.topic_id, _text(stream.options), _ascii(checkpoint.details), checkpoint.data)
         expected = (UNSAVED, checkpoint.offset - 1) if on_top_of is None else (on_top_of,) * 2
         return bool(self.database.run(_SAVE, (*key, *body, *expected), _WRITE))
 
@@ -120,7 +123,7 @@ class Store:
 
         With `lock`, nobody else writes to those until the transaction ends.
         """
-        locking = " FOR UPDATE" * (lock and isinstance(self.database, databases.Postgres))
+        locking = " FOR UPDATE" * (lock and self.database.locks_rows)
         query = f"SELECT version, topic_id, options {_WHERE} ORDER BY part{locking}"
         for version, topic_id, options in self._read(query, (stream.group, stream.topic)):
             stored = replace(stream, options=self._decode(options, dict[str, Any]))
@@ -134,7 +137,7 @@ class Store:
         marks = ", ".join("?" * len(kept))
         self.database.run(f"DELETE {_WHERE} AND part NOT IN ({marks})", (*key, *kept), _WRITE)
         for each in checkpoints:
-            values = (each.version, _text(stream.options), _text(each.details), each.data)
+            values = (each.version, _text(stream.options), _ascii(each.details), each.data)
             self.database.run(_REPLACE, (*values, *key, each.partition), _WRITE)
 
     def periods(self, stream: Stream) -> periods.PeriodRows:
@@ -144,7 +147,7 @@ class Store:
         """What is recorded for the whole stream under `name`: the first proposal that came."""
         key = (stream.group, stream.topic, stream.topic_id, _text(stream.options), name)
         if not (found := self._read(_DECIDED, key)) and proposal is not None:
-            self.database.run(_PROPOSE, (*key, _text(proposal)), _WRITE)
+            self.database.run(_PROPOSE, (*key, _ascii(proposal)), _WRITE)
             found = self._read(_DECIDED, key)
         return self._decode(found[0][0], Any) if found else None
 
@@ -200,3 +203,9 @@ class Store:
 
 def _text(value: Any) -> str:
     return msgspec.json.encode(value, order="sorted").decode()
+
+
+def _ascii(value: Any) -> str:
+    """For what comes from messages, whose letters the database's encoding may not have."""
+    text = _text(value)
+    return text if text.isascii() else json.dumps(json.loads(text))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 R = TypeVar("R")
@@ -21,12 +22,22 @@ class Database:
     """
 
     name: str
+    locks_rows = False  # whether a SELECT takes FOR UPDATE and FOR SHARE
     lock_wait = 30.0  # seconds, for another client's lock
     _connection: Any = None
 
     def wait_briefly(self) -> None:
         """For a loop that tries again by itself, and has other things to do meanwhile."""
         self.lock_wait = _LOOP_LOCK_WAIT
+
+    @contextmanager
+    def waiting(self, seconds: float) -> Iterator[None]:
+        """Within the block, it waits that long for a lock."""
+        before, self.lock_wait = self.lock_wait, seconds
+        try:
+            yield
+        finally:
+            self.lock_wait = before
 
     def attempt(self, work: Callable[[], R], purpose: str) -> R:
         """Runs `work`, which may be run again, and turns the driver's errors into ours."""

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from streamtally.store.databases import Database, Postgres
+from streamtally.store.databases import Database
 
 TABLES = {
     "streamtally_histories": """
@@ -33,7 +33,7 @@ class PeriodRows:
         """None if there is no history. Writers of periods `lock` it for "SHARE", and those who
         change it for "UPDATE", before any other row. SQLite has one writer at a time anyway.
         """
-        locking = f" FOR {lock}" if lock and isinstance(self._database, Postgres) else ""
+        locking = f" FOR {lock}" if lock and self._database.locks_rows else ""
         query = f"SELECT layout FROM streamtally_histories {_OWN}{locking}"
         return next((row[0] for row in self._database.execute(query, self._key)), None)
 

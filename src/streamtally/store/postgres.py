@@ -55,6 +55,8 @@ def _until_silent(steps: Generator[Any, Any, R]) -> Generator[Any, Any, R]:
 
 
 class Postgres(Database):
+    locks_rows = True
+
     def __init__(self, url: str, tables: Mapping[str, str] | None) -> None:
         self._in_transaction = False
         login, _, rest = url.partition("://")[2].rpartition("@")

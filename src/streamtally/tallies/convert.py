@@ -11,6 +11,7 @@ import numpy as np
 
 from streamtally._core import Label, Records, native
 from streamtally.tallies import bins, read
+from streamtally.tallies.accumulator import MOST_CLASSES
 from streamtally.tallies.confusion import Confusion
 from streamtally.tallies.grouped import Grouped
 from streamtally.tallies.state import HIGH, LOW, Key, State, half, has_labels, unwindowed
@@ -38,6 +39,17 @@ def filled(
     """A tally like `pattern`, which has no window, with these cells. Equal ones are added up."""
     dumps = {key: unwindowed(cells) for key, cells in groups.items()}
     return pattern.clone()._install(State(labels, unwindowed(records), dumps))
+def take_negative(tally: Tally, label: Label) -> None:
+    """Has Scores with no `pos_label`, and no negative label yet, refuse any other than this."""
+    with tally._guard:
+        if set(tally._book.labels) <= {1}:
+            tally._book.add(label)
+
+
+def lift_class_limit(tally: Tally) -> None:
+    """Lets a tally that has `max_classes` hold as many as any can."""
+    if "max_classes" in read.pattern(tally)._settings():
+        tally._max_classes = read.pattern(tally)._max_classes = MOST_CLASSES
 
 
 def with_keys(grouped: Grouped[Any], change: Callable[[Key], Key]) -> Grouped[Any]:

@@ -21,7 +21,7 @@ from streamtally.outputs.prometheus.labels import (
     label_value,
 )
 from streamtally.outputs.prometheus.series import Sample, Series, within
-from streamtally.report import Report
+from streamtally.report import Report, Status
 from streamtally.report.figures import RATES, Figures, interval_ends
 from streamtally.report.measures import PartitionCounts
 
@@ -36,29 +36,37 @@ _JOIN_COUNTS = (
 def render(report: Report) -> bytes:
     """The text format of all that is fixed once the report is made."""
     out = Series()
-    add_report(out, report)
+    add_report(out, report, with_status=False)
     return _text(out.families())
 
 
-def render_ages(report: Report) -> bytes:
-    """The text format of what changes between reports."""
-    if (status := report.status) is None:
+def render_status(report: Report, now: Status | None = None) -> bytes:
+    """The text format of what changes between reports. `now` may be newer than the report's own."""
+    if (then := report.status) is None:
         return b""
-    since = {"checkpoint_age_seconds": status.saved_at, "snapshot_age_seconds": status.taken_at}
     families = []
-    for name, moment in since.items():
-        if moment is not None:
-            families.append(metric := family("streamtally", name))
-            metric.add_sample(metric.name, {}, max(time.time() - moment, 0.0))
+    for name, _, value in _status_samples(then, now or then):
+        families.append(metric := family("streamtally", name))
+        metric.add_sample(metric.name, {}, float(value))
     return _text(families)
 
 
-def add_report(out: Series, report: Report) -> None:
+def _status_samples(then: Status, now: Status) -> Iterator[Sample]:
+    # Figures that were taken while it was behind must not pass for the whole stream's.
+    yield "caught_up", {}, then.caught_up and now.caught_up
+    yield "source_up", {}, now.problem is None
+    since = {"checkpoint_age_seconds": now.saved_at, "snapshot_age_seconds": then.taken_at}
+    for name, moment in since.items():
+        if moment is not None:
+            yield name, {}, max(time.time() - moment, 0.0)
+
+
+def add_report(out: Series, report: Report, with_status: bool = True) -> None:
     """Adds the report's samples, the most important first."""
     report = report.live or report  # A range or a filter would make counters fall.
     status, summands = report.status, None
-    if status is not None:
-        out.add([("caught_up", {}, status.caught_up), ("source_up", {}, status.problem is None)])
+    if status is not None and with_status:
+        out.add(_status_samples(status, status))
     layout.add_alerts(out, report.rules, report.alerts)
     out.add(_overall_labelling(report))
     for window in report.windows:
@@ -70,7 +78,7 @@ def add_report(out: Series, report: Report) -> None:
         if status is not None and status.lag is not None:
             out.add([("lag_bytes" if in_bytes else "lag_offsets", {}, status.lag)])
         if not in_bytes:
-            out.add([("gap_offsets", {}, report.gaps)])
+            out.add(_lost_offsets(report))
     else:
         summands = _add_partitions(out, report.partitions, report.skipped)
     if report.measures is not None:
@@ -98,13 +106,18 @@ def _add_partitions(
     summands: list[layout.Summand] = []
     for own in partitions:
         labels = {"topic": label_value(own.topic), "partition": str(own.partition)}
-        samples = [*_row_counts(own, reasons), ("gap_offsets", {}, own.gaps)]
+        samples = [*_row_counts(own, reasons), *_lost_offsets(own)]
         if own.lag is not None:
             samples.append(("lag_offsets", {}, own.lag))
         out.add(within(samples, labels))
         if own.measures is not None:
             summands.append((own.measures, labels))
     return summands
+
+
+def _lost_offsets(counts: Report | PartitionCounts) -> list[Sample]:
+    compacted: list[Sample] = [("compacted_offsets", {}, counts.compacted)]
+    return [("gap_offsets", {}, counts.gaps), *(compacted if counts.compacted else [])]
 
 
 def _row_counts(counts: Report | PartitionCounts, reasons: Iterable[str]) -> list[Sample]:

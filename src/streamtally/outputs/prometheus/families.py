@@ -11,6 +11,7 @@ _COUNTERS = {
     "skipped_rows": "Rows that could not be counted.",
     "too_old_events": "Events that came too late for the window.",
     "gap_offsets": "Offsets that were removed before they were read.",
+    "compacted_offsets": "Offsets of a compacted topic that held no record when they were read.",
     "alerts_fired": "Times that a rule has fired, for the whole or for a group.",
     "join_predictions": "Predictions that have come, each id once.",
     "join_labelled": "Predictions whose label came in time.",

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from operator import itemgetter
@@ -18,13 +21,22 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    ConfigResource,
+    OffsetSpec,
+    ResourceType,
+)
 from numpy.typing import NDArray
 
 from streamtally._errors import InputError, UnreachableError, show
 from streamtally.sources.kafka import settings
+from streamtally.sources.source import Place
 
 _PATIENCE = 12.0  # seconds to wait for the brokers at the start
+_ANSWER_SECONDS = 3.0
+_POLICY_SECONDS = 10.0  # for how long a topic's cleanup.policy is remembered
+_CLOSING_SECONDS = 5.0
 _REFUSALS = {
     KafkaError._AUTHENTICATION,
     KafkaError.SASL_AUTHENTICATION_FAILED,
@@ -48,10 +60,36 @@ class NoAnswerError(UnreachableError):
     """No broker answered at all, as opposed to refusing the login or not knowing the topic."""
 
 
+class NoTopicError(UnreachableError):
+    """The brokers answer that there is no such topic."""
+
+
 @dataclass(frozen=True, slots=True)
 class Topic:
     id: str
     partitions: int
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """A request for an offset of each of some partitions, which is answered in the background."""
+
+    futures: Mapping[TopicPartition, Future[Any]]
+    explain: Callable[[str, KafkaError], UnreachableError]
+
+    @property
+    def done(self) -> bool:
+        return all(future.done() for future in self.futures.values())
+
+    def answer(self) -> dict[Place, int]:
+        """Waits for it, for a few seconds at most. Raises UnreachableError if none comes."""
+        offsets = {}
+        for place, future in self.futures.items():
+            try:
+                offsets[place.topic, place.partition] = future.result().offset
+            except KafkaException as error:
+                raise self.explain(place.topic, error.args[0]) from None
+        return offsets
 
 
 class Cluster:
@@ -60,6 +98,7 @@ class Cluster:
     def __init__(self, config: Mapping[str, Any]) -> None:
         self._config = dict(config)
         self._heard: list[KafkaError] = []
+        self._policies: dict[str, tuple[float, bool | None]] = {}  # each with when it expires
         quiet = {"log_level": 0, "error_cb": self._hear, "allow.auto.create.topics": False}
         self._admin = self._make(AdminClient, settings.for_admin(config) | quiet)
 
@@ -75,6 +114,11 @@ class Cluster:
 
     def consumer(self) -> Consumer:
         consumer: Consumer = self._make(Consumer, self._config)
+        return consumer
+
+    def lone_consumer(self) -> Consumer:
+        """One that is assigned its partitions, and that the group never hears of."""
+        consumer: Consumer = self._make(Consumer, settings.for_probing(self._config))
         return consumer
 
     def words(self, error: Any) -> str:
@@ -103,7 +147,7 @@ class Cluster:
         self._admin.poll(0)
         brokers = self._config.get("bootstrap.servers", "the brokers")
         if error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-            return UnreachableError(
+            return NoTopicError(
                 f"There is no topic {show(name)} at {brokers}. Check its name, or create it."
             )
         cause = error if error.code() in _REFUSALS or not self._heard else self._heard[0]
@@ -129,22 +173,76 @@ class Cluster:
                     raise
                 time.sleep(0.2)
 
+    def learn_leaders(self, name: str) -> None:
+        """Without this, the client goes by the partitions and the leaders that it knew."""
+        try:
+            self._admin.list_topics(name, _ANSWER_SECONDS)
+        except KafkaException as error:
+            raise self._unreachable(name, error.args[0]) from None
+
+    def _ask(self, places: Sequence[Place], which: Any) -> Question:
+        asked = {TopicPartition(*place): which() for place in places}
+        futures = asked and self._admin.list_offsets(
+            asked, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=_ANSWER_SECONDS
+        )
+        return Question(futures, self._unreachable)
+
+    def ask_ends(self, places: Sequence[Place]) -> Question:
+        """For the offset of each partition up to which every transaction has been decided."""
+        return self._ask(places, OffsetSpec.latest)
+
+    def ask_log_starts(self, places: Sequence[Place]) -> Question:
+        return self._ask(places, OffsetSpec.earliest)
+
+    def log_starts(self, places: Sequence[Place]) -> dict[Place, int]:
+        for name in {topic for topic, _ in places}:
+            self.learn_leaders(name)
+        return self.ask_log_starts(places).answer()
+
     def ends(self, name: str, partitions: int) -> dict[int, int]:
-        """The offset of each partition up to which every transaction has been decided."""
-        latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
-        asked = {TopicPartition(name, index): latest for index in range(partitions)}
+        """Each partition's end, waiting a little for one that is too new to have a leader."""
         started = time.monotonic()
         while True:
             try:
-                self._admin.list_topics(name, 4.0)  # Or the client goes by the partitions it knew.
-                futures = self._admin.list_offsets(
-                    asked, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=4.0
-                )
-                return {place.partition: end.result().offset for place, end in futures.items()}
-            except KafkaException as error:  # A new partition may have no leader yet.
+                self.learn_leaders(name)
+                found = self.ask_ends([(name, index) for index in range(partitions)]).answer()
+                return {index: end for (_, index), end in found.items()}
+            except UnreachableError:
                 if time.monotonic() - started > _PATIENCE:
-                    raise self._unreachable(name, error.args[0]) from None
+                    raise
                 time.sleep(0.2)
+
+    def compacts(self, name: str) -> bool | None:
+        """Whether the topic's cleanup.policy lets compaction remove records; None if unknown."""
+        expires, compacts = self._policies.get(name, (0.0, None))
+        if time.monotonic() >= expires:
+            asked = [ConfigResource(ResourceType.TOPIC, name)]
+            with suppress(KafkaException, KeyError):
+                [future] = self._admin.describe_configs(asked, request_timeout=2.0).values()
+                compacts = "compact" in future.result()["cleanup.policy"].value
+            self._policies[name] = time.monotonic() + _POLICY_SECONDS, compacts
+        return compacts
+
+
+def marks(consumer: Any, place: Place) -> tuple[int, int]:
+    """A partition's first offset and its end as of the last fetch, negative if unknown."""
+    try:
+        first, end = consumer.get_watermark_offsets(TopicPartition(*place), cached=True)
+    except KafkaException:
+        return -1, -1
+    return first, end
+
+
+def close_soon(consumer: Any) -> None:
+    """Closes a consumer, but does not wait long for brokers that are not there to hear of it."""
+
+    def close() -> None:
+        with suppress(KafkaException):
+            consumer.close()
+
+    closing = threading.Thread(target=close, name="streamtally-closing", daemon=True)
+    closing.start()
+    closing.join(_CLOSING_SECONDS)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +12,20 @@ from streamtally._errors import InputError
 from streamtally.events.batch import Batch, positions
 from streamtally.events.decisions import COLUMNS, Decisions
 from streamtally.events.fields import Fields
+from streamtally.events.screen import screen_truths
+from streamtally.events.skips import Skips
 from streamtally.sources.kafka.cluster import Messages
+from streamtally.sources.kafka.probe import Probe
 from streamtally.sources.messages import JsonDecoder
 
 _LATEST_MILLISECOND = 9 * 10**12
+_ENOUGH = 100  # messages, to tell which fields there are
+_FIRST_SECONDS = 1.0
+
+
+def _only_scores(decoder: JsonDecoder) -> bool:
+    found = decoder.columns
+    return found is not None and found.pred is None and found.score is not None
 
 
 class TopicDecoder:
@@ -23,6 +34,8 @@ class TopicDecoder:
     If `stamped`, a message without a field for its time has its Kafka timestamp. If only
     `dated`, so it has, but one without a timestamp still counts.
     """
+
+    probe: Probe | None = None  # with which to see more of the topic before deciding
 
     def __init__(
         self, fields: Fields, stamped: bool, decisions: Decisions, dated: bool = False
@@ -35,20 +48,38 @@ class TopicDecoder:
 
     def __call__(self, messages: Messages) -> Batch:
         values = messages.values()
-        decoder = self._decoder or self._first_decoder(values)
+        decoder = self._decoder or self._first_decoder(messages, values)
         batch = decoder.decode(values, messages.offsets, messages.place)
         return self._with_times(batch, messages) if self._stamped and len(batch) else batch
 
-    def _first_decoder(self, values: list[Any]) -> JsonDecoder:
-        guessing = JsonDecoder(self._fields, "The topic")
+    def _first_decoder(self, messages: Messages, values: list[Any]) -> JsonDecoder:
         if (columns := self._decisions.decide(COLUMNS)) is None:
-            guessing.guess(values)
+            guessing = self._guess(values)
+            if guessing.columns and (len(values) < _ENOUGH or _only_scores(guessing)):
+                values = self._sample(messages, wait=_only_scores(guessing)) or values
+                guessing = wider if (wider := self._guess(values)).columns else guessing
             self._complain(values)
+            if _only_scores(guessing) and (batch := guessing.decode(values)).y_true and len(batch):
+                screen_truths(batch, self._decisions, Skips())  # It decides the negative label.
             found = guessing.columns
             if (columns := self._decisions.decide(COLUMNS, found and found.roles)) is None:
                 return guessing
         self._decoder = JsonDecoder(self._fields.fixed_to(columns), "The topic", asked=self._fields)
         return self._decoder
+
+    def _guess(self, values: list[Any]) -> JsonDecoder:
+        decoder = JsonDecoder(self._fields, "The topic")
+        decoder.guess(values)
+        return decoder
+
+    def _sample(self, messages: Messages, wait: bool) -> list[Any]:
+        """Of several partitions, so that an odd message decides nothing by being read first."""
+        if self.probe is None:
+            return []
+        if wait:  # If it is the topic's very first, others may be on their way.
+            age = time.time() - int(messages.times()[0]) / 1000
+            time.sleep(_FIRST_SECONDS - min(max(age, 0), _FIRST_SECONDS))
+        return self.probe.sample(messages.topic) + messages.values()
 
     def _complain(self, values: list[Any]) -> None:
         """Warns once of a field that the first messages lack, since it may be mistyped."""

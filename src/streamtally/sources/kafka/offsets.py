@@ -3,9 +3,10 @@
 Every partition has a count of its log up to its cursor. That stays true whoever holds it:
 
 1. A message below the cursor is passed over, so reading it again does no harm.
-2. A count is saved together with its cursor, and only on top of the checkpoint that it grew from.
+2. The cursor passes an offset without a message only once it is known what became of it.
+3. A count is saved together with its cursor, and only on top of the checkpoint that it grew from.
    After a crash the next owner reads on from there; a stale owner is refused, and reloads.
-3. Nothing is saved until the brokers confirm, after the reading, that the topic is the same one.
+4. Nothing is saved until the brokers confirm, after the reading, that the topic is the same one.
 """
 
 from __future__ import annotations
@@ -19,63 +20,95 @@ from typing import Any
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
 
-from streamtally._errors import InputError, UnreachableError, show
-from streamtally.sources.kafka.cluster import Cluster, Messages, Topic, by_partition, column
+from streamtally._errors import Error, InputError, OutageError, UnreachableError, show
+from streamtally.sources.kafka import holes
+from streamtally.sources.kafka.cluster import (
+    Cluster,
+    Messages,
+    NoTopicError,
+    Topic,
+    by_partition,
+    column,
+    marks,
+)
+from streamtally.sources.kafka.holes import Account
+from streamtally.sources.kafka.probe import Probe
+from streamtally.sources.kafka.truncation import TruncationCheck, cut_back, fingerprint
 from streamtally.sources.source import NOT_STARTED, Cursor, Place, Receiver
+
+NO_MESSAGES = np.zeros(0, np.int64)
 
 
 class Offsets:
     """Keeps a consumer and a receiver's cursors in step. `decode` makes what the receiver takes."""
 
     def __init__(
-        self, consumer: Any, cluster: Cluster, receiver: Receiver, decode: Callable[[Messages], Any]
+        self,
+        consumer: Any,
+        cluster: Cluster,
+        probe: Probe,
+        receiver: Receiver,
+        decode: Callable[[Messages], Any],
     ) -> None:
-        self._consumer, self._cluster = consumer, cluster
+        self._consumer, self._cluster, self._probe = consumer, cluster, probe
         self._receiver, self._decode = receiver, decode
-        self._topic_ids: dict[str, str] = {}
+        self._truncation = TruncationCheck(cluster, probe)
+        self.topics: dict[str, Topic] = {}  # each as it was last confirmed
         self._astray = False  # the consumer has gone past messages that were not counted
+        self._told_of_holes: set[str] = set()
         self.warnings: list[str] = []
 
     def _follow(self, topic: str) -> None:
-        if topic not in self._topic_ids:
-            topic_id = self._cluster.first_look(topic).id
-            self._receiver.follow(topic, topic_id)
-            self._topic_ids[topic] = topic_id
+        if topic not in self.topics:
+            found = self._cluster.first_look(topic)
+            self._receiver.follow(topic, found.id)
+            self.topics[topic] = found
 
     def _confirm(self, topic: str, now: Topic) -> None:
-        if now.id != self._topic_ids[topic]:
+        if now.id != self.topics[topic].id:
             raise InputError(
                 f"The topic {show(topic)} has been re-created, and its events are not "
                 "mixed with the old one's. To count it, pass another `group`."
             )
+        self.topics[topic] = now
 
     def assign(self, places: Sequence[TopicPartition]) -> None:
         """Takes over partitions, and sets in `places` the offset from which each is to be read."""
         for topic in sorted({place.topic for place in places}):
             self._follow(topic)
-        self._receiver.refresh()
+        with suppress(OutageError):  # An older cursor is safe too: its checkpoint is refused.
+            self._receiver.refresh()
         for place in places:
             cursor = self._receiver.cursor((place.topic, place.partition))
             cursor.owned, cursor.at_end, cursor.reloaded = True, False, False
-            place.offset = _start(cursor)
+            self._truncation.doubt((place.topic, place.partition))
+            place.offset = start_of(cursor)
 
     def release(self, places: Sequence[TopicPartition]) -> None:
         for place in places:
-            self._receiver.cursor((place.topic, place.partition)).owned = False
-        with suppress(UnreachableError):  # The counts are kept, and saved once the brokers answer.
+            if cursor := self._receiver.cursors.get((place.topic, place.partition)):
+                cursor.owned = False
+        with suppress(OutageError):  # The counts are kept, and saved once it is over.
             self.checkpoint()
 
     def checkpoint(self, timeout: float = 2.0) -> None:
-        """Saves all that was counted. In an outage it saves nothing, and raises."""
-        for topic in self._topic_ids:
-            self._confirm(topic, self._cluster.topic(topic, timeout))
-        self._receiver.commit()
+        """Saves the counts of each topic that the brokers confirm, then raises for any other."""
+        confirmed, failures = [], list[Error]()
+        for topic in self.topics:
+            try:
+                self._confirm(topic, self._cluster.topic(topic, timeout))
+                confirmed.append(topic)
+            except InputError as error:
+                failures.append(error)
+                self._truncation.doubt()
+        if confirmed:
+            self._receiver.commit(confirmed)
+        if failures:  # The gravest first.
+            raise min(failures, key=lambda e: (isinstance(e, OutageError), type(e) is NoTopicError))
 
     def add(self, messages: Sequence[Any], topic: str | None = None) -> None:
         """Counts what a consumer gave. If this raises, the consumer will read it again."""
         astray, self._astray = self._astray, True
-        if astray:
-            self._receiver.refresh()
         # The messages that were fetched before a partition is sent back must not count.
         sent_back = {
             place
@@ -83,20 +116,13 @@ class Offsets:
             if cursor.owned and (astray or cursor.reloaded)
         }
         for place in sent_back:
-            self._seek(place)
-        if messages:
-            self._add_all(messages, topic, sent_back)
-        else:
-            self._pass_removed()
-        self._astray = False
-
-    def _add_all(self, messages: Sequence[Any], topic: str | None, sent_back: set[Place]) -> None:
+            self._read_again(place)
         errors, notices = column(messages, "error"), []
         if any(map(is_not, errors, repeat(None))):  # A KafkaError cannot be compared with None.
             notices = [m for m, error in zip(messages, errors, strict=True) if error is not None]
             messages = [m for m, error in zip(messages, errors, strict=True) if error is None]
         for notice in notices:
-            self._cluster.check(notice.error())
+            self._hear(notice)
         for own in by_partition(messages, topic):
             if (place := (own.topic, own.partition)) not in sent_back and self._add(place, own):
                 sent_back.add(place)
@@ -104,69 +130,88 @@ class Offsets:
             place = notice.topic(), notice.partition()
             if notice.error().code() == KafkaError._PARTITION_EOF and place not in sent_back:
                 self._reach_end(place, notice.offset())
+        self._astray = False
 
-    def _pass_removed(self) -> None:
-        """With auto.offset.reset=latest a gap sends the consumer to the end without a word."""
-        for place, cursor in self._receiver.cursors.items():
-            if cursor.owned and NOT_STARTED < cursor.offset < (first := self._marks(place)[0]):
-                self._consumer.seek(TopicPartition(*place, first))
-                self._note_gap(place, first - cursor.offset)
-                cursor.offset, cursor.at_end = first, False
+    def _hear(self, notice: Any) -> None:
+        self._cluster.check(notice.error())
 
     def _owned(self, place: Place) -> Cursor | None:
-        if (cursor := self._receiver.cursors.get(place)) and cursor.owned:
-            return cursor
-        if any((each.topic, each.partition) == place for each in self._consumer.assignment()):
-            raise InputError(
-                f"Partition {place[1]} of {show(place[0])} was assigned without its checkpoint. "
-                "Subscribe through the counter's subscribe(), not the consumer's."
-            )
-        return None  # It was given up while these messages were on their way.
+        """None if the partition was given up while its messages were on their way."""
+        cursor = self._receiver.cursors.get(place)
+        return cursor if cursor and cursor.owned else None
+
+    def _account(self, place: Place, start: int, stop: int, given: holes.Offsets) -> Account:
+        return holes.of_own_consumer(start, stop, given, marks(self._consumer, place)[0])
 
     def _add(self, place: Place, messages: Messages) -> bool:
         """Counts a partition's messages, and tells whether the consumer had to be sent back."""
         if (cursor := self._owned(place)) is None:
             return False
-        offsets = messages.offsets
-        start = int(offsets[0]) if cursor.offset == NOT_STARTED else cursor.offset
-        expected = np.maximum.accumulate(np.append(start, offsets + 1))
-        lost, resume = 0, None
-        if (offsets != expected[:-1]).any():
-            # Compaction and transactions leave holes too, but only above the log's start.
-            fresh, first = offsets >= expected[:-1], self._marks(place)[0]
-            for row in np.flatnonzero((offsets > expected[:-1]) & (expected[:-1] < first)):
-                lost += int(min(first, offsets[row]) - expected[row])
-                if offsets[row] > first:  # auto.offset.reset may have leapt to the end.
-                    fresh[row:], resume = False, first
-            messages = messages.take(np.flatnonzero(fresh).tolist())
-        try:
-            if len(messages.offsets):
-                self._receiver.take(place, self._decode(messages))
-            cursor.offset, cursor.at_end = int(expected[-1]) if resume is None else resume, False
-            self._note_gap(place, lost)
-        except BaseException:  # The counts may be ahead of the cursor.
-            self._receiver.discard(place)
-            raise
-        if resume is not None:
+        self._truncation.check(place, cursor.last, messages)
+        expected = np.maximum.accumulate(np.append(max(cursor.offset, 0), messages.offsets + 1))
+        reached = int(expected[-1])
+        account = Account(reached)
+        if (messages.offsets != expected[:-1]).any():
+            fresh = messages.offsets >= expected[:-1]
+            account = self._account(place, cursor.offset, reached, messages.offsets[fresh])
+            if not (fresh := fresh & (messages.offsets < account.stop)).all():
+                messages = messages.take(np.flatnonzero(fresh).tolist())
+        self._pass(place, account, messages if len(messages.offsets) else None)
+        # The consumer tells of the end only after an empty fetch, which a busy topic never has.
+        cursor.at_end = 0 <= marks(self._consumer, place)[1] <= cursor.offset
+        if account.stop < reached:
             self._seek(place)
-        return resume is not None
+        return account.stop < reached
 
     def _reach_end(self, place: Place, end: int) -> None:
         if (cursor := self._owned(place)) is None:
             return
-        first, last = self._marks(place)
-        if end < cursor.offset:
-            # Usually more messages followed in the same batch. Asking each time would stall.
-            if last < cursor.offset:
-                with suppress(UnreachableError):
-                    self.check_ends(place[0])
-        elif NOT_STARTED < cursor.offset < min(first, end):
-            self._note_gap(place, min(first, end) - cursor.offset)
-            cursor.offset = min(first, end)
-            if first < end:
+        if end > cursor.offset:
+            self._pass(place, self._account(place, cursor.offset, end, NO_MESSAGES))
+            if cursor.offset < end:
                 self._seek(place)
                 return
-        cursor.offset, cursor.at_end = max(cursor.offset, end), True
+        # Usually more messages followed in the same batch. Asking each time would stall.
+        elif end < cursor.offset and marks(self._consumer, place)[1] < cursor.offset:
+            with suppress(UnreachableError):
+                self.check_ends(place[0])
+        cursor.at_end = True
+
+    def _pass(self, place: Place, account: Account, messages: Messages | None = None) -> None:
+        """Counts the messages, and moves the cursor to where the account stops."""
+        cursor, records = self._receiver.cursor(place), messages and self._decode(messages)
+        compacted = account.empty if account.empty and self._is_compacted(place[0]) else 0
+        try:
+            if messages is not None:
+                self._receiver.take(place, records)
+                cursor.last = fingerprint(messages.messages[-1])
+            cursor.offset = account.stop
+            cursor.gaps += account.removed + account.left_out
+            cursor.compacted += compacted
+        except BaseException:  # The counts may be ahead of the cursor.
+            self._receiver.discard(place)
+            raise
+        where = f"of {show(place[0])}, partition {place[1]},"
+        if account.removed:
+            self.warnings.append(
+                f"Gap: {account.removed:,} offsets {where} were removed before they were read, "
+                "and are not counted."
+            )
+        if account.left_out:
+            self.warnings.append(
+                f"Gap: {account.left_out:,} messages {where} were read twice and never passed to "
+                "update_many(), so they are not counted. Pass it every message."
+            )
+
+    def _is_compacted(self, topic: str) -> bool:
+        compacts = self._cluster.compacts(topic)
+        if compacts is None and topic not in self._told_of_holes:
+            self._told_of_holes.add(topic)
+            self.warnings.append(
+                f"Some offsets of {show(topic)} hold no record, and its cleanup.policy cannot be "
+                "read. If it is compacted, events may be missing. Allow DescribeConfigs on it."
+            )
+        return bool(compacts)
 
     def check_ends(self, topic: str) -> dict[int, int]:
         """Where each partition ends now. Raises if one has lost messages that were counted."""
@@ -175,38 +220,23 @@ class Offsets:
         ends = self._cluster.ends(topic, now.partitions)
         for index, end in ends.items():
             if (cursor := self._receiver.cursors.get((topic, index))) and cursor.offset > end:
-                raise InputError(
-                    f"Partition {index} of {show(topic)} was counted up to offset "
-                    f"{cursor.offset:,}, but now ends at {end:,}: its log was cut back. To count "
-                    "what is there, pass another `group`."
-                )
+                evidence = f"was counted up to offset {cursor.offset:,}, but now ends at {end:,}"
+                raise cut_back((topic, index), evidence)
         return ends
 
-    def _note_gap(self, place: Place, lost: int) -> None:
-        if lost:
-            self._receiver.cursor(place).gaps += lost
-            self.warnings.append(
-                f"Gap: {lost:,} offsets of {show(place[0])}, partition {place[1]}, were removed "
-                "before they were read, and are not counted."
-            )
-
-    def _marks(self, place: Place) -> tuple[int, int]:
-        """A partition's first offset and its end as of the last fetch, negative if unknown."""
-        try:
-            first, end = self._consumer.get_watermark_offsets(TopicPartition(*place), cached=True)
-        except KafkaException:
-            return -1, -1
-        return first, end
-
-    def lag(self, place: Place) -> int | None:
-        end, offset = self._marks(place)[1], self._receiver.cursor(place).offset
-        return None if min(end, offset) < 0 else max(end - offset, 0)
+    def _read_again(self, place: Place) -> None:
+        self._seek(place)
 
     def _seek(self, place: Place) -> None:
         cursor = self._receiver.cursor(place)
-        self._consumer.seek(TopicPartition(*place, _start(cursor)))
-        cursor.at_end = cursor.reloaded = False
+        cursor.at_end, cursor.reloaded = False, True
+        with suppress(KafkaException):  # It is not fetching yet. The next `add` tries again.
+            self._consumer.seek(TopicPartition(*place, start_of(cursor)))
+            cursor.reloaded = False
+
+    def close(self) -> None:
+        self._probe.close()
 
 
-def _start(cursor: Cursor) -> int:
+def start_of(cursor: Cursor) -> int:
     return int(OFFSET_BEGINNING) if cursor.offset == NOT_STARTED else cursor.offset

@@ -21,7 +21,7 @@ _FIXED = {
     "auto.offset.reset": "earliest",
 }
 _OF_CONSUMERS = re.compile(
-    r"group\.|session\.|heartbeat\.|partition\.assignment|(enable\.)?auto\.(commit|offset)|"
+    r"group\.|topic\.auto\.|session\.|heartbeat\.|partition\.assignment|(enable\.)?auto\.(commit|offset)|"
     r"max\.poll|max\.partition|fetch\.|queued\.|isolation\.|enable\.partition|check\.crcs|"
     r"coordinator\.|on_commit|stats_cb|statistics\.|logger|default\.topic|(key|value)\.deserializer"
 )
@@ -57,7 +57,7 @@ def read(given: Mapping[str, str], properties: Path | None) -> dict[str, str]:
 def for_watching(brokers: str, group: str, given: Mapping[str, str]) -> dict[str, Any]:
     """The settings of the command's own consumer."""
     for key, value in _FIXED.items():
-        if given.get(key, value).lower() != value:
+        if value_of(given, key, value) != value:
             raise InputError(
                 f"Counting each event once needs {key}={value}. Leave {show(key)} out."
             )
@@ -69,7 +69,7 @@ def for_watching(brokers: str, group: str, given: Mapping[str, str]) -> dict[str
         "reconnect.backoff.max.ms": 2000,
         "topic.metadata.refresh.interval.ms": 10_000,  # how soon new partitions are noticed
     }
-    if given.get("group.protocol") != "consumer":  # where the broker decides
+    if value_of(given, "group.protocol") != "consumer":  # where the broker decides
         usual["session.timeout.ms"] = 10_000
         usual["heartbeat.interval.ms"] = 1000
     return {**usual, **given, **_FIXED, "bootstrap.servers": brokers, "group.id": group}
@@ -80,10 +80,38 @@ def for_admin(config: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in config.items() if not _OF_CONSUMERS.match(key)}
 
 
+def for_probing(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a consumer that joins no group, commits nothing, and fetches little ahead."""
+    own = {key: value for key, value in for_admin(config).items() if key != "error_cb"}
+    return (
+        own
+        | _FIXED
+        | {
+            "group.id": config["group.id"],  # The client needs one, and this one is allowed.
+            "log_level": 0,
+            "fetch.wait.max.ms": 10,
+            "queued.min.messages": 1,
+            "fetch.queue.backoff.ms": 10,
+            "reconnect.backoff.max.ms": 1000,
+        }
+    )
+
+
+def value_of(config: Mapping[str, Any], key: str, default: str = "") -> str:
+    """A setting that names one of a few choices, in which the client ignores case."""
+    return str(config.get(key, default)).lower()
+
+
+def session_seconds(config: Mapping[str, Any]) -> float:
+    """How long the group waits for a member that has gone without a word."""
+    given = value_of(config, "session.timeout.ms")
+    return int(given) / 1000 if given.isdigit() else 45.0
+
+
 def is_incremental(config: Mapping[str, Any]) -> bool:
     """Whether a rebalance hands over only the partitions that move."""
-    strategy = str(config.get("partition.assignment.strategy", ""))
-    return config.get("group.protocol") == "consumer" or "cooperative" in strategy
+    strategy = value_of(config, "partition.assignment.strategy")
+    return value_of(config, "group.protocol") == "consumer" or "cooperative" in strategy
 
 
 def redact(text: str, config: Mapping[str, Any]) -> str:

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import KafkaException, TopicPartition
 
-from streamtally._errors import InputError, UnreachableError
+from streamtally._errors import InputError, OutageError, show
 from streamtally._garbage import gc_paused
-from streamtally._throttle import Throttle
 from streamtally.sources.kafka import settings
-from streamtally.sources.kafka.cluster import Cluster
+from streamtally.sources.kafka.cluster import Cluster, close_soon
 from streamtally.sources.kafka.decoder import TopicDecoder
 from streamtally.sources.kafka.offsets import Offsets
-from streamtally.sources.source import Cursor, Place, Receiver, Source
+from streamtally.sources.kafka.probe import Probe
+from streamtally.sources.kafka.progress import Progress
+from streamtally.sources.source import OUTAGE_LIMIT, Cursor, Place, Receiver, Source, Standing
 
 _BATCH = 10_000
-_STALLED_SECONDS = 15.0
 
 
 class WholeTopic(Source):
@@ -37,11 +38,13 @@ class WholeTopic(Source):
         self._topic, self._config, self._cluster = topic, config, Cluster(config)
         self._decoder, self._receiver = decoder, receiver
         self._consumer = self._cluster.consumer()
-        self._offsets = Offsets(self._consumer, self._cluster, receiver, decoder)
+        decoder.probe = probe = Probe(self._cluster)
+        self._offsets = Offsets(self._consumer, self._cluster, probe, receiver, decoder)
         self._assigned = 0
         try:
             ends = self._offsets.check_ends(topic)
             self._ends = ends if until_end else None
+            self._progress = Progress(topic, ends, self._cluster, self._consumer, receiver.cursors)
             self._start(len(ends))
         except BaseException:
             self.close()
@@ -68,13 +71,18 @@ class WholeTopic(Source):
                 self._offsets.add(self._consumer.consume(_BATCH, timeout), self._topic)
         except KafkaException as error:
             raise InputError(f"Kafka refuses to go on: {self._cluster.words(error)}") from None
+        self._progress.look()
 
     def checkpoint(self) -> None:
         self._offsets.checkpoint()
-        self._start(self._cluster.topic(self._topic).partitions)
+        self._progress.follow(partitions := self._offsets.topics[self._topic].partitions)
+        self._start(partitions)
 
     def lag(self, place: Place) -> int | None:
-        return self._offsets.lag(place)
+        return self._progress.lag(place[1])
+
+    def standing(self) -> Standing:
+        return self._progress.standing() if self.joined else Standing(False, None)
 
     def pop_warnings(self) -> list[str]:
         said = self._offsets.warnings + self._decoder.warnings
@@ -82,8 +90,8 @@ class WholeTopic(Source):
         return said
 
     def close(self) -> None:
-        with suppress(KafkaException):
-            self._consumer.close()
+        close_soon(self._consumer)
+        self._offsets.close()
 
 
 class GroupTopic(WholeTopic):
@@ -93,9 +101,8 @@ class GroupTopic(WholeTopic):
     _joined = _closing = False
 
     def _start(self, partitions: int) -> None:
-        self._looking = Throttle(_STALLED_SECONDS)
-        self._behind: set[tuple[int, int]] = set()  # others' partitions, with their offsets
         self._stalled: list[int] = []
+        self._counted, self._counted_at = 0, time.monotonic()
         self._told_group: dict[int, int] = {}
         self._consumer.subscribe([self._topic], on_assign=self._assign, on_revoke=self._release)
 
@@ -119,11 +126,17 @@ class GroupTopic(WholeTopic):
         return bool(self._stalled)
 
     def checkpoint(self) -> None:
-        self._offsets.checkpoint()
-        self._receiver.refresh()
-        if self._joined and self._looking.due:
-            with self._looking, suppress(UnreachableError):
-                self._check_others()
+        try:
+            self._offsets.checkpoint()
+            self._receiver.refresh()
+            self._progress.follow(self._offsets.topics[self._topic].partitions)
+        except OutageError:
+            self._progress.excuse_others()
+            self._counted_at = time.monotonic()
+            raise
+        self._check_others()
+        if self._ends is not None:
+            self._refuse_standstill(self._ends)
         cursors = self._receiver.cursors.items()
         saved = {index: c.offset for (_, index), c in cursors if c.owned and c.offset >= 0}
         if saved and saved != self._told_group:
@@ -135,18 +148,29 @@ class GroupTopic(WholeTopic):
 
     def _check_others(self) -> None:
         """A member with another store takes partitions whose counts never get here."""
-        count = self._cluster.topic(self._topic).partitions
-        others = {i: self._cursor(i).offset for i in range(count) if not self._cursor(i).owned}
-        ends = self._cluster.ends(self._topic, count) if others else {}
-        behind = {(i, offset) for i, offset in others.items() if max(offset, 0) < ends[i]}
-        stalled = sorted(index for index, _ in behind & self._behind)
+        if not self._joined:
+            self._progress.excuse_others()
+        stalled = self._progress.stalled
         if stalled and not self._stalled:
             self._offsets.warnings.append(
                 f"The figures are partial: partition {stalled[0]} has messages that no checkpoint "
                 "in this store is taking in. Check that the group's other consumers are running "
                 "and use the same `state`, or pass another `group`."
             )
-        self._behind, self._stalled = behind, stalled
+        self._stalled = stalled
+
+    def _refuse_standstill(self, ends: Mapping[int, int]) -> None:
+        """A run that is to end must not wait for ever for the others, or for a rebalance."""
+        counted = sum(min(self._cursor(index).offset, end) for index, end in ends.items())
+        if counted != self._counted:
+            self._counted, self._counted_at = counted, time.monotonic()
+        limit = OUTAGE_LIMIT + settings.session_seconds(self._config)
+        if time.monotonic() - self._counted_at > limit and not self.finished:
+            raise InputError(
+                f"No checkpoint of {show(self._topic)} has come nearer its end for {limit:g} s. "
+                "Check that the group's other consumers are running and use the same `state`, or "
+                "pass another `group`."
+            )
 
     def close(self) -> None:
         self._closing = True

@@ -36,9 +36,16 @@ def added(report: Report, more: Callable[[], Iterable[Caution]]) -> Deferred[tup
     return Deferred(lambda: (*report.warnings, *more()))
 
 
-def about_gaps(gaps: int) -> Iterator[Caution]:
+def about_gaps(gaps: int, compacted: int = 0) -> Iterator[Caution]:
     if gaps:
         yield Caution(f"Gaps: {gaps:,} offsets were removed before they were read.", "gaps")
+    if compacted:
+        yield Caution(
+            f"The topic is compacted, and {compacted:,} of its offsets held no record when they "
+            "were read. Up to that many events are missing: Kafka does not tell them from the "
+            "markers and aborted records of transactions. Raise its min.compaction.lag.ms.",
+            "compacted",
+        )
 
 
 def about_skips(skips: Skips) -> Iterator[Caution]:

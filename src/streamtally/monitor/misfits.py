@@ -1,0 +1,64 @@
+"""Adds up a stream's partitions, even if one of them does not merge with the rest.
+
+Release 0.1.0 let each partition decide for itself what its first messages meant, so its stores may
+hold such a one. Its events are set aside, and show as skipped.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Mapping
+
+from streamtally._errors import MergeError
+from streamtally.events.skips import Skips
+from streamtally.sources.source import Place
+from streamtally.tallies import convert
+from streamtally.trackers.shard import Shard
+
+
+def total(shards: Mapping[Place, Shard], empty: Shard | None = None) -> Shard:
+    """A new shard of them all, added to a copy of `empty` if that is given."""
+    ordered, start = sorted(shards), [] if empty is None else [empty]
+    try:
+        return _sum(*start, *(shards[place] for place in ordered))
+    except MergeError:
+        aside = find(shards)
+    whole = _sum(*start, *(shards[place] for place in ordered if place not in aside))
+    for skips in aside.values():
+        whole.skips.merge(skips)
+    return whole
+
+
+def find(shards: Mapping[Place, Shard]) -> dict[Place, Skips]:
+    """Those that do not merge with the ones that have more events, each with all its rows."""
+    whole, aside = None, {}
+    for place in largest_first(shards):
+        shard = shards[place]
+        try:
+            whole = copy.copy(shard) if whole is None else _add(whole, shard)
+        except MergeError as error:
+            aside[place] = Skips().merge(shard.skips)
+            where = f"{place[0]}, partition {place[1]}"
+            cause = f"its checkpoint does not merge with the others' ({str(error).rstrip('.')})"
+            aside[place].add("set_aside", shard.events, where, cause)
+    return aside
+
+
+def largest_first(shards: Mapping[Place, Shard]) -> Iterable[Place]:
+    return sorted(shards, key=lambda place: (-shards[place].events, place))
+
+
+def _sum(first: Shard, *rest: Shard) -> Shard:
+    whole = copy.copy(first)
+    for shard in rest:
+        _add(whole, shard)
+    return whole
+
+
+def _add(whole: Shard, shard: Shard) -> Shard:
+    try:
+        return whole.merge(shard)
+    except MergeError:  # The limit on classes holds for each partition, and not for their sum.
+        for tally in whole.counts.tallies.values():
+            convert.lift_class_limit(tally)
+        return whole.merge(shard)
