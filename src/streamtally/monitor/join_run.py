@@ -24,7 +24,7 @@ from streamtally.join.live import LiveJoiner
 from streamtally.join.state import ANEW, JoinState
 from streamtally.monitor import stream_history
 from streamtally.monitor.partitions import Keeping, Partitions
-from streamtally.monitor.policy import Policy
+from streamtally.monitor.policy import TOPIC_EVIDENCE, Policy
 from streamtally.monitor.run import Input, Run
 from streamtally.monitor.snapshot import Home
 from streamtally.monitor.topic_counts import resumed
@@ -81,7 +81,9 @@ class JoinRun(Run):
         assert counts is not None and counts.wait is not None and spec.truth_from is not None
         self._counts, self._wait = counts, counts.wait
         policy.learn_from(self._shard)
-        self._joiner = LiveJoiner(spec, counts, state, partial(policy.count, self._shard))
+        evidence = TOPIC_EVIDENCE if "://" in predictions + spec.truth_from else 1
+        count = partial(policy.count_or_skip, self._shard, evidence=evidence)
+        self._joiner = LiveJoiner(spec, counts, state, count)
         sides = zip(
             (predictions, spec.truth_from),
             Fields.of_join(spec),

@@ -44,6 +44,15 @@ def find(shards: Mapping[Place, Shard]) -> dict[Place, Skips]:
     return aside
 
 
+def emptied(topic: str, shards: Mapping[int, Shard]) -> dict[int, Shard]:
+    """A topic's shards by partition, where those that are set aside hold only skipped rows."""
+    result = dict(shards)
+    for (_, part), skips in find({(topic, part): own for part, own in shards.items()}).items():
+        result[part] = Shard(shards[part].spec)
+        result[part].skips = skips
+    return result
+
+
 def largest_first(shards: Mapping[Place, Shard]) -> Iterable[Place]:
     return sorted(shards, key=lambda place: (-shards[place].events, place))
 

@@ -143,7 +143,7 @@ class Monitor:
         self._show_only("Watching")
         address, stop = location(source, "source"), stop or threading.Event()
         self._source = watch = Watch(self._spec, address, self._listener, stop)
-        return (self.report() for _ in watch.ticks)
+        return watch.reports(self.report)
 
     # Reading.
 

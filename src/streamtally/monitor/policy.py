@@ -14,6 +14,8 @@ from streamtally.events.prepare import Doubt, predicts_from_scores
 from streamtally.tallies import read
 from streamtally.trackers.shard import Shard
 
+TOPIC_EVIDENCE = 10  # Fewer first messages that are refused are strays, and not a wrong setting.
+
 
 class Policy:
     """One for each stream, however many shards it has. `Doubt` says where two policies differ."""
@@ -21,7 +23,8 @@ class Policy:
     def __init__(self, doubt: Doubt, decisions: Decisions, *, check_ids: bool = True) -> None:
         self._doubt, self.decisions = doubt, decisions
         self._ids = IdCheck() if check_ids else None
-        self._started = False  # some row of the stream has been counted, by any process
+        # Whether any process has counted a row of the stream, and one with a label.
+        self._has_rows = self._has_events = False
 
     def _check_ids(self, shard: Shard, batch: Batch) -> None:
         if self._ids and shard.events < ID_ROWS and batch.y_true is not None:
@@ -36,14 +39,20 @@ class Policy:
         try:
             shard.update(batch, self._doubt, self.decisions)
         except InputError as error:
-            if shard.spec.strict or (not self._started and len(batch) >= evidence):
+            joined = shard.join_counts is not None and batch.y_true is not None
+            started = self._has_events if joined else self._has_rows
+            if shard.spec.strict or (not started and len(batch) >= evidence):
                 raise
             if predicts_from_scores(batch, shard.spec) and self.decisions.decide(POSITIVE) is None:
                 self.decisions.decide(POSITIVE, 1)  # Other labels are strays from now on.
             if isinstance(error, ClassLimitError):
                 batch = _within_class_limit(shard, batch)
             self._count_by_halves(shard, batch)
-        self._started = self._started or shard.rows > 0
+        self._note_start(shard)
+
+    def _note_start(self, shard: Shard) -> None:
+        self._has_rows |= shard.rows > 0
+        self._has_events |= shard.events > 0
 
     def _count_by_halves(self, shard: Shard, batch: Batch) -> None:
         """Halves a batch that is refused, until the rows at fault stand alone."""
@@ -76,7 +85,8 @@ class Policy:
 
     def learn_from(self, shard: Shard) -> None:
         """Takes up what earlier counts have already decided about the labels."""
-        seen, self._started = shard.seen, self._started or shard.rows > 0
+        self._note_start(shard)
+        seen = shard.seen
         self.decisions.decide(LABEL, next(iter(read.known_labels(shard.counts.first)), None))
         if seen.first_labels and seen.threshold(shard.spec) is not None:
             self.decisions.decide(POSITIVE, 1)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamtally._errors import InputError
-from streamtally.monitor import stream_history
+from streamtally.monitor import misfits, stream_history
 from streamtally.monitor.stream_history import WRITE, Described
 from streamtally.spec import Spec
 from streamtally.store import format1
@@ -76,7 +76,7 @@ def _rewrite(store: Store, stream: Stream, spec: Spec) -> None:
     if not (is_new or changed):
         return
     checkpoints = store.load(stored)
-    shards = _shards(checkpoints)
+    shards = misfits.emptied(stream.topic, _shards(checkpoints))
     if is_new and HistoryTracker.wanted(spec):
         layout, held = stream_history.begin(shards, spec.zone)
         now = Described(layout)

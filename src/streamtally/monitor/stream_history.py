@@ -15,6 +15,7 @@ import msgspec
 
 from streamtally._errors import FormatError
 from streamtally.events.calendar import MINUTE_NANOS
+from streamtally.monitor import misfits
 from streamtally.spec import Spec
 from streamtally.store.checkpoints import UNSAVED, WITH_HISTORY, Checkpoint, Store, Stream
 from streamtally.store.periods import PeriodRows
@@ -156,14 +157,14 @@ def of_store(
     table, held = store.periods(stream), Cells()
     now = described(store, table) if store.database.has_table("streamtally_histories") else None
     if now is None:  # No history has been written, so all that there is of one is in the window.
+        shards = misfits.emptied(stream.topic, shards)
         layout, by_partition = begin(shards, spec.zone)
         held = combined(by_partition.values())
         earliest = int(held.start.min()) if len(held) else None
     else:
         layout, earliest = now.layout, table.earliest(INHERITED)
-    whole, *rest = list(shards.values()) or [Shard(spec)]
-    for shard in rest:
-        whole.merge(shard)
+    placed = {(stream.topic, part): shard for part, shard in shards.items()}
+    whole = misfits.total(placed) if placed else Shard(spec)
     whole.spec = spec.counting_like(whole.spec)
     span, own = SpanTracker.of(whole), whole.get(HistoryTracker)
     first = span.first if earliest is None else min(span.first or 2**63, earliest * MINUTE_NANOS)

@@ -13,7 +13,7 @@ from streamtally.events.decisions import COLUMNS
 from streamtally.events.skips import Skips
 from streamtally.monitor import misfits
 from streamtally.monitor.partitions import Keeping, Partitions
-from streamtally.monitor.policy import Policy
+from streamtally.monitor.policy import TOPIC_EVIDENCE, Policy
 from streamtally.spec import Spec
 from streamtally.store.checkpoints import Checkpoint
 from streamtally.trackers.alerts import increments
@@ -24,7 +24,6 @@ from streamtally.trackers.alerts.tracker import AlertTracker, detectors_for
 from streamtally.trackers.shard import Shard
 
 ALERTS = -1  # the partition under which a topic's alerts are saved, with their events for an offset
-_TOPIC_EVIDENCE = 10  # Fewer first messages that are refused are strays, and not a wrong setting.
 
 
 def of_partition(spec: Spec) -> Spec:
@@ -70,7 +69,7 @@ def keeping_partitions(
             shard.skips.refuse()
         return shard
 
-    count = count or partial(policy.count_or_skip, evidence=_TOPIC_EVIDENCE)
+    count = count or partial(policy.count_or_skip, evidence=TOPIC_EVIDENCE)
     return Keeping(partial(copy.copy, empty), load, count, empty.spec, survey)
 
 

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from typing import TypeVar
 
+from streamtally._errors import OutageError
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.opening import open_run
 from streamtally.monitor.policy import refuse_unusable
 from streamtally.monitor.snapshot import Home, Snapshot
-from streamtally.report import Status
+from streamtally.report import Report, Status
 from streamtally.spec import Spec
+
+R = TypeVar("R", bound=Report)
 
 _STALLED_SECONDS = 60.0
 
@@ -51,6 +55,19 @@ class Watch:
                 yield
         if self._run.ended:
             refuse_unusable(self._latest.shard)
+
+    def reports(self, make: Callable[[], R]) -> Iterator[R]:
+        """One at each tick. If it needs a store that is out of reach, the last one serves."""
+        last: R | None = None
+        for _ in self.ticks:
+            try:
+                last = make()
+            except OutageError as error:
+                if last is not None and last.status is not None:
+                    status = replace(last.status, caught_up=False, problem=str(error))
+                    last = last.replace(status=status)
+            if last is not None:
+                yield last
 
     def _show(self, live: bool) -> None:
         snapshot = self._run.snapshot(live)

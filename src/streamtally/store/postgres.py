@@ -91,8 +91,10 @@ class Postgres(Database):
         return self._connection
 
     def attempt(self, work: Callable[[], R], purpose: str) -> R:
-        if self._in_transaction:  # Only the transaction as a whole can be tried again.
-            return work()
+        # The limit on waiting for a lock can only be set for a transaction.
+        return self.transaction(work, purpose)
+
+    def _reconnecting(self, work: Callable[[], R], purpose: str) -> R:
         try:
             try:
                 return work()
@@ -126,10 +128,6 @@ class Postgres(Database):
     def execute_many(self, query: str, rows: Sequence[Sequence[Any]]) -> None:
         self._connected().cursor().executemany(query.replace("?", "%s"), rows)
 
-    def run(self, query: str, values: Sequence[Any], purpose: str) -> list[Any]:
-        # The limit on waiting for a lock can only be set for a transaction.
-        return self.transaction(lambda: self.execute(query, values), purpose)
-
     def transaction(self, work: Callable[[], R], purpose: str, *, writes: bool = True) -> R:
         lock_wait = min(self.lock_wait, _SILENCE_SECONDS - 1)
         start = (
@@ -153,7 +151,8 @@ class Postgres(Database):
             finally:
                 self._in_transaction = False
 
-        return work() if self._in_transaction else self.attempt(as_one, purpose)
+        # Only a transaction as a whole can be tried again.
+        return work() if self._in_transaction else self._reconnecting(as_one, purpose)
 
     def _roll_back(self) -> None:
         try:

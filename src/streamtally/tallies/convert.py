@@ -39,6 +39,8 @@ def filled(
     """A tally like `pattern`, which has no window, with these cells. Equal ones are added up."""
     dumps = {key: unwindowed(cells) for key, cells in groups.items()}
     return pattern.clone()._install(State(labels, unwindowed(records), dumps))
+
+
 def take_negative(tally: Tally, label: Label) -> None:
     """Has Scores with no `pos_label`, and no negative label yet, refuse any other than this."""
     with tally._guard:
