@@ -148,11 +148,15 @@ def test_a_topic_recreated_under_a_running_consumer_stops_it(kafka, stream, watc
 
 def test_changed_options_are_refused(stream, watch, state):
     stream.send(100)
-    stream.check(watch(stream, "--until-end").report())
+    stream.check(watch(stream, "--until-end", "--sliding", "2h").report())
     stream.send(10, expected=False)
-    changes = {"--pred": "guess", "--sliding": "1h", "--by": "guess"}
-    for (option, value), word in zip(changes.items(), ["--pred", "window", "--by"], strict=True):
-        assert word in watch(stream, "--until-end", option, value).error()
+    changes = {
+        "--pred": ["--sliding", "2h", "--pred", "guess"],
+        "window": ["--sliding", "1h"],
+        "--by": ["--sliding", "2h", "--by", "guess"],
+    }
+    for word, options in changes.items():
+        assert word in watch(stream, "--until-end", *options).error()
     stream.check(stored(state))
     # Another group starts afresh, and the store then holds both.
     fresh = watch(stream, "--until-end", "--pred", "guess", "--group", f"{stream.group}-2").report()
