@@ -1,6 +1,8 @@
 """Simulated predictions: classes equally common, and the model right nine times in ten."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 
 T0 = 1_699_999_200  # A whole hour, in 2023.
 
@@ -27,3 +29,31 @@ def write_csv(path, millions, classes):
     with path.open("w") as file:
         file.write("y_true,y_pred\n")
         file.writelines([block] * millions)
+
+
+def usual_blocks(rows, days=90, groups=50, start=T0):
+    """The usual log, in order of time: an id, a country, 10% positives, a prediction, a score."""
+    rng, countries = np.random.default_rng(0), pa.array([f"C{i:02}" for i in range(groups)])
+    for first in range(0, rows, 50_000):
+        number = np.arange(first, min(first + 50_000, rows))
+        true = (rng.random(len(number)) < 0.1).astype(int)
+        score = (1 / (1 + np.exp(-rng.normal(4 * true - 2.5, 1.5)))).round(4)
+        yield pa.table(
+            {
+                "id": number,
+                "ts": (start + number * (days * 86_400 / rows)).round(3),
+                "country": countries.take(rng.integers(groups, size=len(number))),
+                "y_true": true,
+                "y_pred": (score >= 0.5).astype(int),
+                "score": score,
+            }
+        )
+
+
+def write_usual_csv(path, rows, **shape):
+    """Appends to the file, if there is one."""
+    with path.open("ab") as file:
+        for block in usual_blocks(rows, **shape):
+            options = pa.csv.WriteOptions(include_header=not file.tell(), quoting_style="none")
+            pa.csv.write_csv(block, file, options)
+    return path

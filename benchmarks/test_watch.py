@@ -5,12 +5,13 @@ import json
 import shutil
 import sys
 
+import polars as pl
 import pytest
 
 from tests.services.fixtures import started
 from tests.services.kafka import Kafka
 
-from .data import T0, events
+from .data import T0, events, usual_blocks
 from .harness import COMMAND, memory, peak_mb, run, speed
 
 MESSAGES, PARTITIONS, BLOCK = 5_000_000, 4, 50_000
@@ -74,9 +75,20 @@ def fill(kafka, topic, messages, **settings):
     return topic
 
 
-def watch(kafka, topic, folder):
+@pytest.fixture(scope="module")
+def usual_topic(kafka):
+    """The usual log's rows over one day, dealt to the partitions in turn."""
+    topic, producer = kafka.create_topic(PARTITIONS), kafka.producer()
+    for block in usual_blocks(MESSAGES, days=1):
+        for i, value in enumerate(pl.from_arrow(block).write_ndjson().encode().splitlines()):
+            producer.produce(topic, value, None, i % PARTITIONS)
+        assert producer.flush(120) == 0
+    return topic
+
+
+def watch(kafka, topic, folder, *options):
     """A command that reads the whole topic, since its group is new."""
-    state = ["--state", folder / "state.db", "--group", f"group-{next(_groups)}"]
+    state = ["--state", folder / "state.db", "--group", f"group-{next(_groups)}", *options]
     return [*COMMAND, "watch", kafka.url(topic), *state, "--until-end", "--format", "json"]
 
 
@@ -91,12 +103,25 @@ def peer(script, kafka, topic):
 WORK = "`watch` on Kafka, 5M JSON messages, checkpoints on"
 
 
-@speed(WORK, against="`consume()` and `value()` alone", target=0.5, rounds=5)
+READING = "`consume()` and `value()` alone"
+
+
+@speed(f"{WORK}, `--retention 0`", against=READING, target=0.7, rounds=5)
 def test_watch_against_reading(kafka, topic, tmp_path):
     def ours():
-        return json.loads(run(*watch(kafka, topic, tmp_path)))["events"]
+        return json.loads(run(*watch(kafka, topic, tmp_path, "--retention", "0")))["events"]
 
     return ours, peer(BARE, kafka, topic)
+
+
+@speed(f"{WORK}, scores, 50 groups, history and an alert", against=READING, target=0.4, rounds=5)
+def test_watch_with_everything(kafka, usual_topic, tmp_path):
+    options = ["--time", "ts", "--by", "country", "--alert", "recall<0.5"]
+
+    def ours():
+        return json.loads(run(*watch(kafka, usual_topic, tmp_path, *options)))["events"]
+
+    return ours, peer(BARE, kafka, usual_topic)
 
 
 @speed(WORK, against="`json.loads` and river `F1`", target=3, rounds=5)
