@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import pickle
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, cast
@@ -15,16 +16,23 @@ import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, functions
+from pyspark.sql.streaming import DataStreamWriter
 
 from streamtally import codec
-from streamtally._errors import Error, FormatError, InputError
+from streamtally._errors import Error, FormatError, InputError, show
+from streamtally.events.labels import of_setting
+from streamtally.join import on_spark
+from streamtally.join.window_check import check_window
 from streamtally.monitor.frame_plan import T, plan_for
 from streamtally.monitor.loading import from_bytes
 from streamtally.monitor.monitor import Monitor
+from streamtally.spec import Spec, parse
 from streamtally.spec.settings import COLUMN_SETTINGS
+from streamtally.tallies import read
 from streamtally.tallies.frames import Names, total
+from streamtally.windows import times
 
-__all__ = ["Sink", "aggregate"]
+__all__ = ["Sink", "aggregate", "join"]
 
 _SCHEMA = "part int, tally binary, error binary"  # A row has a tally or an error.
 _FAN_IN = 32
@@ -142,7 +150,8 @@ class Sink(Generic[T]):
         w: str | None = None,
         t: str | None = None,
     ) -> None:
-        self._pattern = plan_for(tally, y_true, y_pred, y_score, w, t).pattern
+        self._plan = plan_for(tally, y_true, y_pred, y_score, w, t)
+        self._pattern = self._plan.pattern
         columns = {"y_true": y_true, "y_pred": y_pred, "y_score": y_score, "w": w, "t": t}
         if isinstance(tally, Monitor):  # It names its own.
             columns = {name: getattr(tally._spec, name) for name in COLUMN_SETTINGS}
@@ -152,6 +161,7 @@ class Sink(Generic[T]):
         }
         self._keywords = {} if isinstance(tally, Monitor) else self._columns
         self._path = Path(path)
+        self._join: dict[str, Any] | None = None  # the rules of the join that feeds it
         if self._path.is_dir() or not self._path.parent.is_dir():
             raise InputError(
                 f"Cannot save to {path}. Name a file, in a folder that is on the driver's disk."
@@ -170,6 +180,16 @@ class Sink(Generic[T]):
                 "Go on with those, or give another path."
             )
         return self._pattern.clone().merge(from_bytes(data)), notes
+
+    def _follow_join(self, rules: dict[str, Any]) -> None:
+        """Spark would go on under new rules, with rows that it had kept by the old ones."""
+        before = self._load()[1].get("joined_by") or rules
+        for name in (name for name in rules if before.get(name) != rules[name]):
+            raise InputError(
+                f"{self._path} was joined with another `{name}`. Go on as before, or give "
+                "another path and checkpointLocation."
+            )
+        self._join = rules
 
     def tally(self) -> T:
         """The running tally, as last saved. `streamtally.load(path)` gives it in any process."""
@@ -197,7 +217,85 @@ class Sink(Generic[T]):
         tally.merge(aggregate(frame, self._pattern, **self._keywords))
         saved = codec.decode(tally.to_bytes())
         saved.notes |= {"batch_id": batch_id, "query_id": query, "columns": self._columns}
+        saved.notes |= {"joined_by": self._join} if self._join else {}
         codec.write_atomic(self._path, codec.encode(saved))
+
+
+def join(
+    predictions: DataFrame,
+    labels: DataFrame,
+    sink: Sink[Any],
+    *,
+    id: str | Sequence[str],
+    time: str,
+    wait: times.Duration,
+    truth_time: str | None = None,
+    model: str | None = None,
+    unlabelled_as: Any = None,
+    grace: times.Duration = 0,
+) -> DataStreamWriter:
+    """A query that counts each prediction in `sink` with its id's first label. Call its `start`.
+
+    The two join if their times are within `wait`. The event has the prediction's columns, and the
+    label's that `sink` reads as the truth. Spark drops a row that is over `wait` and `grace` behind
+    both streams, and gives `unlabelled_as` only that long after the wait is over.
+    """
+    if not isinstance(sink, Sink):
+        raise InputError(f"sink is a {type(sink).__name__}. Give a Sink of it.")
+    if not all(getattr(side, "isStreaming", False) is True for side in (predictions, labels)):
+        raise InputError("predictions and labels must both be streams. Open them with readStream.")
+    spec = sink._pattern._spec if isinstance(sink._pattern, Monitor) else None
+    truth = (spec.true or "y_true") if spec else sink._columns["y_true"]
+    if not isinstance(unlabelled_as, str):
+        unlabelled_as = of_setting(unlabelled_as, "unlabelled_as")
+    rules = on_spark.Rules(
+        id=list(parse.texts(id, "id")),
+        time=time,
+        truth_time=truth_time or time,
+        y_true=truth if isinstance(truth, list) else [truth],
+        model=model or (spec.model if spec else None),
+        unlabelled_as=unlabelled_as,
+        wait=times.length_of(wait, "wait") // 1000,
+        grace=times.length_of(grace, "grace") // 1000 if times.seconds_in(grace, "grace") else 0,
+    )
+    _check_sink(sink, spec, rules)
+    events = on_spark.joined(predictions, labels, rules, _find)
+    sink._plan.columns(events.columns, partial(_has_field, events))
+    sink._follow_join({name: value for name, value in asdict(rules).items() if name != "grace"})
+    return events.writeStream.outputMode("append").foreachBatch(sink)
+
+
+def _check_sink(sink: Sink[Any], spec: Spec | None, rules: on_spark.Rules) -> None:
+    window, assuming = (spec or sink._pattern).window, rules.unlabelled_as is not None
+    if not rules.id:
+        raise InputError("A join needs `id`, the column that both streams share.")
+    by = spec.by if spec else read.group_columns(sink._pattern)
+    if rules.model is not None and rules.model not in by:
+        raise InputError(f"The models would be pooled. Group the sink by {show(rules.model)}.")
+    if spec and spec.alert and assuming:
+        raise InputError(
+            "Spark gives `unlabelled_as` in bursts, long after the labels, which would fire an "
+            "`alert`. Leave one out, or join with `watch`."
+        )
+    check_window(window, 1000 * rules.wait, assuming)
+    if window is not None and (spec.time if spec else sink._columns["t"]) != rules.time:
+        setting = f"{'time' if spec else 't'}={show(rules.time)}"
+        raise InputError(f"A window goes by the prediction's time. Give the sink {setting}.")
+    if assuming:
+        try:
+            check_window(window, held := 1000 * (rules.wait + rules.delay), assuming)
+        except InputError:
+            raise InputError(
+                f"Spark gives `unlabelled_as` only after twice the wait, and the grace, so the "
+                f"window ({window}) must be over {times.duration_text(held / 1e9)}. Lengthen it."
+            ) from None
+
+
+def _find(frame: DataFrame, name: str, setting: str) -> Any:
+    if name not in frame.columns and not _has_field(frame, name):
+        there = ", ".join(show(column) for column in frame.columns[:40])
+        raise InputError(f"A stream has no column {show(name)} for `{setting}`. It has {there}.")
+    return _column(frame, name)
 
 
 def _query_id(frame: DataFrame) -> str | None:
