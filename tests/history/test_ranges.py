@@ -1,5 +1,6 @@
 """Any range, filter, zone and step, of a log and of a store, against a recount."""
 
+import copy
 import pickle
 
 import pandas as pd
@@ -266,3 +267,31 @@ def test_a_time_that_names_its_zone_keeps_it_in_any_column(column):
     monitor = Monitor(time="ts", zone="Europe/Berlin")
     monitor.update_many({"y_true": [1], "y_pred": [1], "ts": column})
     assert monitor.report().last_event == INSTANT[0]
+
+
+def test_a_duration_counts_back_from_the_latest_of_all_that_a_monitor_has_read(tmp_path):
+    rows, monitor = PAST.sort_values("ts"), Monitor(time="ts", since="3d", where={"site": "a"})
+    for number, part in enumerate([rows[:500], rows[500:1000]]):
+        part.to_csv(log := tmp_path / f"{number}.csv")
+        monitor.read(log)
+    monitor.update_many(rows[1000:])
+    for each in (monitor, copy.copy(monitor), pickle.loads(pickle.dumps(monitor))):
+        report, since = each.report(), (rows.ts.max() - pd.Timedelta(days=3)).floor("min")
+        assert report.range.since == since
+        assert report.events == len(between(rows[rows.site == "a"], since, None))
+
+
+def test_a_monitor_of_one_range_answers_for_another():
+    monitor = Monitor(time="ts", since="2025-11-01")
+    monitor.update_many(PAST)
+    assert monitor.report().events == len(between(PAST, "2025-11-01T00:00Z", None))
+    report = monitor.report(since="2025-06-01", every="month")
+    assert (report.events, report.range.exact) == (
+        len(between(PAST, "2025-06-01T00:00Z", None)),
+        True,
+    )
+
+
+def test_before_any_event_a_duration_counts_back_from_now():
+    before = pd.Timestamp.now("UTC").floor("s") - pd.Timedelta(days=3)
+    assert Monitor(time="ts").report(since="3d").range.since >= before

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -69,10 +70,11 @@ def count(shard: Shard, question: Question, history: Callable[[], History | None
     if own is not None and (not question or _is(selected, question, shard)):
         return _as_selected(shard, own)
     done = {name: question.where.get(name, values) for name, values in selected.where.items()}
-    if selected.is_bounded or any(set(done[n]) != set(v) for n, v in selected.where.items()):
+    out_of_range = selected.is_bounded and not (question.has_range and shard.get(HistoryTracker))
+    if out_of_range or any(set(done[n]) != set(v) for n, v in selected.where.items()):
         raise InputError(
             f"Only the rows {selected} were counted, so no other question can be answered. Count "
-            "again with this one, or with none."
+            "all the logs together with this one, or with none."
         )
     where = {name: values for name, values in question.where.items() if name not in done}
     modes.check_grouped(
@@ -87,8 +89,12 @@ def count(shard: Shard, question: Question, history: Callable[[], History | None
 
 
 def _is(selected: Selection, question: Question, shard: Shard) -> bool:
-    if question.counts_back and selected.latest is None:
-        return False
+    if question.counts_back:
+        if selected.latest is None:
+            return False
+        # The command keeps no history, and keeps to its range if a log grows while it is read.
+        if shard.get(HistoryTracker) and (SpanTracker.of(shard).last or 0) > selected.latest:
+            return False
     asked = Selection.of(question, selected.latest, shard.spec.window)
     return asked == selected
 
@@ -146,12 +152,15 @@ def _view_of(shard: Shard, spec: Spec, counts: CountTracker) -> Shard:
 def _from_history(
     counted: Counted, shard: Shard, question: Question, history: History | None
 ) -> None:
+    if history is None and shard.spec.retention == 0:
+        raise InputError("With `retention=0` there is no history to ask. Leave that setting out.")
     if history is None or (history.last is None and history.holes):
         raise InputError(
             "These counts have no history, so they cannot answer for a range of time. A store has "
             "one if its events have times, and so has a Monitor with `time`. Or ask it of the log."
         )
-    asked, terms = Selection.of(question, history.last, shard.spec.window), Terms.of(shard.spec)
+    latest = time.time_ns() if history.last is None else history.last
+    asked, terms = Selection.of(question, latest, shard.spec.window), Terms.of(shard.spec)
     changes, eras = ChangeTracker.of(shard), set()
     if asked.has_range:
         found = counted.found = reading.find(history, asked, terms)

@@ -5,6 +5,8 @@
 | in a store | the store's history; `where` only on the columns of `by` |
 | in memory, of logs or events | the rows that it selects as they come, exactly |
 | in memory, counting back from an event not yet seen | a history in memory, after `where` |
+
+A `Monitor` keeps a history in memory beside the rows that it selects, for any other question.
 """
 
 from __future__ import annotations
@@ -45,8 +47,7 @@ def in_memory(spec: Spec, latest: int | None = None) -> Spec:
     if selection.has_range:  # It is covered whole, whatever the window.
         given = spec.given - set(WINDOWS.values())
         spec = replace(spec.with_window(None), other_windows=(), given=given)
-    history = "none" if selection.is_bounded else spec.history
-    return replace(spec, selection=selection, history=history)
+    return replace(spec, selection=selection)
 
 
 def check_grouped(question: Question, by: tuple[str, ...], what: str) -> None:

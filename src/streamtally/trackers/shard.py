@@ -98,19 +98,23 @@ class Shard:
             events, seen = prepare.prepare(batch, self.spec, seen, skips, doubt, decisions)
         if self.spec.strict:
             skips.refuse()
+        history, of_any_time = self.get(HistoryTracker), events
         if selecting:
             SpanTracker.of(self).note(times)
             events = events and selecting.events(events)
             expected = expected and selecting.events(expected, labelled=False)
         if events:
             for tracker in self._trackers.values():
-                tracker.update(events)
+                if tracker is not history:
+                    tracker.update(events)
             self.events += len(events)
             if (
                 self.spec.by
                 and self.events // _CAP_EVERY != (self.events - len(events)) // _CAP_EVERY
             ):
                 cap.enforce([self.counts])
+        if history and of_any_time:  # It answers for other ranges than the selected one.
+            history.update(of_any_time)
         self.seen = seen
         self.skips.merge(skips)
         if expected:  # Last, or its clock would make the batch's first events too old.
