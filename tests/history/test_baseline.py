@@ -1,6 +1,7 @@
 """A range against a baseline."""
 
 import csv
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -141,3 +142,15 @@ def test_what_is_odd_about_a_baseline_file_is_said(run, write):
     said = run("report", "log.csv", "--threshold", "0.6", "--baseline", "old.tally").stderr
     assert "leaves out 4 skipped rows (missing_true)" in said
     assert "at the threshold 0.3, and these figures at 0.6" in said
+
+
+def test_the_baseline_of_a_live_window_moves_on_with_it(tmp_path):
+    now = pd.Timestamp.now("UTC")
+    hours_ago = [now - pd.Timedelta(hours=hours) for hours in (30, 24.5, 6)]
+    pd.DataFrame({"y_true": 1, "y_pred": [0, 1, 1], "ts": hours_ago}).to_csv(
+        log := tmp_path / "l.csv"
+    )
+    with Monitor(time="ts", sliding="1h", baseline="1d", interval=0.01) as monitor:
+        reports = islice(monitor.watch(log), 1000)
+        change = next(r for r in reports if r.events == 3 and r.status.caught_up).change
+    assert (change.baseline, change.baseline_total) == (1, 1)

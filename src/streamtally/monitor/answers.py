@@ -160,6 +160,9 @@ def _from_history(
             "one if its events have times, and so has a Monitor with `time`. Or ask it of the log."
         )
     latest = time.time_ns() if history.last is None else history.last
+    if not question.has_range and question.baseline and question.baseline.earlier_by:
+        # It repeats the window, which in a live run moves on while no event comes.
+        latest = max(latest, shard.clock) if shard.spec.timed else latest
     asked, terms = Selection.of(question, latest, shard.spec.window), Terms.of(shard.spec)
     changes, eras = ChangeTracker.of(shard), set()
     if asked.has_range:
@@ -250,15 +253,14 @@ def _of_range(
     def periods() -> Any:
         return section.periods_of(found, answer, view.spec, text, is_open if join else None)
 
-    def without_calibration() -> Any:  # A history keeps no sums of scores.
-        charts: Any = answer.charts
-        return charts.replace(scores=charts.scores and charts.scores.replace(calibration=None))
+    def charts() -> Any:
+        return section.charts_of(answer, view.spec.scale, found.coarse)
 
     fields: dict[str, Any] = {"range": section.range_of(found), "history": Deferred(periods)}
     if found.periods:
         fields["trend"] = None
     if from_history:
-        fields["charts"] = Deferred(without_calibration)
+        fields["charts"] = Deferred(charts)
         fields["notes"] = (_COARSE,) if "group_scores" in view.counts.tallies else ()
     return fields
 

@@ -10,6 +10,7 @@ from streamtally.outputs import scope
 from streamtally.report import Report
 from streamtally.report.charts import EVENTS_PER_CLASS
 from streamtally.report.figures import RATES
+from streamtally.report.history import Range
 from streamtally.report.record import iso
 
 
@@ -52,6 +53,15 @@ def _periods(report: Report, seconds: float, most: int) -> dict[str, Any]:
         "kind": "periods",
         "zone": report.zone,
         "points": points,
+        "changes": [
+            {"x": on_axis(change.last_event or change.time, report.zone), "name": change.setting}
+            for change in report.changes
+            if report.range and _is_within(change.last_event or change.time, report.range)
+        ],
         "left_out": max(len(report.history) - most, 0),
         "thin": report.overall.task != "class_scores" and total < EVENTS_PER_CLASS * classes,
     }
+
+
+def _is_within(moment: datetime, covered: Range) -> bool:
+    return bool(covered.since and covered.until and covered.since <= moment < covered.until)

@@ -3,6 +3,9 @@
 let scores = null;
 let chosen = null; // the threshold that the reader set, which outlasts new data
 
+// Whether the slider moves in even steps. If not, it moves from one known threshold to the next.
+const even = () => scores.probability && scores.thresholds.length > 1000;
+
 function place() {
   const at = scores.thresholds.findIndex((threshold) => threshold >= chosen);
   return at < 0 ? scores.thresholds.length - 1 : at;
@@ -26,7 +29,7 @@ function drawThreshold() {
   const beta = $("beta").valueAsNumber;
   const all = scores.thresholds.map((_, each) => ratesAt(each, beta));
   const now = all[at];
-  $("threshold").value = scores.probability ? scores.thresholds[at] : at;
+  $("threshold").value = even() ? scores.thresholds[at] : at;
   $("threshold-value").textContent = scores.thresholds[at];
   for (const name of ["precision", "recall", "fbeta"]) $(`at-${name}`).textContent = rate(now[name]);
   $("fbeta-name").textContent = beta >= 0 ? `F${beta}` : "F-beta";
@@ -68,7 +71,7 @@ function drawScores({ charts, summary }) {
   const within = bounds && bounds[1] - bounds[0] > 0.001 ? ` (between ${rate(bounds[0])} and ${rate(bounds[1])})` : "";
   setText("scores-note", `ROC AUC ${rate(auc)}${within} · average precision ${rate(average)}`);
   const last = scores.thresholds.length - 1;
-  Object.assign($("threshold"), scores.probability ? { min: 0, max: 1, step: 0.001 } : { min: 0, max: last, step: 1 });
+  Object.assign($("threshold"), even() ? { min: 0, max: 1, step: 0.001 } : { min: 0, max: last, step: 1 });
   $("calibrated").hidden = !scores.calibration;
   if (scores.calibration) {
     const [seen, said] = scores.calibration;
@@ -79,7 +82,7 @@ function drawScores({ charts, summary }) {
 }
 
 $("threshold").addEventListener("input", ({ target }) => {
-  chosen = scores.probability ? target.valueAsNumber : scores.thresholds[target.valueAsNumber];
+  chosen = even() ? target.valueAsNumber : scores.thresholds[target.valueAsNumber];
   drawThreshold();
 });
 $("beta").addEventListener("input", drawThreshold);

@@ -84,6 +84,9 @@ function drawTrend({ charts: { trend }, alerts, task }) {
     const shade = { type: "rect", x1: resolved ?? x.at(-1), fillcolor: colour("shade"), line: { width: 0 }, layer: "below" };
     shapes.push({ ...mark, ...shade, legendgroup: "alert" });
   }
+  for (const { x: time, name } of trend.changes ?? []) {
+    shapes.push({ ...upright(time, "muted"), name: `${name} changed`, showlegend: true });
+  }
   const open = points.findIndex((point) => point.open);
   if (open >= 0) {
     // From halfway to the point before, so that a single open period has a width.

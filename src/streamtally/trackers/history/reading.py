@@ -71,6 +71,7 @@ class Found:
     periods: Sequence[Period] = ()
     by_period: Cells = field(default_factory=Cells)  # each at the start of one of `periods`
     inexact: list[Caution] = field(default_factory=list)  # why it is not just what was asked
+    coarse: bool = False  # whether the scores of the whole are in the few bins of its groups
     eras: set[int] = field(default_factory=set)
     keys: dict[Key, None] = field(default_factory=dict)  # some, also of those filtered out
 
@@ -214,6 +215,7 @@ def _read(found: Found, rows: Iterable[Row], terms: Terms, where: Filter, what: 
             if by_period.size > 2 * MAX_CELLS:
                 by_period = Pile([by_period.cells().within(MAX_CELLS)])
     found.total, found.by_period = total.cells(), by_period.cells()
+    found.coarse = bool(where)
     if unknown:
         text = (
             f"{unknown:,} events of the {what} are in no group, so `where` leaves them out: they "

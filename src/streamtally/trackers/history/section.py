@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 
 from streamtally._core import Label
 from streamtally._errors import InputError
 from streamtally.events.calendar import as_time
 from streamtally.report import Deferred, LazySequence, Report
+from streamtally.report.charts import Charts
 from streamtally.report.figures import RATES, PeriodFigures
 from streamtally.report.history import Change, Range
 from streamtally.spec import Spec
@@ -55,6 +57,24 @@ def periods_of(
         )
 
     return LazySequence(figures_of, found.periods)
+
+
+def charts_of(report: Report, scale: str, coarse: bool) -> Charts | None:
+    """The report's charts, without what a history cannot tell.
+
+    It keeps no sums of scores, for calibration. In `coarse` bins, it knows what a threshold flags
+    only at their edges.
+    """
+    if (charts := report.charts) is None or (curves := charts.scores) is None:
+        return charts
+    known: dict[str, Any] = {}
+    if coarse:
+        edges = set(counting.GROUP_EDGES[scale])
+        kept = [threshold in edges for threshold in curves.thresholds]
+        known = {n: list(compress(getattr(curves, n), kept)) for n in ("thresholds", "tp", "fp")}
+    if coarse and not known["thresholds"]:
+        return charts.replace(scores=None)
+    return charts.replace(scores=curves.replace(calibration=None, **known))
 
 
 def change_of(now: Parts, then: Parts, metric: str | None, baseline_range: Range | None) -> Change:
