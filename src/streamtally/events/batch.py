@@ -40,6 +40,8 @@ class Batch:
     skipped: Skips = field(default_factory=Skips)
     place: str = "row"
     assumed: NDArray[np.bool_] | None = None  # from a join: the rows that took `unlabelled_as`
+    sample_prob: NDArray[np.float64] | None = None  # not yet checked, and NaN where it is missing
+    unit: NDArray[np.uint64] | None = None  # hashes
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -74,6 +76,8 @@ class Batch:
             skipped=self.skipped if with_skipped else Skips(),
             place=self.place,
             assumed=part(self.assumed),
+            sample_prob=part(self.sample_prob),
+            unit=part(self.unit),
         )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamtally._errors import InputError, show
-from streamtally.events import arrays, columns, values
+from streamtally.events import arrays, columns, units, values
 from streamtally.events.arrays import Mask, Raw
 from streamtally.events.batch import Batch, Rows
 from streamtally.events.columns import Faults
@@ -112,6 +112,8 @@ class Cleaner:
                 for asked, name in zip(self._fields.by, found.by, strict=True)
             },
             place=place,
+            sample_prob=read("sample_prob", found.sample_prob, _chances),
+            unit=read("unit", found.unit, units.read),
         )
         if dropped is not None:
             batch = batch.take(~dropped)
@@ -176,6 +178,16 @@ class _Remembered(dict[Any, Any]):
         if isinstance(value, (bytes, str)) and len(value) <= 200 and len(self) < 50_000:
             self[value] = result
         return result
+
+
+def _chances(column: Raw) -> columns.Converted:
+    """A missing one is NaN, and no fault yet: only a row that gets a label needs it."""
+    chances, faults = columns.numbers(column)
+    chances = chances.astype(np.float64)
+    if faults is not None:
+        missing = faults == Fault.MISSING.value
+        chances[missing], faults = np.nan, np.where(missing, 0, faults).astype(np.uint8)
+    return chances, faults
 
 
 def _or_none(label: Any) -> Any:

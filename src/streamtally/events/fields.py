@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from streamtally._errors import InputError, show
 from streamtally.spec import Spec
+from streamtally.spec.settings import COLUMN_SETTINGS
 
 DEFAULT_NAMES = {"true": ("y_true",), "pred": ("y_pred",), "score": ("score", "y_score")}
 
@@ -32,11 +33,14 @@ class Columns:
     time: str | None = None
     id: tuple[str, ...] = ()
     by: tuple[str, ...] = ()
+    sample_prob: str | None = None
+    unit: str | None = None
 
     @property
     def names(self) -> list[str]:
         """Every column to read, once."""
         named = (self.true, self.pred, self.score, self.weight, self.time, *self.id, *self.by)
+        named += (self.sample_prob, self.unit)
         return list(dict.fromkeys(name for name in named if name is not None))
 
     @property
@@ -67,11 +71,13 @@ class Fields:
     zone: str = "UTC"  # of the times that name none
     filtered: tuple[str, ...] = ()  # those of `by` that are read only for `where`
     time_optional: bool = False  # the source, or a row, counts without a time too
+    sample_prob: str | None = None
+    unit: str | None = None
 
     @classmethod
     def of(cls, spec: Spec) -> Fields:
         """The columns that a monitor reads of a source that holds labels and predictions."""
-        same = ("true", "pred", "score", "weight", "time", "id", "by", "keep_na", "date_order")
+        same = (*COLUMN_SETTINGS, "by")
         fields = cls(**{name: getattr(spec, name) for name in same}, zone=spec.zone)
         if spec.selection is not None:
             filtered = tuple(name for name in spec.selection.where if name not in spec.by)
@@ -91,12 +97,18 @@ class Fields:
     def of_join(cls, spec: Spec) -> tuple[Fields, Fields]:
         """The columns that a join reads of the predictions, and of the labels."""
         fields = cls.of(spec)
-        truth = replace(fields, carries="truth", weight=None, by=())
+        truth = replace(fields, carries="truth", weight=None, unit=None, by=())
         if spec.truth_time:
             truth = replace(truth, time=spec.truth_time)
         elif spec.wait is None:  # Their times then only tell which of an id's labels is first.
             truth = replace(truth, time_optional=True)
         return replace(fields, carries="predictions"), truth
+
+    @property
+    def optional(self) -> tuple[str, ...]:
+        """The column that one source of a join may lack, since the other may have it."""
+        in_join = self.carries in ("truth", "predictions")
+        return (self.sample_prob,) if in_join and self.sample_prob else ()
 
     def fixed_to(self, roles: Mapping[str, str]) -> Fields:
         """These fields, with the `Columns.roles` that an earlier look at the stream found."""
@@ -108,7 +120,7 @@ class Fields:
     def wanted(self) -> list[str]:
         """Every name that `find` may look for."""
         names = [name for role in DEFAULT_NAMES for name in self._candidates(role)]
-        others = (self.weight, self.time, *self.id, *self.by)
+        others = (self.weight, self.sample_prob, self.unit, self.time, *self.id, *self.by)
         return names + [name for name in others if name is not None]
 
     def find(self, available: Sequence[str], source: str) -> Columns:
@@ -144,7 +156,9 @@ class Fields:
         time = None if lacking else named("time", self.time)
         by = tuple(named("where" if n in self.filtered else "by", n) or "" for n in self.by)
         ids = tuple(named("id", name) or "" for name in self.id)
-        return Columns(true, pred, score, weight, time, ids, by)
+        elsewhere = any(not _match(name, available, source) for name in self.optional)
+        chance = None if elsewhere else named("sample_prob", self.sample_prob)
+        return Columns(true, pred, score, weight, time, ids, by, chance, named("unit", self.unit))
 
     def absent(self, found: Columns) -> list[str]:
         """The default names that would have been read beside `found`, had the source had them."""

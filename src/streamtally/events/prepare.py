@@ -16,7 +16,13 @@ from streamtally._errors import InputError, show
 from streamtally.events import labels
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import Decisions
-from streamtally.events.screen import screen_scores, screen_times, screen_truths, screen_weights
+from streamtally.events.screen import (
+    screen_chances,
+    screen_scores,
+    screen_times,
+    screen_truths,
+    screen_weights,
+)
 from streamtally.events.skips import Skips
 from streamtally.spec import Spec
 from streamtally.tallies.coded import Coded
@@ -44,11 +50,14 @@ class Events:
     y_true: Coded
     y_pred: Coded  # under a threshold, made from the scores
     score: NDArray[np.floating[Any]] | None  # None if there is none, or it cannot be used
-    weight: Floats | None
+    weight: Floats | None  # of a labelled row, divided by its `sample_prob`
     time: NDArray[np.datetime64] | None
     by: Mapping[str, Coded]
     assumed: NDArray[np.bool_] | None = None  # from a join: the rows that took `unlabelled_as`
     any_score: NDArray[np.floating[Any]] | None = None  # also where its label is not clear
+    unit: NDArray[np.uint64] | None = None  # hashes, the same in every process
+    sample_prob: Floats | None = None  # if `weight` has been divided by it
+    row_weight: Floats | None = None  # then, the weight before that
 
     def __len__(self) -> int:
         return len(self.y_pred)
@@ -112,6 +121,7 @@ def prepare(
 ) -> tuple[Events, Seen]:
     """The events of labelled rows, and `seen` brought up to date. Other rows go to `skips`."""
     batch = screen_weights(screen_times(batch, spec.window, time.time(), skips), skips)
+    batch = screen_chances(batch, skips)
     from_scores = predicts_from_scores(batch, spec)
     threshold = _threshold(batch, spec)
     scored = batch.score is not None and seen.scores_whole
@@ -133,6 +143,9 @@ def prepare(
         names = [positive if str(value) == str(positive) else rest for value in y_true.values]
         y_true = Coded(y_true.codes, names)
     events = _events(batch, spec, y_true, threshold, scored)
+    if (chance := batch.sample_prob) is not None:
+        own = 1.0 if batch.weight is None else batch.weight
+        events = replace(events, weight=own / chance, sample_prob=chance, row_weight=batch.weight)
     if len(events):
         had_scores = seen.had_scores or batch.score is not None
         by_default = from_scores and spec.threshold is None
@@ -170,7 +183,17 @@ def _events(
         y_pred = Coded(flagged, labels.classes_under_threshold(spec.pos_label))
     assert y_pred is not None
     usable = batch.score if scored else None
-    return Events(y_true, y_pred, usable, batch.weight, times, batch.by, batch.assumed, batch.score)
+    return Events(
+        y_true,
+        y_pred,
+        usable,
+        batch.weight,
+        times,
+        batch.by,
+        assumed=batch.assumed,
+        any_score=batch.score,
+        unit=batch.unit,
+    )
 
 
 def _threshold(batch: Batch, spec: Spec) -> float | None:

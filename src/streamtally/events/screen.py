@@ -57,6 +57,20 @@ def screen_weights(batch: Batch, skips: Skips) -> Batch:
     return batch.take(~heavy)
 
 
+def screen_chances(batch: Batch, skips: Skips) -> Batch:
+    """The labelled rows whose weights can be divided by their chance. Others go to `skips`."""
+    if (chance := batch.sample_prob) is None:
+        return batch
+    least = (1.0 if batch.weight is None else batch.weight) / _HEAVIEST
+    usable, missing = (chance > least) & (chance <= 1), np.isnan(chance)
+    for reason, bad in ("missing_sample_prob", missing), ("bad_sample_prob", ~usable & ~missing):
+        if bad.any():
+            row = int(bad.argmax())
+            value = "missing" if missing[row] else f"{chance[row]:g}"
+            skips.add(reason, int(bad.sum()), batch.where(row), f"the chance of a label is {value}")
+    return batch if usable.all() else batch.take(usable)
+
+
 def screen_scores(batch: Batch, scale: str, skips: Skips) -> Batch:
     """The rows whose scores are on the scale. The others are added to `skips`."""
     score = batch.score

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from streamtally._core import Floats, native
 from streamtally.events import arrays
 from streamtally.events.batch import Batch
 from streamtally.events.fields import Fields
@@ -21,20 +23,47 @@ def model_place(spec: Spec) -> int | None:
     return None if spec.model is None else 1 + spec.by.index(spec.model)
 
 
-def of_predictions(batch: Batch, times: Any) -> Rows:
+def of_predictions(batch: Batch, times: Any, spec: Spec) -> Rows:
+    """A value ends with the bits of the `sample_prob` and the `unit`, if the spec has those."""
     y_pred = batch.y_pred or Coded(np.zeros(len(batch), np.int32), [None])
-    values = prediction_values([y_pred, *batch.by.values()])
+    chances = np.full(len(batch), np.nan) if batch.sample_prob is None else batch.sample_prob
+    more = [
+        column
+        for column in (chances if spec.sample_prob else None, batch.unit)
+        if column is not None
+    ]
+    values = prediction_values([y_pred, *batch.by.values(), *map(_as_bits, more)])
     return Rows.of(Texts(*arrays.text_buffers(batch.id)), times, values, batch.score, batch.weight)
 
 
 def of_labels(batch: Batch, times: Any) -> Rows:
     assert batch.y_true is not None
-    return Rows.of(Texts(*arrays.text_buffers(batch.id)), times, label_values(batch.y_true))
+    ids = Texts(*arrays.text_buffers(batch.id))
+    return Rows.of(ids, times, label_values(batch.y_true), weight=batch.sample_prob)
+
+
+def _as_bits(column: Any) -> Coded:
+    bits = np.ascontiguousarray(column).view(np.uint64)
+    codes, firsts = native.factorize_bits(bits)
+    return Coded(codes, bits[firsts].tolist())
+
+
+def _from_bits(column: Coded) -> Any:
+    return np.array(column.values, np.uint64)[column.codes]
+
+
+def with_sample_prob(batch: Batch, of_labels: Floats | None) -> Batch:
+    """Joined rows, each with its label's chance if that has one, and else with its own."""
+    if batch.sample_prob is None or of_labels is None:
+        return batch
+    return replace(batch, sample_prob=np.where(np.isnan(of_labels), batch.sample_prob, of_labels))
 
 
 def to_batch(predictions: Rows, spec: Spec, timed: bool = True) -> Batch:
     """The batch of some predictions, without their labels."""
     y_pred, *keys = prediction_columns(predictions.values)
+    unit = _from_bits(keys.pop()) if spec.unit else None
+    chances = _from_bits(keys.pop()).view(np.float64) if spec.sample_prob else None
     ids = predictions.ids
     buffers = [None, pa.py_buffer(ids.offsets.astype(np.int32)), pa.py_buffer(ids.data)]
     return Batch(
@@ -46,4 +75,6 @@ def to_batch(predictions: Rows, spec: Spec, timed: bool = True) -> Batch:
         id=pa.Array.from_buffers(pa.string(), len(ids), buffers),
         by=dict(zip(Fields.of(spec).by, keys, strict=True)),
         place="joined event",
+        sample_prob=chances,
+        unit=unit,
     )

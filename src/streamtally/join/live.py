@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamtally._core import Floats
 from streamtally.events.batch import Batch
 from streamtally.events.join_counts import JoinCounts
 from streamtally.join import batches
@@ -31,12 +32,12 @@ class LiveJoiner:
 
     def add_predictions(self, batch: Batch) -> None:
         assert batch.time is not None
-        rows = batches.of_predictions(batch, batch.time.view(np.int64))
+        rows = batches.of_predictions(batch, batch.time.view(np.int64), self._spec)
 
         def count(arrivals: Arrivals) -> None:
             if arrivals.joined.any():
                 joined = rows.take(arrivals.firsts).take(arrivals.joined)
-                self._emit_pairs(Pairs(joined, arrivals.labels))
+                self._emit_pairs(Pairs(joined, arrivals.labels, arrivals.sample_prob))
             if arrivals.firsts.any():
                 self._emit(batch if arrivals.firsts.all() else batch.take(arrivals.firsts))
 
@@ -54,13 +55,15 @@ class LiveJoiner:
             self._pairing.expire(watermark, self._emit_expired)
 
     def _emit_pairs(self, pairs: Pairs) -> None:
-        self._emit_events(pairs.predictions, pairs.labels.decoded(), assumed=False)
+        self._emit_events(pairs.predictions, pairs.labels.decoded(), False, pairs.sample_prob)
 
     def _emit_expired(self, predictions: Rows) -> None:
         if self._spec.unlabelled_as is not None:
             y_true = Coded(np.zeros(len(predictions), np.int32), [self._spec.unlabelled_as])
             self._emit_events(predictions, y_true, assumed=True)
 
-    def _emit_events(self, predictions: Rows, y_true: Coded, assumed: bool) -> None:
-        batch = batches.to_batch(predictions, self._spec)
+    def _emit_events(
+        self, predictions: Rows, y_true: Coded, assumed: bool, chances: Floats | None = None
+    ) -> None:
+        batch = batches.with_sample_prob(batches.to_batch(predictions, self._spec), chances)
         self._emit(replace(batch, y_true=y_true, assumed=np.full(len(batch), assumed)))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamtally._core import Ints, native
+from streamtally._core import Floats, Ints, native
 from streamtally.events.join_counts import JoinCounts
 from streamtally.join.pending import (
     JOINED,
@@ -38,6 +38,7 @@ class Pairs(NamedTuple):
 
     predictions: Rows
     labels: Texts
+    sample_prob: Floats | None = None  # of the labels
 
 
 class Arrivals(NamedTuple):
@@ -46,6 +47,7 @@ class Arrivals(NamedTuple):
     firsts: Mask  # by row: it is no repeat
     joined: Mask  # by first: its label was waiting
     labels: Texts  # of those that have joined
+    sample_prob: Floats  # of those labels
 
 
 class _Known(NamedTuple):
@@ -110,7 +112,9 @@ class Pairing:
         met = label_of >= 0
         joined = met.copy()
         joined[met] = self._within_wait(fresh.time[met], labels.rows.time[label_of[met]])
-        count(Arrivals(firsts, joined, labels.rows.values.take(label_of[joined])))
+        theirs = label_of[joined]
+        values, chances = labels.rows.values.take(theirs), labels.rows.sample_prob[theirs]
+        count(Arrivals(firsts, joined, values, chances))
 
         overdue = ~met & self._within_reach(fresh.time, counts.unmatched_until)
         after, kept_from = _after_meeting(labels, label_of[met], fresh.time[met], joined[met])
@@ -157,7 +161,9 @@ class Pairing:
         joined = met.copy()
         joined[met] = self._within_wait(times[met], fresh.time[label_of[met]])
         if joined.any():
-            count(Pairs(predictions.rows.take(joined), fresh.values.take(label_of[joined])))
+            theirs = label_of[joined]
+            values, chances = fresh.values.take(theirs), fresh.sample_prob[theirs]
+            count(Pairs(predictions.rows.take(joined), values, chances))
 
         overdue = self._within_reach(fresh.time, counts.expired_until)
         alone = Held(fresh, np.where(overdue, OVERDUE_LABEL, UNMATCHED).astype(np.uint8))

@@ -67,6 +67,11 @@ class Rows:
     def weight(self) -> Floats | None:
         return self._floats(_WEIGHT)
 
+    @property
+    def sample_prob(self) -> Floats:
+        """Of labels, which keep it where a prediction has its weight. NaN stands for none."""
+        return self.numbers[:, _WEIGHT].copy().view(np.float64)
+
     def _floats(self, column: int) -> Floats | None:
         floats = self.numbers[:, column].copy().view(np.float64)
         return None if np.isnan(floats).any() else floats

@@ -49,7 +49,7 @@ class WholeJoiner:
         self._write(rows)
 
     def add_predictions(self, batch: Batch) -> None:
-        self._write(batches.of_predictions(batch, self._times_of(batch)))
+        self._write(batches.of_predictions(batch, self._times_of(batch), self._spec))
 
     def _times_of(self, batch: Batch) -> Ints:
         if batch.time is None:  # Rows with no times are in the order of their files.
@@ -112,6 +112,7 @@ class WholeJoiner:
             choices = Texts.chain([labels, Texts.encoding([self._spec.unlabelled_as])])
             labels = choices.take(np.where(joined, np.cumsum(joined) - 1, len(labels))[kept])
         events = batch if kept.all() else batch.take(kept)
+        events = batches.with_sample_prob(events, arrivals.sample_prob)
         self._emit(replace(events, y_true=labels.decoded(), assumed=assumed[kept]))
         # Last, since arrivals move the clock, which would make the first of these events too old.
         self._emit(batch)

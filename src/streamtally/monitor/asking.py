@@ -17,7 +17,7 @@ from streamtally.spec import Spec
 from streamtally.trackers.sections import warnings
 from streamtally.trackers.shard import Shard
 
-_BASELINE_COLUMNS = ("true", "pred", "score", "weight", "keep_na")
+_BASELINE_COLUMNS = ("true", "pred", "score", "weight", "sample_prob", "unit", "keep_na")
 
 
 def answer(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 
-from streamtally._errors import InputError
+from streamtally._errors import InputError, show
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import Decisions
 from streamtally.events.fields import Fields
@@ -38,16 +38,19 @@ def join_logs(shard: Shard, paths: Sequence[str], listener: Listener) -> Shard:
             "This monitor has joined `truth_from` already. Read all files in one call."
         )
 
+    has_chances = False
+
     def read_side(side: Sequence[str], fields: Fields, add: Callable[[Batch], None]) -> int | None:
         """Gives the side's latest time."""
         rows, skipped, latest = 0, shard.skips.total, []
 
         def take(batch: Batch) -> None:
-            nonlocal rows
+            nonlocal rows, has_chances
             batch = shard.screen_for_join(batch, fields.carries == "truth", live=False)
             if len(batch):
                 rows += len(batch)
                 add(batch)
+                has_chances |= batch.sample_prob is not None and bool((batch.sample_prob > 0).any())
                 if batch.time is not None:
                     latest.append(int(batch.time.view("i8").max()))
 
@@ -67,6 +70,11 @@ def join_logs(shard: Shard, paths: Sequence[str], listener: Listener) -> Shard:
         labels_end = read_side([spec.truth_from], of_labels, joiner.add_labels)
         joiner.pair_labels()
         predictions_end = read_side(paths, of_predictions, joiner.add_predictions)
+        if spec.sample_prob and not has_chances:
+            raise InputError(
+                f"Neither source has chances in a column {show(spec.sample_prob)}. "
+                "Check `sample_prob`."
+            )
         listener.progress("joining", None)
         joiner.pair_predictions()
     refuse_unusable(shard)

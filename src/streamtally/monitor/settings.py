@@ -78,7 +78,7 @@ def _with_reference(spec: Spec) -> Spec:
 def recorded(spec: Spec, label_source: str | None = None) -> dict[str, Any]:
     """What decides the counts, for a checkpoint to record. Defaults are left out."""
     fields, window = Fields.of(spec), spec.window
-    columns = ("true", "pred", "score", "weight", "time", "date_order")
+    columns = ("true", "pred", "score", "weight", "sample_prob", "unit", "time", "date_order")
     others = ("pos_label", "threshold", "unlabelled_as", "truth_time")
     return format1.options(
         {

@@ -217,7 +217,7 @@ class DictDecoder:
         self._fields, self._decisions = fields, decisions
         self._wanted = fields.wanted()
         named = [fields.true, fields.pred, fields.score, fields.weight, fields.time, *fields.by]
-        self._named = [name for name in named if name]
+        self._named = [name for name in (*named, fields.sample_prob, fields.unit) if name]
         self._nested = any("." in name for name in self._wanted)
         self._columns: dict[Any, str | None] = {}  # for each key so far, the column that it is
         self._zoned = None if fields.zone == "UTC" else fields.time  # its times keep their offset
@@ -275,7 +275,7 @@ class DictDecoder:
         """Which of the default columns the stream has, if these events can tell."""
         asked = self._fields
         # These few events may just lack a group or a time that later ones have.
-        optional = (asked.weight, asked.time, *asked.by)
+        optional = (asked.weight, asked.sample_prob, asked.unit, asked.time, *asked.by)
         available = [n for n in dict.fromkeys(self._wanted) if n in keys or n in optional]
         if not asked.fits(available):
             return None

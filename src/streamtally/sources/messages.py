@@ -71,6 +71,9 @@ class JsonDecoder:
                 key = name.rpartition(".")[2].encode(errors="replace")
                 holders = [message for message in sample[_SAMPLE:] if message and key in message]
                 paths = _paths(holders[:_SAMPLE]) | paths
+        for name in self._fields.optional:  # Later messages may have it.
+            if fold(name) not in {*map(fold, paths), *map(fold, self._constants)}:
+                paths[name] = tuple(name.split("."))
         # What an earlier run settled is spelled as the stream spells it, whatever these have.
         for role in DEFAULT_NAMES if self._asked is not self._fields else ():
             if (name := getattr(self._fields, role)) and name != getattr(self._asked, role):
@@ -140,9 +143,8 @@ class JsonDecoder:
         fields = self._fields
         try:
             # These few messages may just lack a group or a time that later ones have.
-            self._shape = self._shape_of(
-                assuming(fields.weight, fields.time, *fields.id, *fields.by)
-            )
+            later = (fields.weight, fields.sample_prob, fields.unit, fields.time)
+            self._shape = self._shape_of(assuming(*later, *fields.id, *fields.by))
         except InputError:
             # Read for now the names as given, so that each message is skipped for its own fault.
             everything = assuming(*fields.wanted())

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 DEFAULT_GROUP = "streamtally"
 # The setting that holds each kind of window.
 WINDOWS = {"last": "last", "sliding": "sliding", "tumbling": "tumbling", "decay": "half_life"}
-COLUMN_SETTINGS = ("true", "pred", "score", "weight", "time", "id", "keep_na", "date_order")
+COLUMN_SETTINGS = (
+    *("true", "pred", "score", "weight", "sample_prob", "unit", "time", "id"),
+    *("keep_na", "date_order"),
+)
 # Counts add up only if these are equal. Each has its name in messages.
 COUNTING = {
     "window": "window",
@@ -57,6 +60,12 @@ class Spec:
         str | None, _column("The positive label's score. Default: score or y_score.")
     ] = None
     weight: Annotated[str | None, _column("The weight of each row.")] = None
+    sample_prob: Annotated[
+        str | None, _column("Each row's chance of being labelled, if only a sample is.")
+    ] = None
+    unit: Annotated[
+        str | None, _column("Rows that share it, as a user's do, are not independent.")
+    ] = None
     time: Annotated[str | None, _column("The time of each row.")] = None
     by: Annotated[
         tuple[str, ...],
@@ -236,6 +245,11 @@ class Spec:
                 raise InputError(
                     f"`{name}` is for a join. Name the labels' source with `truth_from`."
                 )
+        if self.sample_prob is not None and self.unlabelled_as is not None:
+            raise InputError(
+                "With `sample_prob`, labelled rows already stand for those that have no label. "
+                "Leave out `unlabelled_as`, or `sample_prob`."
+            )
         if self.truth_from is not None and not (self.id and all(self.id)):
             raise InputError("A join needs `id`, the column that both sources share.")
 

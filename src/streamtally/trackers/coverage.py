@@ -73,7 +73,8 @@ class CoverageTracker(Tracker):
     def note(self, codes: Any, stages: list[str], events: Events) -> None:
         """Counts each prediction as having reached the stage that its code picks."""
         keys, names = [events.by] if self.spec.by else [], list(map(str, events.y_pred.values))
-        rows = {"w": events.weight, "t": None if self.spec.window is None else events.time}
+        weight = events.weight if events.sample_prob is None else events.row_weight
+        rows = {"w": weight, "t": None if self.spec.window is None else events.time}
         classes = Coded(events.y_pred.codes, [(CLASS_MARK + name)[:4096] for name in names])
         self.tallies["coverage"].update_many(*keys, Coded(codes, stages), classes, **rows)
         if events.any_score is not None:
