@@ -7,6 +7,7 @@ import time
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 import pytest
 from kafka.actors import stored
 from services.process import PATIENCE, wait_for
@@ -17,7 +18,6 @@ from .oracle import IDS, WAIT, cells, cells_of, merged, simulate, some
 
 KILLS = int(os.environ.get("KILLS", "2"))
 SIZE = 12_000
-NO_ID = b'{"y_true": 1, "y_pred": 1, "score": 0.5}'
 
 
 def send(producer, topic, partitions, rows):
@@ -51,39 +51,41 @@ def test_kills_lose_and_repeat_nothing(kafka, launch, tmp_path, backlog):
                 due = rows[(edges[step] <= rows.t) & (rows.t < edges[step + 1])]
                 send(producer, topics[name], widths[name], due)
 
-    idless = []
+    lone = {name: [] for name in sides}
 
-    def labelled():
-        # However slow the machine, no partition may look idle. These must count once too.
-        for name, width in widths.items():
-            for part in range(width):
-                idless.append(part)
-                producer.produce(topics[name], NO_ID, partition=part)
-        assert producer.flush(PATIENCE) == 0
+    def labelled(step):
+        # However slow the machine, no partition may fall idle. These rows must count once too.
+        for name in sides.keys() - {backlog}:
+            for _ in range(widths[name]):
+                id_ = len(lone[name]) + 10**9 * (name == "labels")
+                lone[name].append(sides[name][:1].assign(id=id_, t=int(edges[step])))
+                send(producer, topics[name], widths[name], lone[name][-1])
         return (stored(state) or {"join": {"labelled": 0}})["join"]["labelled"]
 
     if backlog:  # The whole of it is there before the other side has begun: 300 waits ahead.
         send(producer, topics[backlog], widths[backlog], sides[backlog])
     for kill in range(KILLS):
-        before = labelled()
+        before = labelled(10 * kill)
         flow(10 * kill)
         watcher = launch(*options)
-        wait_for(lambda: watcher.alive() and labelled() > before, "a commit", pause=0.2)  # noqa: B023
+        moved = lambda: watcher.alive() and labelled(10 * kill + 1) > before  # noqa: B023, E731
+        wait_for(moved, "a commit", pause=0.2)
         for step in range(1, 10):
             flow(10 * kill + step)
             time.sleep(chance.uniform(0, 0.2))
         watcher.alive()
         watcher.kill()
 
-    events, counts, _ = merged(predictions, labels, unlabelled_as=0)
+    both = [pd.concat([rows, *lone[name]]) for name, rows in sides.items()]
+    events, counts, _ = merged(*both, unlabelled_as=0)
     exact = ("predictions", "labelled", "expired", "pending", "labels", "repeated_predictions")
     for found in (launch(*options, "--until-end").report(), stored(state)):
         assert cells_of(found["overall"]["labels"], found["overall"]["matrix"]) == cells(events)
         assert some(found["join"], exact) == some(counts, exact)
-        assert (found["events"], found["gaps"]) == (len(events), 0)
-        assert found["skipped"] == {"missing_id": len(idless)}
+        assert (found["events"], found["gaps"], found["skipped"]) == (len(events), 0, {})
 
 
+@pytest.mark.usefixtures("soon_idle")
 def test_a_quiet_topic_stops_holding_expiry_back(kafka, tmp_path):
     predictions, labels = kafka.create_topic(2), kafka.create_topic(1)
     for n in range(3):

@@ -45,6 +45,19 @@ def test_assumed_labels_need_a_longer_window_and_are_pointed_out(run, put):
         Join(Confusion(Sliding("1h")), "1h", unlabelled_as=0)
 
 
+def test_a_stored_range_or_group_says_that_its_labels_may_still_come(run, put):
+    t = [START + 60 * minute for minute in range(180)]
+    put({"id": t, "y_pred": 1, "t": t, "site": "a"}, {"id": t[::2], "y_true": 1, "t": t[::2]})
+    watched(run, *TIMED, "--unlabelled-as", 0, "--by", "site", "--state", "join.db")
+    assert run.json("join.db", "--since", "30m")["overall"]["precision"] == 1
+    for form in ("table", "json", "csv", "html"):
+        result = run("report", "join.db", "--since", "30m", "--format", form)
+        assert "The range is still open" in said(result)
+    assert "lean" in said(run("report", "join.db", "--where", "site=a"))
+    closed = ["join.db", "--until", START + 3600]
+    assert (run.json(*closed)["overall"]["precision"], run("report", *closed).stderr) == (0.5, "")
+
+
 def test_a_group_with_no_label_is_shown(run, put):
     put({"id": [1, 2], "y_pred": 1, "site": ["a", "b"]}, {"id": [1], "y_true": 1})
     groups = run.json(*FILES, "--by", "site")["join"]["groups"]
@@ -77,6 +90,7 @@ def test_whole_files_may_be_in_any_order_for_watch(run, put, monkeypatch):
     assert watched(run, *TIMED)["join"] == run.json(*TIMED)["join"]
 
 
+@pytest.mark.usefixtures("soon_idle")
 def test_a_running_join_warns_of_rows_far_out_of_order(put, watch, tmp_path):
     t = [START, START + 86_400]
     put({"id": [1, 2], "y_pred": 1, "t": t}, {"id": [2], "y_true": 1, "t": t[1:]})

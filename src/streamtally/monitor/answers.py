@@ -12,7 +12,7 @@ from streamtally._errors import InputError, show
 from streamtally.events.calendar import MINUTE_NANOS
 from streamtally.events.question import Filter, Question
 from streamtally.events.selection import Selection, any_of, filter_in_words
-from streamtally.monitor import modes
+from streamtally.monitor import join_answers, modes
 from streamtally.monitor.result import MonitorReport
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.report import Caution, Deferred
@@ -212,6 +212,7 @@ def report(
     if counted.view is not None:
         answer = replace(snapshot, shard=view, shares=None).report
         answer = answer.replace(**{name: vars(live)[name] for name in _OF_THE_MONITOR}, live=live)
+        answer = join_answers.with_join(answer, live, shard, found)
     where = filter_of(shard, question)
     selected = shard.spec.selection
     zone = selected.zone if selected and selected.every and not question else spec.zone

@@ -9,12 +9,10 @@ from __future__ import annotations
 import copy
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
-import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import Decisions
@@ -23,6 +21,7 @@ from streamtally.events.prepare import Doubt
 from streamtally.join.live import LiveJoiner
 from streamtally.join.state import ANEW, JoinState
 from streamtally.monitor import stream_history
+from streamtally.monitor.join_watermark import Clock, Watermark, clocks_of
 from streamtally.monitor.partitions import Keeping, Partitions
 from streamtally.monitor.policy import TOPIC_EVIDENCE, Policy
 from streamtally.monitor.run import Input, Run
@@ -33,35 +32,6 @@ from streamtally.spec import Spec
 from streamtally.store.checkpoints import Details, Stream
 from streamtally.store.format1 import OFFSETS
 from streamtally.trackers.shard import Shard
-
-_IDLE_SECONDS = 10.0  # with no usable row for this long, a partition that is at its end is idle
-
-
-@dataclass
-class Clock:
-    """The event time of one partition of one side."""
-
-    latest: int | None = None
-    # The earliest time in its last batch, so that rows out of order hold expiry back.
-    reached: int | None = None
-    heard: float = field(default_factory=time.monotonic)
-
-    @property
-    def rows(self) -> int:
-        return 1  # Its checkpoint must stay, whatever it holds.
-
-    def hear(self, times: NDArray[np.int64]) -> None:
-        """Takes the times of a batch's usable rows. A heartbeat is not one of them."""
-        self.reached, latest = int(times.min()), int(times.max())
-        self.latest = latest if self.latest is None else max(self.latest, latest)
-        self.heard = time.monotonic()
-
-    def to_bytes(self) -> bytes:
-        return msgspec.msgpack.encode((self.latest, self.reached))
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> Clock:
-        return cls(*msgspec.msgpack.decode(data, type=tuple[int | None, int | None]))
 
 
 class JoinRun(Run):
@@ -98,6 +68,7 @@ class JoinRun(Run):
             partitions = Partitions(keeping, Decisions(), state.store, Stream(group, "", anew=ANEW))
             inputs.append(Input(open_source(address, fields, partitions), partitions))
         super().__init__(inputs)
+        self._watermark = Watermark(inputs)
 
     def _take(
         self, add: Callable[[Batch], None], of_labels: bool, clock: Clock, batch: Batch
@@ -110,7 +81,7 @@ class JoinRun(Run):
             clock.hear(batch.time.view(np.int64))
 
     def _step(self, timeout: float) -> None:
-        behind = [not all(at_end for _, at_end in _clocks(side)) for side in self._inputs]
+        behind = [not all(at_end for _, at_end in clocks_of(side)) for side in self._inputs]
         reached = list(map(_backlog_time, self._inputs))
         for side, has_more, own, other in zip(
             self._inputs, behind, reached, reached[::-1], strict=True
@@ -120,37 +91,21 @@ class JoinRun(Run):
                 # Waiting on a side that has nothing would slow the other's backlog.
                 side.source.read(timeout / 2 if has_more or not any(behind) else 0)
 
-    @property
-    def _all_clocks(self) -> list[tuple[Clock, bool]]:
-        return [pair for side in self._inputs for pair in _clocks(side)]
-
-    def _watermark(self) -> int | None:
-        """The event time of the slowest partition that is not idle; the latest, if all are."""
-        clocks, ended, now = self._all_clocks, self._finished, time.monotonic()
-        busy = [
-            clock.reached
-            for clock, at_end in clocks
-            if not (at_end and (ended or now - clock.heard > _IDLE_SECONDS))
-        ]
-        if None in busy or (all(side.source.unordered for side in self._inputs) and not ended):
-            return None
-        seen = [clock.latest for clock, _ in clocks if clock.latest is not None]
-        return min((t for t in busy if t is not None), default=max(seen, default=None))
-
     def _during_outage(self) -> None:
-        for clock, _ in self._all_clocks:  # A source that cannot be reached only looks idle.
-            clock.heard = time.monotonic()
+        self._watermark.doubt_silence()
 
     def _after_sources(self) -> None:
         # If no label can be read, a setting is wrong, and no prediction is known to have none.
         blind = self._shard.spec.unlabelled_as is not None and self._counts.no_usable_label()
-        if not blind and (watermark := self._watermark()) is not None:
+        if not blind and (watermark := self._watermark.now()) is not None:
             self._joiner.expire(watermark)
         gaps = sum(side.partitions.gaps for side in self._inputs)
         compacted = sum(side.partitions.compacted for side in self._inputs)
         save = partial(stream_history.commit, state=self._shard)
         self._state.commit(self._shard.to_bytes(), Details(gaps=gaps, compacted=compacted), save)
         self._committed_at = self._committed_at and time.time()
+        if not self._finished:
+            self._watermark.look()
 
     @property
     def home(self) -> Home | None:
@@ -169,18 +124,7 @@ class JoinRun(Run):
         return self._committed_at
 
 
-def _clocks(side: Input) -> list[tuple[Clock, bool]]:
-    """Each with whether its partition has been read to its end."""
-    source, partitions = side
-    # A topic's partition that was at its end may have had new messages fetched since.
-    fetched = source.lag if source.lag_unit == "messages" else lambda place: None
-    return [
-        (partitions.states[place], (cursor.at_end or source.finished) and not fetched(place))
-        for place, cursor in partitions.cursors.items()
-    ]
-
-
 def _backlog_time(side: Input) -> int | None:
-    """The time that a side's backlog has got to, if it has one and that is known."""
-    times = [clock.reached for clock, at_end in _clocks(side) if not at_end]
+    """The time that a side's backlog has got to, if it has one. Heartbeats are none."""
+    times = [clock.reached for clock, at_end in clocks_of(side) if not (at_end or clock.quiet)]
     return None if None in times else min((t for t in times if t is not None), default=None)

@@ -94,6 +94,10 @@ class Source:
     def lag(self, place: Place) -> int | None:
         return None
 
+    def ends(self) -> Mapping[Place, int]:
+        """Asks where a topic's partitions end now. Raises OutageError in an outage."""
+        return {}
+
     def standing(self) -> Standing | None:
         """None if the cursors and `lag` tell it all."""
         return None

@@ -1,0 +1,48 @@
+"""What a join adds to an answer that was made of its history, or of some of its groups."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from streamtally.monitor.result import MonitorReport
+from streamtally.report import Caution, Deferred
+from streamtally.report.record import iso
+from streamtally.trackers.coverage import CoverageTracker
+from streamtally.trackers.history.reading import Found
+from streamtally.trackers.sections import warnings
+from streamtally.trackers.shard import Shard
+from streamtally.windows.times import as_datetime
+
+_OF_THE_VIEW = ("labels_waiting", "labels_uneven")
+
+
+def with_join(
+    answer: MonitorReport, live: MonitorReport, shard: Shard, found: Found | None
+) -> MonitorReport:
+    """Such counts hold no coverage, so it gets the counts of all time, and the join's warnings."""
+    coverage = shard.get(CoverageTracker)
+    if coverage is None or (counts := coverage.join) is None:
+        return answer
+    left_out = coverage.left_out()
+
+    def cautions() -> Iterator[Caution]:
+        yield from left_out
+        if found is None:
+            yield from (each for each in live.warnings if each.kind in _OF_THE_VIEW)
+        elif counts.wait is not None:
+            final = None if counts.watermark is None else counts.watermark - counts.wait
+            if final is None or found.until is None or found.until > final:
+                yield _still_open(final)
+
+    return answer.replace(
+        join=Deferred(lambda: live.join and live.join.replace(classes=(), groups=(), history=())),
+        left_out=(*answer.left_out, *left_out),
+        warnings=warnings.added(answer, cautions),
+    )
+
+
+def _still_open(final: int | None) -> Caution:
+    text = "The range is still open: its figures lean toward the labels that come soonest."
+    if final is not None and final > 0:
+        text += f" They are final up to {iso(as_datetime(final).replace(microsecond=0))}."
+    return Caution(text, "range_open")
