@@ -78,6 +78,10 @@ STORES = {
 TOPIC = f"--time ts --tumbling 1h --by site {RECALL}"
 TOPIC_NAME, PARTITIONS = "released", 4
 
+# `watch` on two topics that hold the first halves of the join's logs.
+JOINED_TOPICS = {"predictions.csv": "released-predictions", "truth.csv": "released-truth"}
+TOPIC_JOIN = "--id id --time ts --wait 1h --by site --weight w --unlabelled-as 0"
+
 # `watch --serve`. A time window would move to now, and a short wait would end as the files idle.
 SERVED = {
     "alerts-groups": f"dirty.csv --weight w --by site {RECALL} --alert specificity<0.99",
@@ -124,6 +128,16 @@ def produce(kafka, rows):
     for partition in range(PARTITIONS - 1):
         own = [row for row in rows if row["version"] - (row["site"] == "north") == partition]
         kafka.produce(TOPIC_NAME, [json.dumps(row).encode() for row in own], partition)
+
+
+def join_topics(kafka, rows, state):
+    """Adds `rows(log)` to each of the two topics, of two partitions, and joins them to the end."""
+    for log, topic in JOINED_TOPICS.items():
+        for partition in (0, 1):
+            own = [row for row in rows(log) if str(row["id"]).encode()[-1] % 2 == partition]
+            kafka.produce(topic, [json.dumps(row).encode() for row in own], partition)
+    predictions, truth = map(kafka.url, JOINED_TOPICS.values())
+    return watch_to_end(predictions, "--truth-from", truth, *TOPIC_JOIN.split(), "--state", state)
 
 
 def dump(path):

@@ -90,6 +90,18 @@ def topic_store():
     keep_store("topic", "topic.db", cases.TOPIC)
 
 
+def topic_join_store():
+    Path("kafka-join").mkdir()
+    kafka = Kafka(Path("kafka-join").resolve())
+    try:
+        for topic in cases.JOINED_TOPICS.values():
+            kafka.create_topic(2, topic)
+        cases.join_topics(kafka, logs.first_half, "topic-join.db")
+    finally:
+        kafka.kill()
+    keep_store("topic-join", "topic-join.db", cases.TOPIC_JOIN)
+
+
 def library():
     for name, text in objects.scrapes().items():
         keep(f"metrics/collector-{name}.prom", text)
@@ -106,7 +118,7 @@ def main():
     os.environ["PYTHONPATH"] = str(source)  # for `watch`, which starts in another folder
     shutil.rmtree(FROZEN, ignore_errors=True)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for step in (outputs, saved_files, stores, topic_store, library):
+        for step in (outputs, saved_files, stores, topic_store, topic_join_store, library):
             step()
 
 
