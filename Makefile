@@ -37,7 +37,8 @@ test: install $(MADE)-group-test
 	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadgroup $(ARGS)
 
 test-kills: install $(MADE)-group-test
-	KILLS=20 $(BIN)/python -m pytest tests/kafka/test_crashes.py tests/kafka/test_history.py $(ARGS)
+	KILLS=20 $(BIN)/python -m pytest tests/kafka/test_crashes.py tests/kafka/test_history.py \
+		tests/join/test_faults.py tests/scaling/test_spark_join.py $(ARGS)
 
 broker: install
 	@$(BIN)/python -m tests.services.kafka $(PORT)

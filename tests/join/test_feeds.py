@@ -27,22 +27,23 @@ class Feeds:
     """A topic of predictions and one of labels."""
 
     def __init__(self, kafka, state, label_partitions=1):
-        self._kafka = kafka
+        self._kafka, self._producer = kafka, kafka.producer()
         self.topics = kafka.create_topic(1), kafka.create_topic(label_partitions)
         self.source, labels = map(kafka.url, self.topics)
         self.settings = {"truth_from": labels, "state": state, **SETTINGS}
         self.options = [self.source, "-X", "fetch.wait.max.ms=20"]
         self.options += [f"--{n.replace('_', '-')}={value}" for n, value in self.settings.items()]
 
-    def _send(self, side, ids, seconds, partition, row):
-        values = [json.dumps({"id": id_, "t": START + seconds, **row}).encode() for id_ in ids]
-        self._kafka.produce(self.topics[side], values, partition)
+    def send(self, side, rows, partition=0):
+        for row in rows:
+            self._producer.produce(self.topics[side], json.dumps(row).encode(), partition=partition)
+        assert self._producer.flush(PATIENCE) == 0
 
     def predict(self, ids, seconds, y_pred=1, **more):
-        self._send(0, ids, seconds, 0, {"y_pred": y_pred, **more})
+        self.send(0, ({"id": id_, "t": START + seconds, "y_pred": y_pred, **more} for id_ in ids))
 
-    def label(self, ids, seconds, partition=0, column="y_true", **more):
-        self._send(1, ids, seconds, partition, {column: 1, **more})
+    def label(self, ids, seconds, partition=0, column="y_true"):
+        self.send(1, ({"id": id_, "t": START + seconds, column: 1} for id_ in ids), partition)
 
     @contextlib.contextmanager
     def heartbeats(self, *partitions):
@@ -53,6 +54,7 @@ class Feeds:
             while not done.wait(0.002):
                 for partition in partitions:
                     producer.produce(self.topics[1], b'{"alive": true}', partition=partition)
+                producer.poll(0)
 
         thread = threading.Thread(target=beat)
         thread.start()
@@ -160,7 +162,7 @@ def test_a_frozen_join_does_not_take_its_own_silence_for_the_labels(kafka, launc
     watcher.process.send_signal(signal.SIGSTOP)
     os.waitpid(watcher.process.pid, os.WUNTRACED)
     feeds.predict([10], 3 * WAIT)
-    kafka.produce(feeds.topics[1], [b"{}"] * 21_000, 0)  # so that the labels take several reads
+    feeds.send(1, [{}] * 21_000)  # so that the labels take several reads
     feeds.label(range(1, 6), 20)
     time.sleep(1.5)
     watcher.process.send_signal(signal.SIGCONT)
