@@ -63,26 +63,40 @@ def test_store_size(store):
     "bytes that a checkpoint writes after one event", target="at 90 days, at most twice 1 day's"
 )
 def test_checkpoint_bytes(tmp_path):
+    """Counts the rows that change. The size of SQLite's log would be a matter of luck, since it
+    skips unchanged pages whenever a row happens to keep its length.
+    """
+
+    def rows(log):
+        with closing(sqlite3.connect(log.with_suffix(".db"))) as store:
+            tables = "streamtally_checkpoints", "streamtally_periods"
+            return [set(store.execute(f"SELECT * FROM {table}")) for table in tables]
+
     def written(days):
         log = write_usual_csv(tmp_path / f"{days}.csv", 200_000 * days, days=days)
         run(*watch(log))
+        before = rows(log)
         write_usual_csv(log, 1, start=T0 + days * DAY - 1)
-        # While this reader is open, every page that is written stays in the write-ahead log.
-        with closing(sqlite3.connect(log.with_suffix(".db"))) as reader:
-            reader.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            reader.execute("BEGIN")
-            reader.execute("SELECT count(*) FROM streamtally_periods").fetchall()
-            assert json.loads(run(*watch(log)))["events"] == 200_000 * days + 1
-            log.unlink()
-            return log.with_suffix(".db-wal").stat().st_size / 1e6
+        assert json.loads(run(*watch(log)))["events"] == 200_000 * days + 1
+        log.unlink()
+        counts, periods = (
+            sum(len(value) for row in new - old for value in row if isinstance(value, bytes | str))
+            for old, new in zip(before, rows(log), strict=True)
+        )
+        return counts + periods, f"{counts / 1e6:.1f} MB of counts and {periods / 1e3:.0f} kB of periods"
 
-    short, long = written(1), written(90)
-    return f"{short:.1f} MB at 1 day, {long:.1f} MB at 90", 0 < long <= 2 * short
+    (short, at_1), (long, at_90) = written(1), written(90)
+    return f"{at_1} at 1 day; {at_90} at 90", 0 < long <= 2 * short
 
 
-@memory("`watch`, 1,000 groups with scores, `--sliding 1h`, 2M rows", target="under 500 MB")
-def test_many_groups_with_scores(tmp_path):
-    log = write_usual_csv(tmp_path / "log.csv", 2_000_000, days=1 / 24, groups=1000)
+# In one hour the groups' scores pass the cap on cells. Over eight they stay just under it, which
+# takes the most memory.
+@pytest.mark.parametrize("hours", [1, 8])
+@memory(
+    "`watch`, 1,000 groups with scores, `--sliding 1h`, 2M rows in {hours} h", target="under 500 MB"
+)
+def test_many_groups_with_scores(hours, tmp_path):
+    log = write_usual_csv(tmp_path / "log.csv", 2_000_000, days=hours / 24, groups=1000)
     peak = peak_mb(*watch(log, "--sliding", "1h"))
     return f"{peak:.0f} MB", peak < 500
 

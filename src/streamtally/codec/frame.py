@@ -28,6 +28,7 @@ def damaged(cause: str) -> FormatError:
 
 def encode(saved: SavedFile) -> bytes:
     body = msgspec.msgpack.encode(saved)
+    del saved  # It is as large as the body, which is about to be copied.
     head = HEAD.pack(MAGIC, VERSION, len(body))
     stated_size(head)  # raises if the file would be too large to load again
     return b"".join((head, body, _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(head)))))

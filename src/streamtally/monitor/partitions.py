@@ -19,7 +19,7 @@ from streamtally.trackers.shard import Shard
 from streamtally.trackers.span import SpanTracker
 
 _IDLE_SECONDS = 60.0
-_MOST_UNSAVED_CELLS = 1_000_000
+_MOST_UNSAVED_CELLS = 400_000  # Writing one takes some 150 bytes for a moment.
 _NO_HISTORY = Spec()
 
 

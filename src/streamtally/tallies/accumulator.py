@@ -124,6 +124,13 @@ class Accumulator(native.Counter):
         self._store, self._groups = main, dict(zip(state.groups, rest, strict=True))
         return self
 
+    def _copy_into(self, twin: Self) -> None:
+        """Fills an empty clone a store at a time, so that no third copy is ever held."""
+        width = self._store.width
+        main, *rest = (self._window._restore(width, Dump.of(store)) for store in self._stores())
+        twin._book.reset(self._book.labels[:])
+        twin._store, twin._groups = main, dict(zip(self._groups, rest, strict=True))
+
     def _weight(self, records: Records) -> float:
         return float(self._once_per_event(records)["sums"][:, 0].sum())
 

@@ -97,14 +97,20 @@ def unpack(data: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _save(name: str, tally: Saveable) -> codec.SavedTally:
+    stored = native.record_type(tally._store.width).newbyteorder("<")
     with tally._guard:
-        state = tally._export()
+        labels, dumps = tally._book.labels[:], map(Dump.of, tally._stores())
+        stores = [  # One dump at a time, so that the cells are not held twice.
+            codec.SavedStore(
+                key, dump.clock, dump.mark, dump.too_old, dump.records.astype(stored).tobytes()
+            )
+            for key, dump in zip([None, *tally._groups], dumps, strict=True)
+        ]
     grouped = tally._grouping()
     pattern = tally if grouped is None else grouped.pattern
     settings, window = pattern._settings(), tally._window
     if "scale" in settings:
         settings["bins"] = bins.NAMES[settings["scale"]]
-    stored = native.record_type(tally._store.width).newbyteorder("<")
     return codec.SavedTally(
         name=name,
         kind=pattern._kind,
@@ -112,13 +118,8 @@ def _save(name: str, tally: Saveable) -> codec.SavedTally:
         window=codec.SavedWindow(window._name, window._shape(), window._max_future),
         by=None if grouped is None else grouped.by,
         max_groups=None if grouped is None else grouped.max_groups,
-        labels=state.labels,
-        stores=[
-            codec.SavedStore(
-                key, dump.clock, dump.mark, dump.too_old, dump.records.astype(stored).tobytes()
-            )
-            for key, dump in [(None, state.main), *state.groups.items()]
-        ],
+        labels=labels,
+        stores=stores,
     )
 
 

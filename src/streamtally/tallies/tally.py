@@ -285,9 +285,10 @@ class Tally(Saveable):
     # Copying, and helpers for subclasses.
 
     def __copy__(self) -> Self:
+        twin = self.clone()
         with self._guard:
-            state = self._export()
-        return self.clone()._install(state)
+            self._copy_into(twin)
+        return twin
 
     def __deepcopy__(self, memo: object) -> Self:
         return self.__copy__()

@@ -7,8 +7,11 @@ from collections.abc import Sequence
 from streamtally.tallies import Grouped, convert, read
 from streamtally.trackers.counts import CountTracker
 from streamtally.trackers.history.cells import MAX_CELLS
+from streamtally.windows.periods import Periods
 
-_SCORE_CELL = 4  # A cell of scores takes about as much memory as this many others.
+# A cell of scores counts as this many others, so that the scores go long before any group does.
+# A window's periods multiply them, and a running monitor holds several copies of each.
+_SCORE_CELL, _SCORE_CELL_OF_A_PERIOD = 4, 12
 
 
 def enforce(counts: Sequence[CountTracker], most: int = MAX_CELLS) -> None:
@@ -20,7 +23,8 @@ def enforce(counts: Sequence[CountTracker], most: int = MAX_CELLS) -> None:
     # What the library saved may have nothing but groups, and then they are the whole.
     counts = [own for own in counts if "confusion" in own.tallies]
     pairs = cells("groups")
-    if pairs + _SCORE_CELL * cells("group_scores") > most:
+    by_period = any(isinstance(own.spec.window, Periods) for own in counts)
+    if pairs + (_SCORE_CELL_OF_A_PERIOD if by_period else _SCORE_CELL) * cells("group_scores") > most:
         for own in counts:
             own.capped |= own.tallies.pop("group_scores", None) is not None
     for own in counts if pairs > most else ():
