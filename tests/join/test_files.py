@@ -180,3 +180,17 @@ def test_a_running_join_is_served_and_keeps_its_state_to_itself(run, put, watch,
     assert some(watched(run, *options)["join"], counts) == counts
     assert some(run.json("join.db")["join"], counts) == counts
     assert "--wait was" in " ".join(run.error("watch", *options, "--wait", "1h").split())
+
+
+def test_a_range_and_a_filter_pick_among_the_predictions(run, put):
+    put(*(both := simulate(1, 400)))
+    since, until = START + 120, START + 420
+    found = run.json(
+        *TIMED, "--by", "site", "--since", since, "--until", until, "--where", "site=a"
+    )
+    events, _, every = merged(*both)
+    events, every = (
+        rows[rows.t.between(since, until - 1) & (rows.site == "a")] for rows in (events, every)
+    )
+    assert cells_of(found["overall"]["labels"], found["overall"]["matrix"]) == cells(events)
+    assert found["overall"]["coverage"] == pytest.approx(every.timely.mean())

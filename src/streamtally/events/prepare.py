@@ -65,6 +65,8 @@ class Events:
     def take(self, rows: NDArray[np.bool_]) -> Events:
         """The rows that a mask picks."""
         columns = {name: getattr(self, name) for name in self.__slots__ if name != "by"}
+        if not len(self.y_true):  # Predictions that have no label yet.
+            del columns["y_true"]
         picked = {name: column[rows] for name, column in columns.items() if column is not None}
         return replace(self, **picked, by={name: keys[rows] for name, keys in self.by.items()})
 

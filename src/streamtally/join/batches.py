@@ -14,6 +14,7 @@ from streamtally.events.batch import Batch
 from streamtally.events.fields import Fields
 from streamtally.join.rows import Rows, label_values, prediction_columns, prediction_values
 from streamtally.join.texts import Texts
+from streamtally.join.untested import Due
 from streamtally.spec import Spec
 from streamtally.tallies.coded import Coded
 
@@ -57,6 +58,11 @@ def with_sample_prob(batch: Batch, of_labels: Floats | None) -> Batch:
     if batch.sample_prob is None or of_labels is None:
         return batch
     return replace(batch, sample_prob=np.where(np.isnan(of_labels), batch.sample_prob, of_labels))
+
+
+def of_due(events: Due, spec: Spec, timed: bool = True) -> Batch:
+    batch = with_sample_prob(to_batch(events.predictions, spec, timed), events.sample_prob)
+    return replace(batch, y_true=events.labels.decoded())
 
 
 def to_batch(predictions: Rows, spec: Spec, timed: bool = True) -> Batch:

@@ -6,7 +6,7 @@ until the wait is over, so that repeats can be told.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +38,8 @@ class Pairs(NamedTuple):
 
     predictions: Rows
     labels: Texts
-    sample_prob: Floats | None = None  # of the labels
+    sample_prob: Floats  # of the labels
+    label_times: Ints
 
 
 class Arrivals(NamedTuple):
@@ -48,6 +49,12 @@ class Arrivals(NamedTuple):
     joined: Mask  # by first: its label was waiting
     labels: Texts  # of those that have joined
     sample_prob: Floats  # of those labels
+    label_times: Ints
+
+    def pairs(self, rows: Rows) -> Pairs:
+        """Those that the batch of these rows has made."""
+        joined = rows.take(self.firsts).take(self.joined)
+        return Pairs(joined, self.labels, self.sample_prob, self.label_times)
 
 
 class _Known(NamedTuple):
@@ -112,9 +119,7 @@ class Pairing:
         met = label_of >= 0
         joined = met.copy()
         joined[met] = self._within_wait(fresh.time[met], labels.rows.time[label_of[met]])
-        theirs = label_of[joined]
-        values, chances = labels.rows.values.take(theirs), labels.rows.sample_prob[theirs]
-        count(Arrivals(firsts, joined, values, chances))
+        count(Arrivals(firsts, joined, *_labels_at(labels.rows, label_of[joined])))
 
         overdue = ~met & self._within_reach(fresh.time, counts.unmatched_until)
         after, kept_from = _after_meeting(labels, label_of[met], fresh.time[met], joined[met])
@@ -161,9 +166,7 @@ class Pairing:
         joined = met.copy()
         joined[met] = self._within_wait(times[met], fresh.time[label_of[met]])
         if joined.any():
-            theirs = label_of[joined]
-            values, chances = fresh.values.take(theirs), fresh.sample_prob[theirs]
-            count(Pairs(predictions.rows.take(joined), values, chances))
+            count(Pairs(predictions.rows.take(joined), *_labels_at(fresh, label_of[joined])))
 
         overdue = self._within_reach(fresh.time, counts.expired_until)
         alone = Held(fresh, np.where(overdue, OVERDUE_LABEL, UNMATCHED).astype(np.uint8))
@@ -214,6 +217,15 @@ class Pairing:
         self.counts.late += int(change[LATE])
         self.counts.overdue += int(change[OVERDUE_LABEL])
 
+    def remembered_pairs(self) -> Iterator[Pairs]:
+        """The pairs that have joined, and whose wait is not over."""
+        for held in self._pending.everything():
+            rows = held.rows.take(held.states == JOINED)
+            known = self._look_up(rows.ids)
+            label_of = _positions(known.label_ids, known.size)[known.codes]
+            if (met := label_of >= 0).any():
+                yield Pairs(rows.take(met), *_labels_at(known.labels.rows, label_of[met]))
+
     # Time.
 
     def expire(self, watermark: int, count: Callable[[Rows], None]) -> None:
@@ -230,6 +242,10 @@ class Pairing:
                 counts.expired += len(expired)
                 counts.expired_until = _latest(counts.expired_until, times[expired])
                 counts.unmatched_until = _latest(counts.unmatched_until, times[unmatched])
+
+
+def _labels_at(labels: Rows, rows: Ints) -> tuple[Texts, Floats, Ints]:
+    return labels.values.take(rows), labels.sample_prob[rows], labels.time[rows]
 
 
 def _after_meeting(labels: Held, which: Ints, times: Ints, joined: Mask) -> tuple[States, Ints]:

@@ -111,6 +111,9 @@ class Pending:
         same = held.rows.ids.equals(ids, which)
         return which[same], held.take(same)
 
+    def everything(self) -> Iterator[Held]:
+        return self._in_pages(np.flatnonzero(self._earliest < _NEVER))
+
     def due(self, before: int) -> Iterator[Held]:
         """The rows that are kept from before this time, roughly in order. Remove each lot."""
         self._check_whole()

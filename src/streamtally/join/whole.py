@@ -17,6 +17,7 @@ from streamtally.join.pairing import Arrivals, Pairing
 from streamtally.join.rows import Rows
 from streamtally.join.state import JoinState
 from streamtally.join.texts import Texts
+from streamtally.join.untested import Untested
 from streamtally.spec import Spec
 from streamtally.windows.times import SECOND
 
@@ -25,11 +26,20 @@ class WholeJoiner:
     """Takes all the labels, `pair_labels`, all the predictions, and then `pair_predictions`.
 
     `emit` gets each prediction once in a batch without `y_true`, and once more with its label.
+    `test`, if there are alerts, gets the labelled ones again as they fall due, and those times.
     """
 
     def __init__(
-        self, spec: Spec, counts: JoinCounts, state: JoinState, emit: Callable[[Batch], None]
+        self,
+        spec: Spec,
+        counts: JoinCounts,
+        state: JoinState,
+        emit: Callable[[Batch], None],
+        test: Callable[[Batch, Ints], None] | None,
     ) -> None:
+        self._test, self._assuming = test, spec.unlabelled_as is not None
+        with state.writing():
+            self._untested = Untested(state.db, self._assuming, counts.wait) if test else None
         self._spec, self._counts, self._state, self._emit = spec, counts, state, emit
         self._pairing = Pairing(state.pending, counts, batches.model_place(spec), forgets=False)
         self._written = 0  # No page is dropped, so places count up from 0.
@@ -99,8 +109,16 @@ class WholeJoiner:
         with self._state.writing():
             for rows in self._in_order():
                 self._pairing.add_predictions(rows, partial(self._count, rows, before))
+            if self._untested and self._test:
+                timed = self._latest is not None
+                for events in self._untested.pop(
+                    self._counts.watermark if self._assuming else None
+                ):
+                    self._test(batches.of_due(events, self._spec, timed), events.times)
 
     def _count(self, rows: Rows, before: int, arrivals: Arrivals) -> None:
+        if self._untested:
+            self._untested.add_pairs(arrivals.pairs(rows))
         rows, joined, labels = rows.take(arrivals.firsts), arrivals.joined, arrivals.labels
         if not len(rows):
             return
@@ -109,6 +127,8 @@ class WholeJoiner:
         assumed = expired & (self._spec.unlabelled_as is not None)
         kept = joined | assumed
         if assumed.any():
+            if self._untested:
+                self._untested.add_assumed(rows.take(assumed), self._spec.unlabelled_as)
             choices = Texts.chain([labels, Texts.encoding([self._spec.unlabelled_as])])
             labels = choices.take(np.where(joined, np.cumsum(joined) - 1, len(labels))[kept])
         events = batch if kept.all() else batch.take(kept)

@@ -11,6 +11,7 @@ from streamtally.events.batch import Batch
 from streamtally.events.decisions import Decisions
 from streamtally.events.fields import Fields
 from streamtally.events.prepare import Doubt
+from streamtally.monitor.join_alerts import tester
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.policy import Policy, refuse_unusable
 from streamtally.monitor.pump import pump
@@ -65,8 +66,9 @@ def join_logs(shard: Shard, paths: Sequence[str], listener: Listener) -> Shard:
 
     of_predictions, of_labels = Fields.of_join(spec)
     with closing(JoinState(None, "report", "join", {})) as state:
-        emit = partial(Policy(Doubt.STOP, Decisions()).count, shard)
-        joiner = WholeJoiner(spec, counts, state, emit)
+        policy = Policy(Doubt.STOP, Decisions())
+        test = tester(shard, Doubt.STOP, policy.decisions)
+        joiner = WholeJoiner(spec, counts, state, partial(policy.count, shard), test)
         labels_end = read_side([spec.truth_from], of_labels, joiner.add_labels)
         joiner.pair_labels()
         predictions_end = read_side(paths, of_predictions, joiner.add_predictions)

@@ -21,6 +21,7 @@ from streamtally.events.prepare import Doubt
 from streamtally.join.live import LiveJoiner
 from streamtally.join.state import ANEW, JoinState
 from streamtally.monitor import stream_history
+from streamtally.monitor.join_alerts import tester
 from streamtally.monitor.join_watermark import Clock, Watermark, clocks_of
 from streamtally.monitor.partitions import Keeping, Partitions
 from streamtally.monitor.policy import TOPIC_EVIDENCE, Policy
@@ -53,7 +54,8 @@ class JoinRun(Run):
         policy.learn_from(self._shard)
         evidence = TOPIC_EVIDENCE if "://" in predictions + spec.truth_from else 1
         count = partial(policy.count_or_skip, self._shard, evidence=evidence)
-        self._joiner = LiveJoiner(spec, counts, state, count)
+        test = tester(self._shard, Doubt.GO_ON, policy.decisions)
+        self._joiner = LiveJoiner(spec, counts, state, count, test)
         sides = zip(
             (predictions, spec.truth_from),
             Fields.of_join(spec),

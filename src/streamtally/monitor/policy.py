@@ -46,7 +46,7 @@ class Policy:
             if predicts_from_scores(batch, shard.spec) and self.decisions.decide(POSITIVE) is None:
                 self.decisions.decide(POSITIVE, 1)  # Other labels are strays from now on.
             if isinstance(error, ClassLimitError):
-                batch = _within_class_limit(shard, batch)
+                batch = within_class_limit(shard, batch)
             self._count_by_halves(shard, batch)
         self._note_start(shard)
 
@@ -97,7 +97,7 @@ class Policy:
                 self.decisions.decide(NEGATIVE, label)
 
 
-def _within_class_limit(shard: Shard, batch: Batch) -> Batch:
+def within_class_limit(shard: Shard, batch: Batch) -> Batch:
     """Skips the rows whose labels find no room. Halving would copy the tally for each of them."""
     tally, sides = shard.counts.first, [side for side in (batch.y_true, batch.y_pred) if side]
     known, limit = set(map(str, read.known_labels(tally))), read.class_limit(tally)

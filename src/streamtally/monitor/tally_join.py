@@ -232,10 +232,9 @@ class Join(Generic[T]):
             yield
 
     def _count_arrivals(self, rows: Rows, arrivals: Arrivals) -> None:
-        rows = rows.take(arrivals.firsts)
         if arrivals.joined.any():
-            self._count_pairs(Pairs(rows.take(arrivals.joined), arrivals.labels))
-        if len(rows):
+            self._count_pairs(arrivals.pairs(rows))
+        if len(rows := rows.take(arrivals.firsts)):
             self._count(rows, None, ARRIVED)
 
     def _count_pairs(self, pairs: Pairs) -> None:

@@ -135,6 +135,11 @@ NEEDS_TIMES = (
 )
 
 
+def in_range(nanos: Ints, asked: Selection) -> np.ndarray:
+    inside: np.ndarray = _within(nanos, asked.since, asked.until) & (nanos <= latest_credible())
+    return inside
+
+
 def _within(nanos: Ints, since: int | None, until: int | None) -> np.ndarray:
     inside = nanos >= (NO_TIME + 1 if since is None else since)
     return inside if until is None else inside & (nanos < until)

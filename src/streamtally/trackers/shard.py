@@ -104,8 +104,10 @@ class Shard:
             events = events and selecting.events(events)
             expected = expected and selecting.events(expected, labelled=False)
         if events:
+            # A join gives its events to the alerts itself, once they are due.
+            later = None if events.assumed is None else self.get(AlertTracker)
             for tracker in self._trackers.values():
-                if tracker is not history:
+                if tracker is not history and tracker is not later:
                     tracker.update(events)
             self.events += len(events)
             if (
