@@ -6,26 +6,6 @@
 cdef double ORDINARY = 1e100  # a heavier weight goes to Python, where the window may refuse it
 
 
-@cython.final
-cdef class Guard:
-    """A re-entrant lock that the compiled paths can see without taking it."""
-
-    cdef object acquire, release
-    cdef int held
-
-    def __cinit__(self):
-        lock = threading.RLock()
-        self.acquire, self.release = lock.acquire, lock.release
-
-    def __enter__(self):
-        self.acquire()
-        self.held += 1
-
-    def __exit__(self, kind, error, traceback):
-        self.held -= 1
-        self.release()
-
-
 cdef class Counter:
     cdef readonly Guard _guard
     cdef public Codebook _book

@@ -19,6 +19,7 @@ from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree, PyMem_RawMalloc
 from cpython.number cimport PyNumber_Index
 from cpython.object cimport Py_TPFLAGS_HEAPTYPE, Py_TYPE
 from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
+from cpython.pythread cimport PyThread_tss_create, PyThread_tss_get, PyThread_tss_set
 from libc.float cimport DBL_MAX
 from libc.math cimport M_LN2, NAN, exp2, fabs, frexp, isnan, ldexp, sqrt
 from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t
@@ -26,6 +27,7 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcmp, memcpy, memmove, memset
 
+import os
 import threading
 import time
 from datetime import UTC
@@ -73,6 +75,7 @@ include "factorize.pxi"
 include "pairs.pxi"
 include "bins.pxi"
 include "rates.pxi"
+include "guard.pxi"
 include "counter.pxi"
 include "several.pxi"
 include "pending.pxi"

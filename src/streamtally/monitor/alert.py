@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from typing import Any, Self
 
 import msgspec
 
 from streamtally._core import Label
+from streamtally._core.native import Guard
 from streamtally._errors import FormatError, InputError
 from streamtally.tallies import Confusion, Grouped, read
 from streamtally.tallies.labels import as_label, check_type
@@ -46,7 +46,7 @@ class Alert:
         if not self._quiet > 0:
             raise InputError("no_data_after must be above 0. Give math.inf for never.")
         self._seen: CellSums = {}
-        self._heard, self._lock = time.monotonic(), threading.RLock()
+        self._heard, self._lock = time.monotonic(), Guard()
 
     def check(self, tally: Confusion | Grouped[Confusion]) -> str:
         """Test what the tally has gained since the last check, and give the `state`.

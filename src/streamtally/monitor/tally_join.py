@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import math
 import os
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from typing import Any, Generic, Self, TypeAlias
 import msgspec
 import numpy as np
 
+from streamtally._core.native import Guard
 from streamtally._errors import InputError, show
 from streamtally._garbage import gc_paused
 from streamtally.events.join_counts import JoinCounts
@@ -80,7 +80,7 @@ class Join(Generic[T]):
         self._grace = times.seconds_in(grace, "grace") * times.SECOND
         if not self._grace >= 0:
             raise InputError("grace cannot be negative. Give math.inf to expire only by advance().")
-        self._tally, self._lock = tally.clone(), threading.RLock()
+        self._tally, self._lock = tally.clone(), Guard()
         self._inner, self._by = read.pattern(self._tally), read.group_columns(tally)
         self._text: bool | None = None  # whether the labels are text, once one has come
         if model is not None and model not in self._by:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar, overload
@@ -12,18 +13,20 @@ T = TypeVar("T")
 class Deferred(Generic[T]):
     """A value that is worked out once, when it is first read, by whichever thread comes first."""
 
-    __slots__ = ("_lock", "_value", "_work")
+    __slots__ = ("_locks", "_value", "_work")
     _value: T
 
     def __init__(self, work: Callable[[], T]) -> None:
         self._work: Callable[[], T] | None = work
-        self._lock = threading.Lock()
+        # One for each process: in a forked child, nobody would release the parent's.
+        self._locks: dict[int, threading.Lock] = {}
 
     def get(self) -> T:
-        with self._lock:
-            if self._work is not None:
-                self._value, self._work = self._work(), None
-            return self._value
+        if self._work is not None:
+            with self._locks.setdefault(os.getpid(), threading.Lock()):
+                if self._work is not None:
+                    self._value, self._work = self._work(), None
+        return self._value
 
 
 class LazySequence(Sequence[T]):

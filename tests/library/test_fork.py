@@ -1,0 +1,93 @@
+"""A forked child can use whatever another thread of its parent was using, and finds it whole."""
+
+import contextlib
+import os
+import signal
+import threading
+
+import numpy as np
+import pytest
+
+from streamtally import Alert, Confusion, Grouped, Join, Monitor
+
+pytestmark = [
+    pytest.mark.skipif(not hasattr(os, "fork"), reason="this platform cannot fork"),
+    pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning"),
+]
+ROWS = np.arange(20_000) % 200
+
+
+@contextlib.contextmanager
+def meanwhile(work):
+    done = threading.Event()
+
+    def repeat():
+        for _ in range(10**6):
+            if done.is_set():
+                return
+            work()
+
+    (thread := threading.Thread(target=repeat)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def holds_in_a_child(check):
+    if not (child := os.fork()):
+        try:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(30)
+            os._exit(0 if check() else 1)
+        finally:
+            os._exit(2)
+    return os.waitpid(child, 0)[1] == 0
+
+
+def a_tally_that_is_read():
+    cm = Confusion()
+    cm.update_many(ROWS, ROWS)
+    return cm.to_bytes, lambda: cm.update(1, 1) is None and cm.total == len(ROWS) + 1
+
+
+def a_tally_that_is_written():
+    grouped = Grouped(Confusion(), by="site")
+    return (
+        lambda: grouped.update_many({"site": ROWS}, ROWS % 2, ROWS % 2),
+        lambda: grouped.overall().total % len(ROWS) == 0,
+    )
+
+
+def an_alert():
+    cm, alert = Confusion(), Alert("accuracy<0.5")
+    cm.update_many(ROWS, ROWS)
+    return lambda: alert.check(cm), lambda: alert.check(cm) == "ok"
+
+
+def a_join():
+    join = Join(Confusion(), wait="1h")
+    join.predict("a", 1)
+    return join.coverage, lambda: join.coverage()["pending"] == 1
+
+
+def a_monitors_report():
+    monitor, reports = Monitor(by="site"), []
+    monitor.update_many({"y_true": ROWS % 2, "y_pred": ROWS % 2, "site": ROWS % 20})
+    reports.append(monitor.report())
+
+    def read():
+        reports[0] = monitor.report()
+        reports[0].to_dict()
+
+    return read, lambda: reports[0].to_dict()["events"] == monitor.report().events == len(ROWS)
+
+
+@pytest.mark.parametrize(
+    "case", [a_tally_that_is_read, a_tally_that_is_written, an_alert, a_join, a_monitors_report]
+)
+def test_twenty_children_can_use(case):
+    work, check = case()
+    with meanwhile(work):
+        assert all(holds_in_a_child(check) for _ in range(20))
