@@ -62,17 +62,21 @@ def aggregate(
         raise InputError("frame is a stream. Count it with foreachBatch(streamtally.spark.Sink).")
     names = plan.columns(frame.columns, partial(_has_field, frame))
     chosen = frame.select(*(_column(frame, n).alias(f"c{i}") for i, n in enumerate(names)))
+    large = frame.sparkSession.conf.get("spark.sql.execution.arrow.useLargeVarTypes", "false")
+    binary = pa.large_binary() if large.lower() == "true" else pa.binary()
     if plan.unweighted_pairs and all(kind in _PLAIN for _, kind in chosen.dtypes):
         # Turning rows into Arrow costs several times what it costs Spark to count equal ones.
         distinct = chosen.groupBy(*chosen.columns).count().coalesce(1)
         with suppress(InputError):  # The longer way names the row at fault.
             return cast(
-                T, _collect(plan, distinct.mapInArrow(partial(_repeat, plan, names), _SCHEMA))
+                T,
+                _collect(plan, distinct.mapInArrow(partial(_repeat, binary, plan, names), _SCHEMA)),
             )
-    parts = chosen.mapInArrow(partial(_count, plan, names), _SCHEMA)
+    parts = chosen.mapInArrow(partial(_count, binary, plan, names), _SCHEMA)
     # The middle of the tree, so that the driver gets few tallies from many partitions. Each merge
     # is of neighbours, in order, which settles ties under `Last` as a single pass would.
-    parts = parts.groupBy(functions.floor(parts.part / _FAN_IN)).applyInArrow(_merge, _SCHEMA)
+    neighbours = parts.groupBy(functions.floor(parts.part / _FAN_IN))
+    parts = neighbours.applyInArrow(lambda table: _merge(binary, table), _SCHEMA)
     return cast(T, _collect(plan, parts))
 
 
@@ -106,30 +110,36 @@ def _has_field(frame: DataFrame, name: str) -> bool:
         return False
 
 
-def _row(part: int, work: Callable[[], Any]) -> pa.RecordBatch:
+def _row(binary: pa.DataType, part: int, work: Callable[[], Any]) -> pa.RecordBatch:
     """The tally that `work` gives, or its error: raised, that would reach the driver as text."""
     try:
         tally, error = work().to_bytes(), None
     except Error as refusal:
         tally, error = None, pickle.dumps(refusal)
-    columns = [pa.array([part], pa.int32()), *(pa.array([x], pa.binary()) for x in (tally, error))]
+    columns = [pa.array([part], pa.int32()), *(pa.array([x], binary) for x in (tally, error))]
     return pa.record_batch(columns, ["part", "tally", "error"])
 
 
-def _count(plan: Any, names: list[str], batches: Any) -> Iterator[pa.RecordBatch]:
+def _count(
+    binary: pa.DataType, plan: Any, names: list[str], batches: Any
+) -> Iterator[pa.RecordBatch]:
     part = TaskContext.get().partitionId()
-    yield _row(part, lambda: plan.count((batch.rename_columns(names) for batch in batches), part))
+    yield _row(
+        binary, part, lambda: plan.count((batch.rename_columns(names) for batch in batches), part)
+    )
 
 
-def _repeat(plan: Any, names: list[str], batches: Any) -> Iterator[pa.RecordBatch]:
+def _repeat(
+    binary: pa.DataType, plan: Any, names: list[str], batches: Any
+) -> Iterator[pa.RecordBatch]:
     pairs = ((b.drop_columns("count").rename_columns(names), b["count"]) for b in batches)
-    yield _row(0, lambda: plan.count_repeated(pairs))
+    yield _row(binary, 0, lambda: plan.count_repeated(pairs))
 
 
-def _merge(parts: pa.Table) -> pa.Table:
+def _merge(binary: pa.DataType, parts: pa.Table) -> pa.Table:
     rows = parts.to_pylist()
     first = min(row["part"] for row in rows)
-    return pa.Table.from_batches([_row(first, lambda: total(_tallies(rows)))])
+    return pa.Table.from_batches([_row(binary, first, lambda: total(_tallies(rows)))])
 
 
 class Sink(Generic[T]):

@@ -5,9 +5,10 @@ import runpy
 import signal
 import sys
 
+import pandas as pd
 import pytest
 
-from streamtally import Confusion, Grouped, Scores, Sliding
+from streamtally import Confusion, Grouped, InputError, Monitor, Scores, Sliding
 
 from .common import ROOT, assert_same_counts, documented, single_pass
 
@@ -56,6 +57,23 @@ def test_no_cluster_is_needed(client, simulated, scheduler):
     with dask.config.set(scheduler=scheduler):
         got = aggregate(frame[frame.year > 2016], Scores())
     assert_same_counts(got, single_pass(Scores(), simulated[simulated.year > 2016], "score"))
+
+
+def test_object_columns_that_dask_makes_text_give_no_wrong_number(client):
+    import dask
+    import dask.dataframe as dd
+
+    from streamtally.dask import aggregate
+
+    log = pd.DataFrame({"y_true": [0, 1, 1], "y_pred": [False, True, True]}, dtype=object)
+    frame = dd.from_pandas(log, npartitions=2)
+    with pytest.raises(InputError, match=r"would count as two.*convert-string"):
+        aggregate(frame, Confusion())
+    with pytest.warns(UserWarning, match="not taken as positive"):
+        assert aggregate(frame, Confusion(), y_pred="y_true").accuracy() == 1
+    assert aggregate(frame, Monitor()).report().overall.accuracy == 1
+    with dask.config.set({"dataframe.convert-string": False}):
+        assert aggregate(dd.from_pandas(log, npartitions=2), Confusion()).accuracy() == 1
 
 
 def test_the_documented_code(client, simulated, tmp_path, monkeypatch):

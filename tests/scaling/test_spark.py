@@ -56,6 +56,17 @@ def test_a_bad_row_of_a_later_batch_is_placed_in_its_partition(spark, adapter):
         adapter.aggregate(frame, Confusion(), y_pred="p")
 
 
+def test_arrows_large_types(spark, adapter):
+    rows = [(1, 1, 0.9, "a"), (0, 1, 0.2, "b")]
+    frame = spark.createDataFrame(rows, "y_true int, y_pred int, score double, site string")
+    spark.conf.set(setting := "spark.sql.execution.arrow.useLargeVarTypes", "true")
+    try:
+        assert adapter.aggregate(frame, Scores()).at(0.5).counts(1) == (1, 0, 0, 1)
+        assert adapter.aggregate(frame, Grouped(Confusion(), "site"))["b"].counts(1) == (0, 1, 0, 0)
+    finally:
+        spark.conf.unset(setting)
+
+
 def test_a_frame_of_no_partitions(spark, adapter):
     frame = spark.range(0).selectExpr("id y_true", "id y_pred")
     assert adapter.aggregate(frame, Confusion()).total == 0
