@@ -119,7 +119,7 @@ class Fields:
 
     def wanted(self) -> list[str]:
         """Every name that `find` may look for."""
-        names = [name for role in DEFAULT_NAMES for name in self._candidates(role)]
+        names = [name for role in DEFAULT_NAMES for name in self.candidates(role)]
         others = (self.weight, self.sample_prob, self.unit, self.time, *self.id, *self.by)
         return names + [name for name in others if name is not None]
 
@@ -138,7 +138,7 @@ class Fields:
             return found
 
         def usual(role: str) -> str | None:
-            names = self._candidates(role)
+            names = self.candidates(role)
             if names and getattr(self, role):
                 return named(role, names[0])
             # score="y_pred" must not also read y_pred as labels.
@@ -163,7 +163,7 @@ class Fields:
     def absent(self, found: Columns) -> list[str]:
         """The default names that would have been read beside `found`, had the source had them."""
         roles = [role for role in DEFAULT_NAMES if getattr(found, role) is None]
-        return [name for role in roles for name in self._candidates(role)]
+        return [name for role in roles for name in self.candidates(role)]
 
     def fits(self, available: Sequence[str]) -> bool:
         """Whether `find` would succeed."""
@@ -181,7 +181,8 @@ class Fields:
         extra = {name: value for name, value in extra.items() if fold(name) not in own}
         return self.find([*available, *extra], source), extra
 
-    def _candidates(self, role: str) -> tuple[str, ...]:
+    def candidates(self, role: str) -> tuple[str, ...]:
+        """The names under which the column for `true`, `pred` or `score` is looked for."""
         name: str | None = getattr(self, role)
         if name == "" or self.carries == ("predictions" if role == "true" else "truth"):
             return ()
@@ -218,7 +219,7 @@ class Fields:
         likely: dict[str, str | None] = {}
         # Truth goes last, so that its hint "label" does not take "predicted_label".
         for role in ("score", "pred", "true"):
-            names = self._candidates(role)
+            names = self.candidates(role)
             if names and not present.intersection(map(fold, names)):
                 hits = (name for hint in _HINTS[role] for name in free if hint in fold(name))
                 likely[role] = next(hits, None)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -25,6 +27,7 @@ _Scalar = bool | int | float | str | None
 _UNREADABLE = (ValueError, TypeError, RecursionError, msgspec.DecodeError)
 _MAX_PATH_DEPTH = 32
 _SAMPLE = 1000
+_STRAY_SHARE = 0.1
 _REFUSED = object()
 
 
@@ -277,6 +280,22 @@ def parse(message: bytes | None) -> dict[str, Any] | None:
     except _UNREADABLE:
         return None
     return value if isinstance(value, dict) else None
+
+
+def typical(messages: Sequence[bytes | None], fields: Fields) -> list[bytes | None]:
+    """Without the few that have a default field which its rivals far outnumber.
+
+    Such is a stray `y_pred` among scores. If it were read, every other message would lack it.
+    """
+    names = [set(_paths([message])) for message in messages]
+    counts, strays = Counter(chain.from_iterable(names)), set[str]()
+    named = {fold(name) for name in (fields.true, fields.pred, fields.score) if name}
+    for roles in (("true",), ("pred", "score")):
+        wanted = {fold(name) for role in roles for name in fields.candidates(role)}
+        rivals = {name: count for name, count in counts.items() if fold(name) in wanted}
+        few = _STRAY_SHARE * max(rivals.values(), default=0)
+        strays |= {name for name in rivals if rivals[name] < few and fold(name) not in named}
+    return [message for message, own in zip(messages, names, strict=True) if not own & strays]
 
 
 def _paths(messages: Iterable[bytes | None]) -> dict[str, Path]:

@@ -16,7 +16,7 @@ from streamtally.events.screen import screen_truths
 from streamtally.events.skips import Skips
 from streamtally.sources.kafka.cluster import Messages
 from streamtally.sources.kafka.probe import Probe
-from streamtally.sources.messages import JsonDecoder
+from streamtally.sources.messages import JsonDecoder, typical
 
 _LATEST_MILLISECOND = 9 * 10**12
 _ENOUGH = 100  # messages, to tell which fields there are
@@ -55,8 +55,8 @@ class TopicDecoder:
     def _first_decoder(self, messages: Messages, values: list[Any]) -> JsonDecoder:
         if (columns := self._decisions.decide(COLUMNS)) is None:
             guessing = self._guess(values)
-            if guessing.columns and (len(values) < _ENOUGH or _only_scores(guessing)):
-                values = self._sample(messages, wait=_only_scores(guessing)) or values
+            if guessing.columns:
+                values = typical(self._sample(messages), self._fields)
                 guessing = wider if (wider := self._guess(values)).columns else guessing
             self._complain(values)
             if _only_scores(guessing) and (batch := guessing.decode(values)).y_true and len(batch):
@@ -72,14 +72,16 @@ class TopicDecoder:
         decoder.guess(values)
         return decoder
 
-    def _sample(self, messages: Messages, wait: bool) -> list[Any]:
+    def _sample(self, messages: Messages) -> list[Any]:
         """Of several partitions, so that an odd message decides nothing by being read first."""
         if self.probe is None:
-            return []
-        if wait:  # If it is the topic's very first, others may be on their way.
-            age = time.time() - int(messages.times()[0]) / 1000
-            time.sleep(_FIRST_SECONDS - min(max(age, 0), _FIRST_SECONDS))
-        return self.probe.sample(messages.topic) + messages.values()
+            return messages.values()
+        sample = self.probe.sample(messages.topic)
+        age = time.time() - int(messages.times()[0]) / 1000
+        if len(sample) < _ENOUGH and age < _FIRST_SECONDS:  # Others may be on their way.
+            time.sleep(_FIRST_SECONDS - max(age, 0))
+            sample = self.probe.sample(messages.topic)
+        return sample if len(sample) >= _ENOUGH else sample + messages.values()
 
     def _complain(self, values: list[Any]) -> None:
         """Warns once of a field that the first messages lack, since it may be mistyped."""
