@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from services.fixtures import kafka, postgres, prometheus  # noqa: F401
+from services.fixtures import kafka, pgbouncer, postgres, prometheus  # noqa: F401
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

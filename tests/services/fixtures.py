@@ -5,6 +5,7 @@ import os
 import pytest
 
 from .kafka import Kafka
+from .pgbouncer import PgBouncer
 from .postgres import Postgres
 from .process import Missing
 from .prometheus import Prometheus
@@ -27,6 +28,13 @@ def kafka(tmp_path_factory):
 @pytest.fixture(scope="session")
 def postgres():
     server = started(Postgres)
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    server = started(PgBouncer, postgres)
     yield server
     server.close()
 

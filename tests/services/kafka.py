@@ -36,6 +36,7 @@ listener.name.sasl_plaintext.plain.sasl.jaas.config=\
 org.apache.kafka.common.security.plain.PlainLoginModule required user_{user}="{password}";
 auto.create.topics.enable=false
 log.retention.ms=-1
+log.cleaner.backoff.ms=200
 log.cleaner.dedupe.buffer.size=8388608
 message.max.bytes=33554432
 offsets.topic.num.partitions=1
@@ -45,6 +46,7 @@ transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 share.coordinator.state.topic.replication.factor=1
 share.coordinator.state.topic.min.isr=1
+broker.heartbeat.interval.ms=500
 group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=1000
 group.consumer.min.session.timeout.ms=3000
@@ -111,6 +113,21 @@ class Kafka:
     def kill(self):
         self._server.kill()
 
+    def frozen(self):
+        return self._server.frozen()
+
+    def _first_segment(self, topic, partition):
+        return self.folder / "data" / f"{topic}-{partition}" / f"{0:020}.log"
+
+    def log_size(self, topic, partition):
+        return self._first_segment(topic, partition).stat().st_size
+
+    def cut_back(self, topic, partition, size):
+        """While the broker is stopped: drops what was written since the log had this size."""
+        os.truncate(segment := self._first_segment(topic, partition), size)
+        for index in segment.parent.glob("*index"):  # The broker builds them again.
+            index.unlink()
+
     def config(self, **settings):
         """A client's settings; an underscore in a keyword stands for a dot."""
         named = {key.replace("_", "."): value for key, value in settings.items()}
@@ -123,10 +140,11 @@ class Kafka:
         """A producer whose retries write nothing twice."""
         return Producer(self.config(enable_idempotence=True, **settings))
 
-    def create_topic(self, partitions=1, name=None):
+    def create_topic(self, partitions=1, name=None, config=None):
         """The name of a new topic, which is ready to be written."""
         name = name or f"topic-{next(self._names)}"
-        self.admin.create_topics([NewTopic(name, partitions, 1)])[name].result(PATIENCE)
+        topic = NewTopic(name, partitions, 1, config=config or {})
+        self.admin.create_topics([topic])[name].result(PATIENCE)
         self._wait_for_leaders(name, partitions)
         return name
 

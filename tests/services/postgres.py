@@ -1,5 +1,6 @@
 """One PostgreSQL server, which asks for a password."""
 
+import contextlib
 import glob
 import itertools
 import os
@@ -45,8 +46,16 @@ class Postgres:
         command = [self._program, "-D", "data", "-h", HOST, "-p", str(self.port), "-k", "", "-F"]
         self._server = Server(command, self.folder / "log", self._answers, **self._options)
 
-    def stop(self):
-        self._server.stop(signal.SIGINT)
+    def stop(self, crash=False):
+        self._server.stop(signal.SIGQUIT if crash else signal.SIGINT)
+
+    @contextlib.contextmanager
+    def stopped(self, crash=False):
+        self.stop(crash)
+        try:
+            yield
+        finally:
+            self.start()
 
     def close(self):
         self.stop()
@@ -55,10 +64,10 @@ class Postgres:
     def url(self, database="postgres", password=PASSWORD):
         return f"postgresql://{USER}:{password}@{HOST}:{self.port}/{database}"
 
-    def database(self):
+    def database(self, encoding="UTF8"):
         name = f"state_{next(self._names)}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING '{encoding}'")
         return self.url(name)
 
     def _answers(self):

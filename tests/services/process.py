@@ -1,7 +1,9 @@
 """What the launchers share: ports, waiting, and a server's process."""
 
+import contextlib
 import random
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -72,8 +74,17 @@ class Server:
             self.kill()
             raise
 
-    def stop(self, signal):
-        self.process.send_signal(signal)
+    @contextlib.contextmanager
+    def frozen(self):
+        """Within the block it answers nothing, though its connections stay open."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
+    def stop(self, how):
+        self.process.send_signal(how)
         try:
             self.process.wait(PATIENCE)
         finally:

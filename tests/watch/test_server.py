@@ -1,3 +1,4 @@
+import itertools
 import json
 import time
 from http.client import HTTPConnection
@@ -56,6 +57,29 @@ def test_a_report_is_rendered_once_and_its_ages_go_on():
         assert render.call_count == 1
         reports.append(empty(lag=7))
         assert "streamtally_lag_bytes 7.0" in fetch(url, "/metrics")[1]
+
+
+def test_figures_that_are_kept_for_their_cost_have_their_own_age_and_hide_no_outage(monkeypatch):
+    def at(events, age, **status):
+        status = Status(taken_at=time.time() - age, **status)
+        return Monitor().report().replace(events=events, status=status)
+
+    def scraped():
+        lines = (line.split() for line in fetch(url, "/metrics")[1].splitlines())
+        found = {words[0]: float(words[1]) for words in lines if len(words) == 2}
+        names = ("events_total", "source_up", "snapshot_age_seconds")
+        return [found[f"streamtally_{name}"] for name in names]
+
+    # Each rendering seems to take ten minutes.
+    monkeypatch.setattr(time, "thread_time", itertools.count(step=600).__next__)
+    reports = [at(1, age=86)]
+    with serve("0", lambda: reports[-1], lambda: True) as url:
+        scraped()
+        reports.append(at(2, age=0))
+        events, up, age = scraped()
+        assert (events, up, age >= 86) == (1, 1, True)
+        reports.append(at(3, age=0, problem="The broker is down."))
+        assert scraped()[:2] == [3, 0]
 
 
 def test_a_busy_port_is_refused_and_comes_free_again():
