@@ -2,7 +2,9 @@ import os
 
 import pytest
 
-from .actors import Stream, Watcher
+from streamtally import Confusion
+
+from .actors import PROTOCOLS, QUICK, Loop, Stream, Watcher
 
 
 @pytest.fixture
@@ -45,3 +47,18 @@ def watch(launch, state):
         return launch(stream.kafka.url(stream.topic), *usual, *options)
 
     return watch
+
+
+@pytest.fixture
+def loop(stream, state):
+    made = []
+
+    def loop(tally=None, protocol="eager", settings=None, **options):
+        tally = Confusion() if tally is None else tally
+        settings = PROTOCOLS[protocol] | QUICK | (settings or {})
+        made.append(Loop(stream, tally, state, settings, **options))
+        return made[-1]
+
+    yield loop
+    for each in made:
+        each.consumer.close()

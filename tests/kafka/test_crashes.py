@@ -1,16 +1,14 @@
 """Consumers that are killed or frozen while events flow. `make test-kills` runs the long form."""
 
-import contextlib
 import os
 import random
 import signal
-import sqlite3
 import time
 
 import pytest
 from services.process import wait_for
 
-from .actors import PROTOCOLS, Stream, as_options, both_stores, stored, stored_events
+from .actors import PROTOCOLS, Stream, as_options, both_stores, freeze, stored, stored_events
 
 KILLS = int(os.environ.get("KILLS", "2"))
 
@@ -58,20 +56,6 @@ def test_killed_consumers_count_each_event_once(kafka, watch, state, protocol, r
         stream.check(watcher.stop())
     stream.check(stored(state))
     print(f"{KILLS} kills, {stream.total} events")
-
-
-def freeze(watcher, state):
-    """Stops the process, though not inside a write to SQLite, whose lock would stop its peer."""
-    watcher.process.send_signal(signal.SIGSTOP)
-    os.waitpid(watcher.process.pid, os.WUNTRACED)
-    if not state.startswith("postgresql:"):
-        with contextlib.closing(sqlite3.connect(state, timeout=2)) as connection:
-            try:
-                connection.execute("BEGIN EXCLUSIVE")
-            except sqlite3.OperationalError:
-                watcher.process.send_signal(signal.SIGCONT)
-                return False
-    return True
 
 
 @pytest.mark.parametrize(

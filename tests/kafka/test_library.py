@@ -10,76 +10,14 @@ import time
 from pathlib import Path
 
 import pytest
-from confluent_kafka import Consumer
 from services.process import PATIENCE, wait_for
 
-import streamtally.kafka
 from streamtally import Confusion, Error, Grouped, Sliding
 from streamtally.sources.kafka.cluster import Cluster
 
-from .actors import LABELS, PROTOCOLS, both_stores, stored
+from .actors import LABELS, both_stores, run, stored, total
 
 ROOT = Path(__file__).resolve().parents[2]
-
-
-class Loop:
-    """A consumer with a counter, and a record of the calls to its own callbacks."""
-
-    def __init__(self, stream, tally, state, settings, **options):
-        config = stream.kafka.config(group_id=stream.group) | settings
-        self.consumer, self.calls, self.held = Consumer(config), [], set()
-        self.counter = streamtally.kafka.attach(
-            self.consumer, tally, config, state=state, **options
-        )
-        self.counter.subscribe(
-            [stream.topic],
-            on_assign=self._callback("assign", self.held.update),
-            on_revoke=self._callback("revoke", self.held.difference_update),
-            on_lost=self._callback("lost", self.held.difference_update),
-        )
-
-    def _callback(self, name, change):
-        def callback(consumer, partitions):
-            assert consumer is self.consumer
-            self.calls.append(name)
-            change(partition.partition for partition in partitions)
-
-        return callback
-
-    def step(self):
-        self.counter.update_many(self.consumer.consume(37, 0.02))
-
-    def close(self):
-        self.counter.close()
-        self.consumer.close()
-
-
-@pytest.fixture
-def loop(stream, state):
-    made = []
-
-    def loop(tally=None, protocol="eager", settings=None, **options):
-        tally = Confusion() if tally is None else tally
-        made.append(Loop(stream, tally, state, PROTOCOLS[protocol] | (settings or {}), **options))
-        return made[-1]
-
-    yield loop
-    for each in made:
-        each.consumer.close()
-
-
-def run(loops, until):
-    def done():
-        for loop in loops:
-            loop.step()
-        return until()
-
-    wait_for(done, "the consumers", pause=0)
-
-
-def total(loop):
-    loop.counter.checkpoint()
-    return loop.counter.tally().total
 
 
 @pytest.mark.parametrize(
