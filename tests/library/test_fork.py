@@ -46,12 +46,14 @@ def holds_in_a_child(check):
     return os.waitpid(child, 0)[1] == 0
 
 
+@pytest.fixture
 def a_tally_that_is_read():
     cm = Confusion()
     cm.update_many(ROWS, ROWS)
     return cm.to_bytes, lambda: cm.update(1, 1) is None and cm.total == len(ROWS) + 1
 
 
+@pytest.fixture
 def a_tally_that_is_written():
     grouped = Grouped(Confusion(), by="site")
     return (
@@ -60,18 +62,21 @@ def a_tally_that_is_written():
     )
 
 
+@pytest.fixture
 def an_alert():
     cm, alert = Confusion(), Alert("accuracy<0.5")
     cm.update_many(ROWS, ROWS)
     return lambda: alert.check(cm), lambda: alert.check(cm) == "ok"
 
 
+@pytest.fixture
 def a_join():
-    join = Join(Confusion(), wait="1h")
-    join.predict("a", 1)
-    return join.coverage, lambda: join.coverage()["pending"] == 1
+    with Join(Confusion(), wait="1h") as join:
+        join.add_prediction("a", 1)
+        yield join.coverage, lambda: join.coverage()["pending"] == 1
 
 
+@pytest.fixture
 def a_monitors_report():
     monitor, reports = Monitor(by="site"), []
     monitor.update_many({"y_true": ROWS % 2, "y_pred": ROWS % 2, "site": ROWS % 20})
@@ -85,9 +90,10 @@ def a_monitors_report():
 
 
 @pytest.mark.parametrize(
-    "case", [a_tally_that_is_read, a_tally_that_is_written, an_alert, a_join, a_monitors_report]
+    "case",
+    ["a_tally_that_is_read", "a_tally_that_is_written", "an_alert", "a_join", "a_monitors_report"],
 )
-def test_twenty_children_can_use(case):
-    work, check = case()
+def test_twenty_children_can_use(case, request):
+    work, check = request.getfixturevalue(case)
     with meanwhile(work):
         assert all(holds_in_a_child(check) for _ in range(20))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamtally.monitor.result import MonitorReport
 from streamtally.report import Caution, Deferred, Status
+from streamtally.report.lazy import cached
 from streamtally.trackers.sections import warnings
 from streamtally.trackers.shard import Shard
 
@@ -62,7 +62,7 @@ class Snapshot:
     warnings: tuple[Caution, ...] = ()
     compacted: int = 0
 
-    @cached_property
+    @cached
     def report(self) -> MonitorReport:
         shares = self.shares
         partitions = None if shares is None else Deferred(lambda: tuple(map(Share.counts, shares)))

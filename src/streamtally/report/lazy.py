@@ -29,6 +29,19 @@ class Deferred(Generic[T]):
         return self._value
 
 
+class cached(Generic[T]):
+    """`functools.cached_property` without Python 3.11's lock, which a fork can leave held."""
+
+    def __init__(self, work: Callable[[Any], T]) -> None:
+        self._work, self.__doc__ = work, work.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value: T = vars(instance).setdefault(self._work.__name__, self._work(instance))
+        return value
+
+
 class LazySequence(Sequence[T]):
     """`make(source)` for each of `sources`, worked out at every read and never kept.
 

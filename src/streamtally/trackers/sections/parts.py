@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
 from streamtally._core import Label
+from streamtally.report.lazy import cached
 from streamtally.tallies import ClassScores, Confusion, Grouped, MultiLabel, Scores, Tally, read
 from streamtally.tallies.labels import implies_one
 from streamtally.tallies.state import Key
@@ -77,11 +77,11 @@ class Parts:
         grouped = self.group_predictions or self.group_scores
         return None if grouped is None else grouped.overflow.total
 
-    @cached_property
+    @cached
     def whole(self) -> Part:
         return self._part(*self._of_the_whole)
 
-    @cached_property
+    @cached
     def keys(self) -> list[Key]:
         """The keys of the groups in view."""
         grouped = self.group_predictions or self.group_scores
@@ -94,7 +94,7 @@ class Parts:
             return Part(predictions)
         return self._part(predictions, self.group_scores[key] if key in self._scored else None)
 
-    @cached_property
+    @cached
     def periods(self) -> dict[datetime, Part]:
         """By start, oldest first."""
         predictions, scores = (dict(t.history()) if t else {} for t in self._of_the_whole)
@@ -103,7 +103,7 @@ class Parts:
             for start in predictions or scores
         }
 
-    @cached_property
+    @cached
     def pos_label(self) -> Label | None:
         """The one positive label of the whole report, so that its parts can be compared."""
         confusion = self.whole.predictions
@@ -122,7 +122,7 @@ class Parts:
         yield from (self.group(key, scores=False) for key in self.keys)
         yield from self.periods.values()
 
-    @cached_property
+    @cached
     def _scored(self) -> set[Key]:
         return set(self.group_scores or ())
 
