@@ -16,7 +16,7 @@ CORE := $(wildcard $(addprefix src/streamtally/_core/*.,pyx pxi pxd h))
 help:
 	@echo "make demo        monitor an online model through a simulated fault"
 	@echo "make test        run the tests (ARGS goes to pytest)"
-	@echo "make test-kills  kill Kafka consumers 20 times for each store and kind of rebalance"
+	@echo "make test-kills  the long fault tests: kills, rebalances and restarts of Kafka and the store"
 	@echo "make engines     install Dask and Spark (500 MB), so that their tests and benchmarks run"
 	@echo "make broker      run a local Kafka broker, which needs Java and Maven (PORT=9092)"
 	@echo "make bench       time streamtally beside its peers (ARGS goes to pytest)"
@@ -37,7 +37,8 @@ test: install $(MADE)-group-test
 	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadgroup $(ARGS)
 
 test-kills: install $(MADE)-group-test
-	KILLS=20 $(BIN)/python -m pytest tests/kafka/test_crashes.py tests/kafka/test_history.py \
+	KILLS=20 ROUNDS=5 $(BIN)/python -m pytest tests/kafka/test_crashes.py \
+		tests/kafka/test_history.py tests/kafka/test_mixed_faults.py \
 		tests/join/test_faults.py tests/scaling/test_spark_join.py $(ARGS)
 
 broker: install
