@@ -5,7 +5,7 @@ import time
 from confluent_kafka import Consumer, TopicPartition
 from services.process import PATIENCE, wait_for
 
-from .actors import PROTOCOLS, Stream, as_options, both_stores, stored, stored_events
+from .actors import PROTOCOLS, Stream, as_options, both_stores, report_at_end, stored, stored_events
 
 
 def counted(stream):
@@ -163,6 +163,16 @@ def test_changed_options_are_refused(stream, watch, state):
     assert (fresh["events"], fresh["overall"]["accuracy"]) == (220, 1)
     stream.check(stored(state, "--group", stream.group))
     assert stored(state) is None
+
+
+def test_an_accepted_change_goes_on_from_every_partitions_offset(stream, state):
+    for options in (["--threshold", "0.5"], ["--threshold", "0.3", "--accept-changes"]):
+        for partition in range(2):
+            stream.send_rows(partition, [{"y_true": 1, "score": 0.4}] * 10)
+        report = report_at_end(stream, state, *options)
+    for each in (report, stored(state), stored(state, "--every", "year")):
+        assert (each["events"], each["overall"]["recall"]) == (40, 0.5)
+        assert [change["setting"] for change in each["changes"]] == ["threshold"]
 
 
 def test_a_quiet_topic_reads_no_data_and_still_takes_a_backlog(stream, watch, state):
