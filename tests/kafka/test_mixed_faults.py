@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 from history.recount import assert_figures, assert_recount
 from services.process import PATIENCE, wait_for
-from sklearn.metrics import brier_score_loss
+from sklearn.metrics import roc_auc_score
 
 from .actors import PROTOCOLS, QUICK, Stream, as_options, stored
 
@@ -107,8 +107,8 @@ class Traffic:
         rows = list(log[["y_true", "y_pred", "weight", "site"]].itertuples(index=False, name=None))
         assert (report["events"], report["skipped"], report["gaps"]) == (len(log), self.skipped, 0)
         assert_figures(report["overall"], rows, ["site"], report["groups"])
-        brier = brier_score_loss(log.y_true, log.score)
-        assert report["overall"]["scores"]["brier"] == pytest.approx(brier)
+        # The scores have two decimals, so each has a bin of its own.
+        assert report["overall"]["roc_auc"] == pytest.approx(roc_auc_score(log.y_true, log.score))
 
 
 def size_of(report):

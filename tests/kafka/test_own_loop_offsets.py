@@ -1,11 +1,8 @@
 """Under `attach`, each offset is counted, skipped, known to hold no record, or a reported gap."""
 
-import os
 import signal
 import sqlite3
-import threading
-import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, TopicPartition
@@ -44,22 +41,28 @@ def test_a_committed_offset_below_the_log_does_not_send_it_to_the_end(
     stream.check(stored(state))
 
 
+@contextmanager
+def ctrl_c_after(seconds):
+    """By SIGALRM, since a shell's background job ignores SIGINT."""
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+
+
 @pytest.mark.parametrize("more", [0, 1])
 def test_messages_that_ctrl_c_drops_inside_consume_are_read_again(stream, loop, more):
     stream.send(10)
     reader = read_all(stream, loop())
     stream.send(100)
     place = TopicPartition(stream.topic, 0)
-
-    def interrupt():
-        wait_for(lambda: reader.consumer.get_watermark_offsets(place, cached=True)[1] == 110, "110")
-        time.sleep(0.1)
-        os.kill(os.getpid(), signal.SIGINT)
-
-    with pytest.raises(KeyboardInterrupt):
-        threading.Thread(target=interrupt).start()
+    wait_for(lambda: reader.consumer.get_watermark_offsets(place, cached=True)[1] == 110, "a fetch")
+    with pytest.raises(KeyboardInterrupt), ctrl_c_after(0.5):
         for _ in range(PATIENCE):
-            reader.consumer.consume(10_000, 0.5)
+            reader.consumer.consume(10_000, 1)
     assert reader.consumer.position([place])[0].offset == 110
     stream.send(more)
     assert read_all(stream, reader).counter.gaps == 0
