@@ -83,7 +83,10 @@ def test_checkpoint_bytes(tmp_path):
             sum(len(value) for row in new - old for value in row if isinstance(value, bytes | str))
             for old, new in zip(before, rows(log), strict=True)
         )
-        return counts + periods, f"{counts / 1e6:.1f} MB of counts and {periods / 1e3:.0f} kB of periods"
+        return (
+            counts + periods,
+            f"{counts / 1e6:.1f} MB of counts and {periods / 1e3:.0f} kB of periods",
+        )
 
     (short, at_1), (long, at_90) = written(1), written(90)
     return f"{at_1} at 1 day; {at_90} at 90", 0 < long <= 2 * short

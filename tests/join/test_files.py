@@ -182,13 +182,14 @@ def test_a_running_join_is_served_and_keeps_its_state_to_itself(run, put, watch,
     assert "--wait was" in " ".join(run.error("watch", *options, "--wait", "1h").split())
 
 
-def test_a_range_and_a_filter_pick_among_the_predictions(run, put):
-    put(*(both := simulate(1, 400)))
+@pytest.mark.parametrize("live", [False, True], ids=["report", "watch"])
+@pytest.mark.parametrize("by", [[], ["--by", "site"]], ids=["any column", "a group's"])
+def test_a_range_and_a_filter_pick_among_the_predictions(run, put, by, live):
+    put(*(side.sort_values("t") for side in simulate(1, 400)))
     since, until = START + 120, START + 420
-    found = run.json(
-        *TIMED, "--by", "site", "--since", since, "--until", until, "--where", "site=a"
-    )
-    events, _, every = merged(*both)
+    options = [*TIMED, *by, "--since", since, "--until", until, "--where", "site=a"]
+    found = watched(run, *options) if live else run.json(*options)
+    events, _, every = merged(*simulate(1, 400))
     events, every = (
         rows[rows.t.between(since, until - 1) & (rows.site == "a")] for rows in (events, every)
     )

@@ -4,9 +4,11 @@ import sqlite3
 from contextlib import closing
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from streamtally import Confusion, FormatError, Join
+from streamtally._core import native
 from streamtally.join import index, pages, pending
 from streamtally.join.pending import JOINED, WAITING, Pending
 from streamtally.join.rows import Rows
@@ -75,3 +77,16 @@ def test_damaged_rows_are_refused(tmp_path, damage):
         db.execute(damage)
     with pytest.raises(FormatError, match="Restore a copy"):
         Join(Confusion(), 100, state=tmp_path / "join.db")
+
+
+@pytest.mark.parametrize("repeats", [0, 1, 100])
+def test_ids_that_share_a_hash_are_told_from_repeats(repeats):
+    ids = [b"%d" % n for n in range(300_000)]
+    many = Texts.of(ids)
+    hashes = pd.Series(native.hash_texts(many.data, many.offsets, 0))
+    alike = hashes[hashes.duplicated(keep=False)].sort_values().index[:4]
+    assert len(alike) == 4
+    ids = [ids[n] for n in alike] + [b"x%d" % (n % 100) for n in range(100 + repeats)]
+    codes, distinct = Texts.of(ids).distinct_ids()
+    assert distinct.to_list() == list(dict.fromkeys(ids))
+    assert distinct.take(codes).to_list() == ids

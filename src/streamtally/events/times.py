@@ -86,10 +86,14 @@ def are_spreadsheet_days(sample: Iterable[object]) -> bool:
 
 def from_epoch(numbers: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """Nanoseconds for epoch numbers in any unit, and a mask of those that are no time."""
-    size = np.abs(numbers.astype(np.float64))
-    unit = _UNIT_SIZES[np.searchsorted(_UNIT_EDGES, size, side="right")]
-    bad = ~(size * unit < _LIMIT)
-    numbers = np.where(bad, 0, numbers)
+    unit: Any = np.int64(_SECOND)
+    if len(numbers) and numbers.min() >= 0 and float(numbers.max()) < _LIMIT // _SECOND:
+        bad = np.zeros(len(numbers), np.bool_)  # All are seconds, as is usual.
+    else:
+        size = np.abs(numbers.astype(np.float64))
+        unit = _UNIT_SIZES[np.searchsorted(_UNIT_EDGES, size, side="right")]
+        bad = ~(size * unit < _LIMIT)
+        numbers = np.where(bad, 0, numbers)
     if numbers.dtype.kind != "f":
         return numbers.astype(np.int64) * unit, bad
     whole = np.floor(numbers)

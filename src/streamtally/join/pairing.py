@@ -94,7 +94,7 @@ class Pairing:
         return times <= min(forgotten + int(self._wait), 2**63 - 1)
 
     def _look_up(self, ids: Texts) -> _Known:
-        codes, distinct = ids.distinct()
+        codes, distinct = ids.distinct_ids()
         which, held = self._pending.find(distinct)
         is_prediction = held.states < UNMATCHED
         spent = np.zeros(len(which), np.bool_)

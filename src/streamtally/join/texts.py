@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from streamtally._core import Ints, native, packed
 from streamtally.tallies.coded import Coded
 
+_MOST_SHARED = 8
+
 
 @dataclass(frozen=True, slots=True)
 class Texts:
@@ -56,6 +58,16 @@ class Texts:
         """Each row's code, and the text of each code, in order of first appearance."""
         codes, firsts = native.factorize_bytes(self.data, self.offsets)
         return codes, self if len(firsts) == len(self) else self.take(firsts)
+
+    def distinct_ids(self) -> tuple[NDArray[np.int32], Texts]:
+        """As `distinct`, but quicker where no text repeats: hashes rule out all but a few rows."""
+        hashes = native.hash_texts(self.data, self.offsets, 0)
+        ordered = np.sort(hashes)
+        if len(shared := ordered[1:][ordered[1:] == ordered[:-1]]) <= _MOST_SHARED:
+            suspects = self.take(np.flatnonzero(np.isin(hashes, shared)))
+            if len(suspects.distinct()[1]) == len(suspects):
+                return np.arange(len(self), dtype=np.int32), self
+        return self.distinct()
 
     def to_list(self) -> list[bytes]:
         data = self.data.tobytes()

@@ -35,8 +35,6 @@ def in_memory(spec: Spec, latest: int | None = None) -> Spec:
     """`latest` is the time of the latest event that will be counted, if that is known."""
     question = Question.of(spec)
     spec = replace(spec, history="memory" if spec.for_questions and spec.time else "none")
-    if spec.truth_from is not None:
-        check_grouped(question, spec.by, "A join")
     if (question.counts_back and latest is None) or (question.needs_times and not spec.time):
         selection = Selection(where=dict(question.where))
         history: Any = "memory" if spec.time or spec.timed else "none"

@@ -24,7 +24,10 @@ def enforce(counts: Sequence[CountTracker], most: int = MAX_CELLS) -> None:
     counts = [own for own in counts if "confusion" in own.tallies]
     pairs = cells("groups")
     by_period = any(isinstance(own.spec.window, Periods) for own in counts)
-    if pairs + (_SCORE_CELL_OF_A_PERIOD if by_period else _SCORE_CELL) * cells("group_scores") > most:
+    if (
+        pairs + (_SCORE_CELL_OF_A_PERIOD if by_period else _SCORE_CELL) * cells("group_scores")
+        > most
+    ):
         for own in counts:
             own.capped |= own.tallies.pop("group_scores", None) is not None
     for own in counts if pairs > most else ():
