@@ -92,9 +92,9 @@ def test_checkpoint_bytes(tmp_path):
     return f"{at_1} at 1 day; {at_90} at 90", 0 < long <= 2 * short
 
 
-# In one hour the groups' scores pass the cap on cells. Over eight they stay just under it, which
+# In one hour the groups' scores pass the cap on cells. Over 6.5 they stay just under it, which
 # takes the most memory.
-@pytest.mark.parametrize("hours", [1, 8])
+@pytest.mark.parametrize("hours", [1, 6.5])
 @memory(
     "`watch`, 1,000 groups with scores, `--sliding 1h`, 2M rows in {hours} h", target="under 500 MB"
 )

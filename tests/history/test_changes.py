@@ -120,3 +120,13 @@ def test_replacing_a_window_needs_the_flag(run):
     append("log.csv", EARLY)
     watch(run, "log.csv", "state.db", "--sliding", "1d")
     assert "window was" in watch(run, "log.csv", "state.db", "--sliding", "2d", status=2)
+
+
+def test_a_monitor_left_behind_by_a_change_says_that_it_saves_no_more(tmp_path):
+    state, event = tmp_path / "state.db", {"y_true": 1, "score": 0.9}
+    with Monitor(threshold=0.4, state=state) as old:
+        old.update(event)
+    with Monitor(threshold=0.6, state=state, accept_changes=True) as new:
+        new.update(event)
+    with pytest.warns(UserWarning, match="`threshold` was 0.6.*no longer saved"):
+        old.report()

@@ -158,3 +158,46 @@ def test_a_printed_report_says_what_it_covers(settings, said):
     monitor = Monitor(time="ts", by="site", **settings)
     monitor.update_many(LOG)
     assert said in str(monitor.report())
+
+
+def two_faults():
+    """Site "a" is right throughout. Site "b" misses every positive, on the first day only."""
+    day, site = np.divmod(np.arange(2000), 1000)[0], np.tile(["a", "b"], 1000)
+    said = 1 - (day == 0) * (site == "b")
+    times = 1_740_823_200 + 86_400 * day + np.arange(2000)  # from 2025-03-01T10:00Z
+    return pd.DataFrame({"ts": times, "site": site, "y_true": 1, "y_pred": said})
+
+
+@pytest.mark.parametrize(
+    ("asked", "status"),
+    [
+        (["--where", "site=a"], 0),
+        (["--where", "site=b"], 1),
+        (["--since", "2025-03-02"], 0),
+        (["--until", "2025-03-02"], 1),
+        (["--until", "2025-03-02", "--where", "site=a"], 0),
+    ],
+)
+def test_a_rule_tests_only_the_events_asked_about(run, write, asked, status):
+    log, columns = write(frame=two_faults()), ["--time", "ts", "--by", "site"]
+    run("watch", log, *columns, "--state", "state.db", "--until-end")
+    for source in [log, *columns], ["state.db"]:
+        run("report", *source, *asked, "--alert", "recall<0.9", status=status)
+
+
+def test_running_alerts_are_said_to_cover_more_than_is_asked(tmp_path):
+    with Monitor(time="ts", by="site", alert="recall<0.9", state=tmp_path / "s.db") as monitor:
+        monitor.update_many(two_faults())
+        whole, part = monitor.report(), monitor.report(where={"site": "a"})
+    assert part.alerts == whole.alerts != ()
+    assert any("not only those asked about" in text for text in part.warnings)
+
+
+@pytest.mark.parametrize("asked", [["--since", "2025-04"], ["--until", "2024"]])
+def test_a_range_that_misses_every_event_says_where_they_are(run, write, asked):
+    log, zone = write(frame=two_faults()), ["--zone", "Europe/Berlin"]
+    run("watch", log, "--time", "ts", *zone, "--state", "state.db", "--until-end")
+    for source in [log, "--time", "ts", *zone], ["state.db"]:
+        said = run("report", *source, *asked).stderr
+        assert "from 2025-03-01T11:00:00+01:00 to 2025-03-02T11:34:00+01:00" in said
+        assert "No event" not in run("report", *source, "--since", "1h").stderr

@@ -17,7 +17,9 @@ def test_the_scope_and_a_change_of_threshold_are_shown(run, report):
     assert "Range: from 2025-10-20 up to 2025-11-03 (Asia/Kolkata)." in scope
     assert "in the baseline of" in scope
     assert "threshold changed" in page.text_content("#trend")
-    earlier = report("state.db", "--until", "2025-10-24", "--every", "day")
+    assert "hollow" not in page.inner_text("#trend-note")
+    earlier = report("state.db", "--until", "2025-10-24T12:00", "--every", "day")
+    assert "A hollow point" in earlier.inner_text("#trend-note")
     assert "threshold changed" not in earlier.text_content("#trend")
 
 

@@ -39,8 +39,9 @@ _COARSE = (
     "are rough. Confusion counts are exact."
 )
 _EMPTY = "The baseline holds no events, so there is no change."
+_ALL_ALERTS = "The alerts are about all of the monitor's events, not only those asked about."
 # What holds of the monitor as a whole, whatever is asked.
-_OF_THE_MONITOR = ("alerts", "rules", "first_event", "last_event", "changes", "extra")
+_OF_THE_MONITOR = ("first_event", "last_event", "changes", "extra")
 
 
 @dataclass
@@ -156,8 +157,9 @@ def _from_history(
         raise InputError("With `retention=0` there is no history to ask. Leave that setting out.")
     if history is None or (history.last is None and history.holes):
         raise InputError(
-            "These counts have no history, so they cannot answer for a range of time. A store has "
-            "one if its events have times, and so has a Monitor with `time`. Or ask it of the log."
+            "These counts have no history, so they cannot answer for a range of time. Ask the log, "
+            "or a store or a Monitor that counts with `time`. A store's history stays in the "
+            "store, and is in no copy or saved file."
         )
     latest = time.time_ns() if history.last is None else history.last
     if not question.has_range and question.baseline and question.baseline.earlier_by:
@@ -166,7 +168,7 @@ def _from_history(
     asked, terms = Selection.of(question, latest, shard.spec.window), Terms.of(shard.spec)
     changes, eras = ChangeTracker.of(shard), set()
     if asked.has_range:
-        found = counted.found = reading.find(history, asked, terms)
+        found = counted.found = reading.find(history, asked, terms, question.zone)
         eras |= found.eras
         spec, seen = shard.spec.with_window(None), shard.seen
         later = [c for c in changes if c.era > max(found.eras, default=c.era)]
@@ -188,7 +190,7 @@ def _from_history(
     if asked.baseline:
         earlier = Selection(*asked.baseline, where=asked.where)
         taken = None if _overlap(asked.baseline, asked.since, asked.until) else counted.found
-        counted.baseline = reading.find(history, earlier, terms, "baseline", taken)
+        counted.baseline = reading.find(history, earlier, terms, question.zone, "baseline", taken)
         eras |= counted.baseline.eras
     for change in changes:
         if change.era > min(eras, default=change.era) and change.setting not in ("window", "zone"):
@@ -208,18 +210,25 @@ def report(
     """`spec` has the question, and `at_path` the counts of a baseline that is a path."""
     shard, live, question = snapshot.shard, snapshot.report, Question.of(spec)
     view, found, earlier = counted.view or shard, counted.found, counted.baseline
-    answer = live
+    answer, cautions = live, [*counted.cautions]
     if counted.view is not None:
+        kept: tuple[str, ...] = _OF_THE_MONITOR
+        if spec.alert and spec.state is None and snapshot.status is None:
+            # As on a log, the rules are part of the question.
+            view.adopt(replace(view.spec, alert=spec.alert, false_alarm_rate=spec.false_alarm_rate))
+        elif live.rules:
+            kept += ("alerts", "rules")
+            cautions.append(Caution(_ALL_ALERTS, "all_alerts"))
         answer = replace(snapshot, shard=view, shares=None).report
-        answer = answer.replace(**{name: vars(live)[name] for name in _OF_THE_MONITOR}, live=live)
+        answer = answer.replace(**{name: vars(live)[name] for name in kept}, live=live)
         answer = join_answers.with_join(answer, live, shard, found)
     where = filter_of(shard, question)
     selected = shard.spec.selection
     zone = selected.zone if selected and selected.every and not question else spec.zone
     fields: dict[str, Any] = {"where": where, "zone": zone}
-    cautions = [*counted.cautions, *_unmatched(where, counted, view)]
+    cautions += _unmatched(where, counted, view)
     if found is not None:
-        cautions += found.inexact
+        cautions += [*found.inexact, *_missed(found, shard, zone)]
         fields |= _of_range(found, answer, view, shard, from_history=view is not shard)
     other = None
     if at_path is not None:
@@ -273,6 +282,16 @@ def _unmatched(where: Filter, counted: Counted, view: Shard) -> Iterator[Caution
         listed = "; ".join(f"{show(name)} has {any_of(v[:8])}" for name, v in known.items())
         text = f"`where` matches no row: {filter_in_words(where)}. Among others, {listed}."
         yield Caution(text, NO_MATCH)
+
+
+def _missed(found: Found, shard: Shard, zone: str) -> Iterator[Caution]:
+    """Says where the events are, if the range is wide of them all."""
+    span = SpanTracker.of(shard)
+    if span.first is None or span.last is None or not span.whole:
+        return
+    if (found.since or span.last) > span.last or (found.until or span.first + 1) <= span.first:
+        known = reading.in_words(zone, span.first // MINUTE_NANOS, span.last // MINUTE_NANOS + 1)
+        yield Caution(f"No event is in the range. Their times go from {known}.", "empty_range")
 
 
 def _about_baseline(earlier: Found, found: Found | None, shard: Shard) -> Iterator[Caution]:

@@ -26,7 +26,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from streamtally._errors import Error, MergeError
+from streamtally._errors import Error, InputError, MergeError
 from streamtally._throttle import Throttle
 from streamtally.monitor import stream_changes, stream_history
 from streamtally.monitor.listener import Listener
@@ -119,7 +119,10 @@ class SharedCounts(OwnCounts):
             work()
         except Error as error:
             known, self._problem = self._problem, str(error)
-            if known is None:
+            if isinstance(error, InputError):  # Another process has changed the settings.
+                if known != self._problem:
+                    self._listener.warn(f"{error} This monitor's events are no longer saved.")
+            elif known is None:
                 self._listener.warn(f"{error} The counts are kept, and saved once it answers.")
 
     def checkpoint(self) -> None:

@@ -109,7 +109,7 @@ class Spec:
     ] = None
 
     since: Annotated[
-        Any, Setting(parse.as_given, _HISTORY, "T", "From this time, or so long ago, as 7d.")
+        Any, Setting(parse.as_given, _HISTORY, "T", "From this time, or for the last 7d.")
     ] = None
     until: Annotated[Any, Setting(parse.as_given, _HISTORY, "T", "Up to this time.")] = None
     where: Annotated[

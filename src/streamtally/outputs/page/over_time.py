@@ -34,6 +34,7 @@ def _periods(report: Report, seconds: float, most: int) -> dict[str, Any]:
     points: list[dict[str, Any]] = []
     end, total, classes = math.inf, 0.0, 0
     names = [*RATES, "support", *(["coverage", "open"] if report.join else [])]
+    names += ["partial"] if report.range else []
     names += ["roc_auc"] if report.overall.task == "class_scores" else []
     for period in report.history[-most:]:
         start = period.start.timestamp()

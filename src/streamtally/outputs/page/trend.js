@@ -8,6 +8,7 @@ function trendNote({ kind, size, left_out: leftOut, thin, points }) {
   if (leftOut) notes.push(`Not shown: ${counted(leftOut, "earlier period")}.`);
   if (points.some((point) => point.interval)) notes.push("The band is the 95% interval of F1.");
   if (points.some((point) => point.open)) notes.push("Shaded periods are open: their labels are still coming.");
+  if (points.some((point) => point.partial)) notes.push("A hollow point is a period that the range cuts short.");
   if (thin) notes.push("With so few events to a class, a macro average tends to read low.");
   return notes.join(" ");
 }
@@ -63,7 +64,9 @@ function drawTrend({ charts: { trend }, alerts, task }) {
     const y = column(key);
     // A point between two gaps has no line to show it.
     const alone = y.map((_, at) => (y[at - 1] ?? y[at + 1] ?? null) === null);
-    const marker = { size: alone.map((is) => (is || x.length < 25 ? 6 : 0)), opacity: 1, line: { width: 0 } };
+    const size = points.map(({ partial }, at) => (partial ? 9 : alone[at] || x.length < 25 ? 6 : 0));
+    const symbol = points.map(({ partial }) => (partial ? "circle-open" : "circle"));
+    const marker = { size, symbol, opacity: 1, line: { width: points.map(({ partial }) => (partial ? 1.5 : 0)) } };
     return { ...line(x, y, name, tint, style), mode: "lines+markers", marker };
   };
   const headline = (key, name) => ({ ...series(key, name, "f1", { width: 2.5 }), text: points.map(details), hovertemplate: "%{y:.4f}%{text}" });

@@ -94,8 +94,9 @@ def calendar_periods(asked: Selection, since: int, until: int) -> list[Period]:
     every = list(islice(calendar_of(asked.zone).periods(asked.every, *ends), MAX_PERIODS + 1))
     if len(every) > MAX_PERIODS:
         raise InputError(
-            f"`every` {asked.every} makes over {MAX_PERIODS:,} periods of {_text(*ends)}. Give a "
-            "longer `every`, or a shorter range with `since` and `until`."
+            f"`every` {asked.every} makes over {MAX_PERIODS:,} periods of "
+            f"{in_words(asked.zone, *ends)}. Give a longer `every`, or a shorter range with "
+            "`since` and `until`."
         )
     return [Period(a, b, a * MINUTE_NANOS < since or until < b * MINUTE_NANOS) for a, b in every]
 
@@ -104,12 +105,14 @@ def find(
     history: History,
     asked: Selection,
     terms: Terms,
+    zone: str,
     what: str = "range",
     taken: Found | None = None,
 ) -> Found:
-    """The smallest range of whole periods that holds the one asked. `what` names it in warnings.
+    """The smallest range of whole periods that holds the one asked.
 
-    A period that it would share with the range `taken`, at one of its ends, is left to that one.
+    Warnings call it `what`, and give times in `zone`. A period that it would share with the range
+    `taken`, at one of its ends, is left to that one.
     """
     layout, found = history.layout, Found(asked.since, asked.until)
     lowest, highest = (NO_TIME if asked.since is None else asked.since), asked.until or 2**63
@@ -119,7 +122,8 @@ def find(
     if (ends := open_ends(asked, history.first, history.last)) is None:
         return found
     if ends[0] < (kept := layout.days_from * MINUTE_NANOS) and (history.first or 0) < kept:
-        text = f"Before {_text(layout.days_from)} the {what} is past the `retention`, and left out."
+        oldest = in_words(zone, layout.days_from)
+        text = f"Before {oldest} the {what} is past the `retention`, and left out."
         found.inexact.append(Caution(text, f"retention:{what}"))
         if ends[1] <= kept:
             return found
@@ -133,15 +137,15 @@ def find(
         found.since = ends[0] if asked.since is None else found.since
         found.until = ends[1] if asked.until is None else found.until
     if (found.since, found.until) != ends:
-        named = _text(found.since // MINUTE_NANOS, found.until // MINUTE_NANOS)
+        named = in_words(zone, found.since // MINUTE_NANOS, found.until // MINUTE_NANOS)
         text = f"The {what} is {named}: the history keeps only whole periods."
         found.inexact.append(Caution(text, f"widened:{what}"))
     if wanted:
         found.periods = _periods(wanted, cuts, ends)
         if [period[:2] for period in found.periods] != [period[:2] for period in wanted]:
             text = (
-                f"Not every period is one {asked.every} in {asked.zone}. The history keeps hours "
-                f"and days of {layout.zone} there, so go by each period's start and end."
+                f"Not every period fits `every` {asked.every} in {asked.zone}. There the history "
+                f"keeps hours and days of {layout.zone}, so go by each period's start and end."
             )
             found.inexact.append(Caution(text, "whole_periods"))
     _read(found, history.rows(_runs(layout, cuts)), terms, asked.where, what)
@@ -263,5 +267,6 @@ def in_memory(cells: Cells, terms: Terms) -> Callable[[Sequence[Run]], Iterator[
     return rows
 
 
-def _text(*minutes: int) -> str:
-    return " to ".join(iso(as_time(minute)) for minute in minutes)
+def in_words(zone: str, *minutes: int) -> str:
+    clocks = calendar_of(zone).zone
+    return " to ".join(iso(as_time(minute).astimezone(clocks)) for minute in minutes)
