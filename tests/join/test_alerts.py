@@ -81,12 +81,12 @@ def firings(run, call, *arguments):
 RULE = ["--by", "site", "--alert", "precision<0.7"]
 
 
-def in_test_order(run, write, both, assumed, keep=lambda events: events):
+def in_test_order(run, write, both, assumed, live, keep=lambda events: events):
     """The firings of a plain log that has each event at the time at which it is due."""
     events = keep(merged(*both, wait=WAIT, unlabelled_as=assumed)[0])
-    if assumed is None:
+    if assumed is None and live:
         events = events.assign(t=events[["t", "t_label"]].max(axis=1))
-    else:
+    elif assumed is not None:
         events = events.assign(t=events.t + WAIT)
         events = events[events.t < max(side.t.max() for side in both)]
     write("due.csv", events.sort_values("t"))
@@ -108,13 +108,15 @@ def test_firings_are_those_of_a_log_in_the_order_of_the_tests(run, put, write, a
     predictions, labels = falling()
     both = predictions, labels if assumed is None else labels[labels.y_true == 1]
     options = [*OPTIONS, *RULE, *([] if assumed is None else ["--unlabelled-as", assumed])]
-    wanted = in_test_order(run, write, both, assumed)
+    wanted = in_test_order(run, write, both, assumed, live=True)
     put(*(side.sample(frac=1, random_state=0) for side in both))
-    assert firings(run, "report", *options) == wanted
+    assert firings(run, "report", *options) == in_test_order(run, write, both, assumed, live=False)
     assert firings(run, "watch", *options, "--until-end") == wanted
 
     since = START + 20 * 600
-    chosen = in_test_order(run, write, both, assumed, lambda e: e[(e.site == "b") & (e.t >= since)])
+    chosen = in_test_order(
+        run, write, both, assumed, False, lambda e: e[(e.site == "b") & (e.t >= since)]
+    )
     assert firings(run, "report", *options, "--where", "site=b", "--since", since) == chosen
 
     for end in (START + 28_000, START + 31_000, np.inf):  # Restarts, inside the fall.
@@ -152,3 +154,19 @@ def test_a_running_join_is_quiet_on_a_backlog_and_fires_on_a_fall(kafka, tmp_pat
         feeds.predict(range(2000, 2200), 120_000)
         feeds.predict([2200], 130_000)
         assert states(first(reports, lambda report: report.join.expired == 1200)) == [("firing", 1)]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.usefixtures("run")
+def test_labels_that_were_refused_are_not_tested(put):
+    """Past the limit on classes a running join skips rows, and so must its alerts."""
+    ids = np.arange(10_500)
+    y_true = np.where(ids < 10_000, ids, -ids)
+    both = pd.DataFrame({"id": ids, "t": START + ids, "y_pred": y_true.clip(0), "y_true": y_true})
+    settings = {"truth_from": "l.csv", "id": "id", "time": "t", "wait": WAIT, "state": "join.db"}
+    for rows in (both[:10], both):
+        put(rows[["id", "t", "y_pred"]], rows[["id", "t", "y_true"]])
+        with Monitor(**settings, alert="accuracy<0.9", until_end=True) as monitor:
+            list(monitor.watch("p.csv"))
+            report = monitor.report()
+    assert (report.skipped, states(report)) == ({"refused": 500}, [("ok", 0)])

@@ -26,7 +26,8 @@ class WholeJoiner:
     """Takes all the labels, `pair_labels`, all the predictions, and then `pair_predictions`.
 
     `emit` gets each prediction once in a batch without `y_true`, and once more with its label.
-    `test`, if there are alerts, gets the labelled ones again as they fall due, and those times.
+    `test`, if there are alerts, gets the labelled ones again in the order of the predictions, and
+    the times of the tests. Under `unlabelled_as` those are the ends of their waits.
     """
 
     def __init__(
@@ -37,9 +38,10 @@ class WholeJoiner:
         emit: Callable[[Batch], None],
         test: Callable[[Batch, Ints], None] | None,
     ) -> None:
-        self._test, self._assuming = test, spec.unlabelled_as is not None
-        with state.writing():
-            self._untested = Untested(state.db, self._assuming, counts.wait) if test else None
+        self._test, self._untested = test, None
+        if test and spec.unlabelled_as is not None:
+            with state.writing():
+                self._untested = Untested(state.db, True, counts.wait)
         self._spec, self._counts, self._state, self._emit = spec, counts, state, emit
         self._pairing = Pairing(state.pending, counts, batches.model_place(spec), forgets=False)
         self._written = 0  # No page is dropped, so places count up from 0.
@@ -111,9 +113,7 @@ class WholeJoiner:
                 self._pairing.add_predictions(rows, partial(self._count, rows, before))
             if self._untested and self._test:
                 timed = self._latest is not None
-                for events in self._untested.pop(
-                    self._counts.watermark if self._assuming else None
-                ):
+                for events in self._untested.pop(self._counts.watermark):
                     self._test(batches.of_due(events, self._spec, timed), events.times)
 
     def _count(self, rows: Rows, before: int, arrivals: Arrivals) -> None:
@@ -133,7 +133,9 @@ class WholeJoiner:
             labels = choices.take(np.where(joined, np.cumsum(joined) - 1, len(labels))[kept])
         events = batch if kept.all() else batch.take(kept)
         events = batches.with_sample_prob(events, arrivals.sample_prob)
-        self._emit(replace(events, y_true=labels.decoded(), assumed=assumed[kept]))
+        self._emit(events := replace(events, y_true=labels.decoded(), assumed=assumed[kept]))
+        if self._test and not self._untested:
+            self._test(events, rows.time)
         # Last, since arrivals move the clock, which would make the first of these events too old.
         self._emit(batch)
         self._counts.expired += int(expired.sum())

@@ -23,7 +23,7 @@ from streamtally.trackers.shard import Shard
 def tester(
     shard: Shard, doubt: Doubt, decisions: Decisions
 ) -> Callable[[Batch, Ints], None] | None:
-    """What tests a batch of joined events at the given times, if the shard has alerts."""
+    """What tests a batch of joined events, if the shard has alerts. Its `rows` pick the times."""
     return partial(_test, shard, doubt, decisions) if shard.get(AlertTracker) else None
 
 

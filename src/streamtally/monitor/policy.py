@@ -101,6 +101,8 @@ def within_class_limit(shard: Shard, batch: Batch) -> Batch:
     """Skips the rows whose labels find no room. Halving would copy the tally for each of them."""
     tally, sides = shard.counts.first, [side for side in (batch.y_true, batch.y_pred) if side]
     known, limit = set(map(str, read.known_labels(tally))), read.class_limit(tally)
+    if all(str(label) in known for side in sides for label in side.values):
+        return batch
     fits, odd = np.ones(len(batch), np.bool_), list[Label]()
     for row, codes in enumerate(zip(*(side.codes.tolist() for side in sides), strict=True)):
         labels = [side.values[code] for side, code in zip(sides, codes, strict=True)]
