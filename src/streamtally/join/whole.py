@@ -45,7 +45,8 @@ class WholeJoiner:
         self._spec, self._counts, self._state, self._emit = spec, counts, state, emit
         self._pairing = Pairing(state.pending, counts, batches.model_place(spec), forgets=False)
         self._written = 0  # No page is dropped, so places count up from 0.
-        self._times: list[Ints] = []  # of the rows that are written and not yet paired
+        # Of the rows that are written and not yet paired. One block, which the system gets back.
+        self._times = bytearray()
         self._label_codes: dict[bytes, int] = {}
         self._labels: list[np.ndarray] = []  # the code of each of those rows, if they are labels
         self._latest: int | None = None
@@ -74,14 +75,14 @@ class WholeJoiner:
     def _write(self, rows: Rows) -> None:
         with self._state.writing():
             self._state.pending.pages.append(rows)
-        self._times.append(rows.time.copy())
+        self._times += rows.time.tobytes()
         self._written += len(rows)
 
     def _in_order(self, *ties: np.ndarray) -> Iterator[Rows]:
         """The rows that are not yet paired, by time, then by `ties`, and then as they came."""
         if not self._times:
             return
-        times, self._times = np.concatenate(self._times), []
+        times, self._times = np.frombuffer(self._times, np.int64), bytearray()
         size, steps = len(times), times[1:] > times[:-1] if ties else times[1:] >= times[:-1]
         order = None if steps.all() else np.lexsort((*ties, times)).astype(np.uint32)
         del times, steps
