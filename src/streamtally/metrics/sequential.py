@@ -27,6 +27,7 @@ _BETS = np.stack([ODDS, 1 / ODDS], axis=1)  # on a fall, and on a recovery
 # trials since the series last turned.
 _EVIDENCE, _HITS, _MISSES = (slice(i * len(ODDS), (i + 1) * len(ODDS)) for i in range(3))
 _AGE = 3 * len(ODDS)
+_MOST_LOST = 0.5  # of a bet that has been cut
 _DECISIVE = 1000.0  # evidence beyond any limit; capping a step there keeps running sums precise
 
 
@@ -34,12 +35,22 @@ class Trials(NamedTuple):
     """Rows of one trial or several pooled, sorted by series and then by order of arrival.
 
     `hits` and `misses` are weights, in units of a usual trial. `hit_size` and `miss_size` are the
-    weight of a single hit or miss, in the same unit.
+    weight of a single hit or miss, in the same unit. `credit` is a weight that counts as hits in
+    place of misses, whatever the outcome.
     """
 
     series: Ints
     hits: Floats
     misses: Floats
+    hit_size: Floats
+    miss_size: Floats
+    credit: Floats
+
+
+class Terms(NamedTuple):
+    """For each series: its floor, and how heavy its hits and its misses have been of late."""
+
+    floor: Floats
     hit_size: Floats
     miss_size: Floats
 
@@ -48,8 +59,14 @@ def new_state(series: int) -> Floats:
     return np.zeros((series, _AGE + 1))
 
 
+def evidence(state: Floats) -> Floats:
+    """The largest log V of each series."""
+    largest: Floats = state[:, _EVIDENCE].max(axis=1)
+    return largest
+
+
 def run(
-    state: Floats, alarmed: NDArray[np.bool_], trials: Trials, floor: float, rate: float
+    state: Floats, alarmed: NDArray[np.bool_], trials: Trials, terms: Terms, rate: float
 ) -> list[tuple[int, float]]:
     """Each row at which a series turns, with its recent proportion. Updates `state` and `alarmed`.
 
@@ -58,14 +75,14 @@ def run(
     turns: list[tuple[int, float]] = []
     rows = np.arange(len(trials.series))
     while len(rows):
-        at, recent, rest = _until_turn(state, alarmed, trials, floor, rate)
+        at, recent, rest = _until_turn(state, alarmed, trials, terms, rate)
         turns += zip(rows[at].tolist(), recent.tolist(), strict=True)
         rows, trials = rows[rest], Trials._make(column[rest] for column in trials)
     return turns
 
 
 def _until_turn(
-    state: Floats, alarmed: NDArray[np.bool_], trials: Trials, floor: float, rate: float
+    state: Floats, alarmed: NDArray[np.bool_], trials: Trials, terms: Terms, rate: float
 ) -> tuple[Ints, Floats, Ints]:
     """Runs each series up to its first turn.
 
@@ -78,16 +95,17 @@ def _until_turn(
     series, side = trials.series[first], alarmed[trials.series].astype(np.intp)
     old = state[series]
 
-    of_hit = 1 / (floor + (1 - floor) * _BETS)
-    steps = _gain(trials.hits, trials.hit_size, of_hit, side)
-    steps += _gain(trials.misses, trials.miss_size, of_hit * _BETS, side)
+    of_hit, of_miss, distance = _bets(Terms._make(t[series] for t in terms), side[first])
+    steps = _gain(trials.hits, trials.hit_size, of_hit, own)
+    steps += _gain(trials.misses, trials.miss_size, of_miss, own)
+    if trials.credit.any():
+        steps += np.log(of_hit / of_miss).take(own, axis=1) * trials.credit
     evidence = _cusums(steps.clip(-_DECISIVE, _DECISIVE), old[:, _EVIDENCE].T, first)
-    distance = floor * (1 - floor) * abs(_BETS - 1) * of_hit
     with np.errstate(over="ignore"):
-        mixture = (np.expm1(evidence) / distance.take(side, axis=1)).sum(axis=0) / len(ODDS)
+        mixture = (np.expm1(evidence) / distance.take(own, axis=1)).sum(axis=0) / len(ODDS)
 
     hits, misses = sums = np.zeros((2, len(rows) + 1))
-    np.cumsum([trials.hits, trials.misses], axis=1, out=sums[:, 1:])
+    np.cumsum([trials.hits + trials.credit, trials.misses - trials.credit], axis=1, out=sums[:, 1:])
     age = (hits + misses)[1:] + (old[:, _AGE] - hits[first] - misses[first])[own]
     # The longer an alarm lasts, the more lucky runs it meets, so the more it takes to end it.
     over = mixture >= np.where(side, 5 * (age + 100), 1 / rate)
@@ -108,10 +126,22 @@ def _until_turn(
     new[turned] = 0
     state[series] = new
     alarmed[series[turned]] ^= True
-    return stop[turned], good / (good + bad), (rows > stop[own]).nonzero()[0]
+    return stop[turned], (good / (good + bad)).clip(0, 1), (rows > stop[own]).nonzero()[0]
 
 
-def _gain(amount: Floats, size: Floats, ratio: Floats, side: NDArray[np.intp]) -> Floats:
+def _bets(terms: Terms, side: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
+    """By CUSUM and series: the likelihood ratios of a hit and of a miss, and the fall bet on."""
+    floor, odds = terms.floor, _BETS.take(side, axis=1)
+    of_hit = 1 / (floor + (1 - floor) * odds)
+    of_miss, distance = of_hit * odds, floor * (1 - floor) * abs(odds - 1) * of_hit
+    # A bet that a heavy trial would more than wipe out is unfair: it is cut to what it can lose.
+    loss = np.where(side, (1 - of_miss) * terms.miss_size, (1 - of_hit) * terms.hit_size)
+    cut = np.maximum(loss / _MOST_LOST, 1)
+    of_hit, of_miss = (np.where(loss > 1, 1 + (of - 1) / cut, of) for of in (of_hit, of_miss))
+    return of_hit, of_miss, distance
+
+
+def _gain(amount: Floats, size: Floats, ratio: Floats, own: Ints) -> Floats:
     """The log likelihood ratio that each row adds to each CUSUM.
 
     A heavy trial multiplies `ratio - 1` by its size, rather than raising `ratio` to that power, so
@@ -119,9 +149,9 @@ def _gain(amount: Floats, size: Floats, ratio: Floats, side: NDArray[np.intp]) -
     """
     gain: Floats
     if (size == 1).all():
-        gain = np.log(ratio).take(side, axis=1) * amount
+        gain = np.log(ratio).take(own, axis=1) * amount
     else:
-        stake = np.maximum((ratio - 1).take(side, axis=1) * size, -1 + 1e-15)
+        stake = np.maximum((ratio - 1).take(own, axis=1) * size, -1 + 1e-15)
         gain = np.log1p(stake) * (amount / size)
     return gain
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import numbers
-import re
-from collections.abc import Callable, Iterable, Sequence, Set
-from typing import Annotated, Any, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from typing import Annotated, Any, Self, TypeAlias
 
 import msgspec
 import numpy as np
@@ -15,15 +14,18 @@ from streamtally._errors import FormatError, InputError, show
 from streamtally.metrics import sequential
 from streamtally.tallies.labels import implies_one
 from streamtally.tallies.state import Key
-from streamtally.trackers.alerts import trials
+from streamtally.trackers.alerts import macro, rules, trials
 from streamtally.trackers.alerts.trials import Increments
+from streamtally.trackers.alerts.units import RecentUnits
 
 DEFAULT_RATE = 1e-5
 MAX_GROUPS = 10_000  # and below 2**16, in which series are sorted
 MAX_FIRINGS = 1000  # that are remembered, beside those still going on
 _MAX_SUMS = 10**7
 _CHUNK = 4096  # rows that are tested in one go, which keeps the arrays in the cache
-_RULE = re.compile(r"\s*([a-z]\w*)\s*<\s*(\d+\.?\d*|\.\d+)\s*(%?)\s*", re.ASCII)
+_SIZES = 4  # the columns of `_levels` that come before those of the classes
+
+Keys: TypeAlias = Sequence[Key | None]
 
 
 class Firing(msgspec.Struct):
@@ -36,7 +38,7 @@ class Firing(msgspec.Struct):
     resolved_event: int | None = None
 
 
-class SavedAlert(msgspec.Struct):
+class SavedAlert(msgspec.Struct, omit_defaults=True):
     """Fields may be added, with a default."""
 
     rule: str
@@ -50,18 +52,10 @@ class SavedAlert(msgspec.Struct):
     keys: list[Key]
     state: bytes
     sums: bytes
-
-
-def parse(rule: object) -> tuple[str, float]:
-    match = _RULE.fullmatch(rule.lower()) if isinstance(rule, str) else None
-    floor = float(match[2] + "e-2" * bool(match[3])) if match else 0.0
-    if not match or match[1] not in trials.METRICS or not 0 < floor < 1:
-        raise InputError(
-            f"The alert {show(rule)} cannot be read. Write one like 'recall<0.75', in quotes: "
-            f"{', '.join(trials.METRICS[:-1])} or {trials.METRICS[-1]}, then <, then a floor "
-            "between 0 and 1."
-        )
-    return match[1], floor
+    levels: bytes = b""
+    heard: bytes = b""
+    units: bytes = b""
+    floors: list[tuple[Key | None, Annotated[float, msgspec.Meta(gt=0, lt=1)]]] = []
 
 
 class Detector:
@@ -70,8 +64,9 @@ class Detector:
     def __init__(
         self, rule: str, rate: Any, by: Sequence[str] = (), pos_label: Label | None = None
     ) -> None:
-        self.metric, self.floor = parse(rule)
-        self.rule = f"{self.metric}<{self.floor}"
+        self.metric, self.floor, self.margin = parsed = rules.parse(rule)
+        self.rule = str(parsed)
+        self.floors: rules.Floors = {}  # from a baseline. A group without one is not tested.
         if not isinstance(rate, numbers.Real) or not 0 < float(rate) <= 0.1:
             raise InputError(
                 f"The false-alarm rate {show(rate)} is out of range. Give one like {DEFAULT_RATE}, "
@@ -82,9 +77,13 @@ class Detector:
         self.firings: list[Firing] = []
         self._labels: dict[str, int] = {}
         self._series: dict[Key, int] = {}  # from 1; series 0 is the whole
+        self._keys: list[Key | None] = [None]  # of each series
         self._open: dict[int, Firing] = {}
         self._state = sequential.new_state(1)
         self._sums: Floats = np.zeros((1, 2))
+        self._levels: Floats = np.zeros((1, _SIZES))
+        self._heard: Floats = np.zeros(1)  # about the number of each series' latest event
+        self._units = RecentUnits()
 
     @property
     def firing(self) -> list[Firing]:
@@ -104,13 +103,33 @@ class Detector:
         return np.array(codes, np.int64)
 
     def series_of(self, keys: Iterable[Key | None]) -> Ints:
-        """A key past the limit on groups counts only in the whole."""
-        series = []
-        for key in keys:
-            if key is not None and len(self._series) < MAX_GROUPS:
-                self._series.setdefault(key, len(self._series) + 1)
-            series.append(0 if key is None else self._series.get(key, 0))
-        return np.array(series, np.int64)
+        """Once all places are taken, a new key takes that of a group that has left.
+
+        Of more keys at once than there are places, the last count only in the whole.
+        """
+        keys = list(keys)
+        new = [key for key in dict.fromkeys(keys) if key is not None and key not in self._series]
+        room = MAX_GROUPS - len(self._series)
+        for key in new[:room]:
+            self._series[key] = len(self._keys)
+            self._keys.append(key)
+        if new[room:]:
+            self._replace(new[room:], [self._series[key] for key in keys if key in self._series])
+        return np.array([0 if key is None else self._series.get(key, 0) for key in keys], np.int64)
+
+    def _replace(self, new: list[Key], staying: list[int]) -> None:
+        """The longest silent go first. Evidence of a fall buys time, and a firing group goes last."""
+        self._make_room(self._sums.shape[1] > 2)
+        claim = self._heard + MAX_GROUPS * sequential.evidence(self._state)
+        claim[list(self._open)] += 2.0**50
+        claim[[0, *staying]] = np.inf
+        places = claim.argsort(kind="stable")[: min(len(new), int(np.isfinite(claim).sum()))]
+        self._state[places] = self._sums[places] = self._levels[places] = 0
+        for place, key in zip(places.tolist(), new, strict=False):
+            if (firing := self._open.pop(place, None)) is not None:
+                firing.resolved_event = max(self.events, firing.event)
+            del self._series[self._keys[place] or ()]
+            self._series[key], self._keys[place] = place, key
 
     @property
     def _positive(self) -> int | None:
@@ -129,54 +148,99 @@ class Detector:
                 f"{series - 1:,} groups. Name a positive label, or watch accuracy."
             )
         if macro and self._sums.shape[1] == 2:  # The evidence so far was for another metric.
-            self._state[:] = self._sums[:] = 0
+            self._state[:] = self._sums[:] = self._levels[:] = 0
         if any(more):
             self._sums = np.pad(self._sums, [(0, more[0]), (0, more[1])])
+            self._levels = np.pad(self._levels, [(0, more[0]), (0, more[1])])
+            self._heard = np.pad(self._heard, (0, more[0]))
             self._state = np.concatenate([self._state, sequential.new_state(more[0])])
 
-    def add(self, cells: Increments, events: int, time: float | None) -> None:
-        """Tests once, on counts that take the stream up to event number `events`."""
-        for _, series, value in self._test(cells, lump=True):
-            self._turn(series, events, value, time)
-        self.events = events
+    def add_each(
+        self, cells: Increments, time_of: Callable[[int], float | None], keys: Keys | None = None
+    ) -> None:
+        """Tests after each of the next events, of which `cells` has one a row.
 
-    def add_each(self, cells: Increments, time_of: Callable[[int], float | None]) -> None:
-        """Tests after each of the next events, of which `cells` has one a row."""
-        rows = np.arange(len(cells.w))
-        if (positive := self._positive) is not None:  # Where positives are rare, few rows matter.
-            rows = trials.outcomes(self.metric, cells, positive)[1].nonzero()[0]
-        for start in range(0, len(rows), _CHUNK):
-            chunk = rows[start : start + _CHUNK]
-            for at, series, value in sorted(self._test(cells.part(chunk), lump=False)):
+        With `keys`, the cells' `series` are places in that list.
+        """
+        before, rows = self.events, self._trials(cells)
+        parts = (rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK))
+        for chunk, part in self._placed(cells, parts, keys):
+            self.events = before + int(chunk[-1]) + 1
+            for at, series, value in sorted(self._test(part, None)):
                 row = int(chunk[at])
-                self._turn(series, self.events + row + 1, value, time_of(row))
-        self.events += len(cells.w)
+                self._turn(series, before + row + 1, value, time_of(row))
+        self.events = before + len(cells.w)
 
-    def _test(self, cells: Increments, lump: bool) -> list[tuple[int, int, float]]:
+    def add_steps(
+        self, cells: Increments, keys: Keys, steps: Ints, ends: Ints, times: Sequence[float | None]
+    ) -> None:
+        """Tests after each step. `steps` tells each cell's, and rises from 0.
+
+        A step takes the stream up to the event whose number is in `ends`.
+        """
+        rows = self._trials(cells)
+        cuts = np.unique(np.searchsorted(steps[rows], steps[rows[::_CHUNK]]))[1:]
+        for chunk, part in self._placed(cells, np.split(rows, cuts) if len(rows) else [], keys):
+            own = steps[chunk]
+            self.events = int(ends[own[-1]])
+            turns = [(int(own[at]), series, value) for at, series, value in self._test(part, own)]
+            for step, series, value in sorted(turns):
+                self._turn(series, int(ends[step]), value, times[step])
+        self.events = int(ends[-1])
+
+    def _trials(self, cells: Increments) -> Ints:
+        """The rows that matter. Where positives are rare, they are few."""
+        if (positive := self._positive) is None:
+            return np.arange(len(cells.w))
+        return trials.outcomes(self.metric, cells, positive)[1].nonzero()[0]
+
+    def _placed(
+        self, cells: Increments, chunks: Iterable[Ints], keys: Keys | None
+    ) -> Iterator[tuple[Ints, Increments]]:
+        """Each chunk's rows and cells. If places are short, they are given out chunk by chunk."""
+        if keys is not None and len(keys) + len(self._series) <= MAX_GROUPS:
+            cells, keys = cells._replace(series=self.series_of(keys)[cells.series]), None
+        for rows in chunks:
+            part = cells.part(rows)
+            if keys is not None:
+                used, codes = np.unique(part.series, return_inverse=True)
+                part = part._replace(series=self.series_of(keys[i] for i in used.tolist())[codes])
+            yield rows, part
+
+    def _test(self, cells: Increments, steps: Ints | None) -> list[tuple[int, int, float]]:
         """The row, the series and the metric of each turn."""
         positive = self._positive
         self._make_room(positive is None)
+        if cells.unit is not None:
+            hit = trials.outcomes(self.metric, cells, positive)[0]
+            cells = cells._replace(w2=self._units.squares(cells.unit, hit, cells.w), unit=None)
         touched, origin = np.zeros(1, np.int64), np.arange(len(cells.w))
         if self._series:
             cells, origin = cells.with_whole()
             starts = np.diff(cells.series, prepend=-1) > 0
             touched, cells = cells.series[starts], cells._replace(series=starts.cumsum() - 1)
-        sums, state = self._sums[touched], self._state[touched]
+        sums, levels, state = self._sums[touched], self._levels[touched], self._state[touched]
         if positive is None:
-            worth = trials.macro(self.metric, cells, sums[:, 2:])
+            worth = macro.worth(self.metric, cells, sums[:, 2:], levels[:, _SIZES:])
         else:
             worth = trials.binary(self.metric, cells, positive)
-        tried, rows = trials.weigh(cells, worth, sums[:, :2], lump)
+        recent = sums[:, :2], levels[:, :_SIZES]
+        tried, rows = trials.weigh(cells, worth, *recent, None if steps is None else steps[origin])
+        floors = self._floors_of(touched)
+        if not floors.all():
+            has_floor = floors[tried.series] > 0
+            tried, rows = sequential.Trials._make(c[has_floor] for c in tried), rows[has_floor]
         jaccard = self.metric == "f1" and positive is not None
-        floor = self.floor / (2 - self.floor) if jaccard else self.floor
+        terms = trials.terms(floors / (2 - floors) if jaccard else floors, *recent)
         # An event is tried in the whole and in one group, so each side gets half of the rate.
         rate = self.rate / 2 if self.by else self.rate
         if positive is None and self.metric == "specificity":  # A trial for each other class.
             rate /= max(len(self._labels) - 1, 1)
         alarmed = np.zeros(len(self._state), np.bool_)
         alarmed[list(self._open)] = True
-        turns = sequential.run(state, alarmed[touched], tried, floor, rate)
-        self._sums[touched], self._state[touched] = sums, state
+        turns = sequential.run(state, alarmed[touched], tried, terms, rate)
+        self._sums[touched], self._levels[touched], self._state[touched] = sums, levels, state
+        self._heard[touched] = self.events
         return [
             (
                 int(origin[rows[i]]),
@@ -186,12 +250,25 @@ class Detector:
             for i, value in turns
         ]
 
+    def floor_of(self, key: Key | None) -> float | None:
+        return self.floor or self.floors.get(key and tuple(map(str, key)))
+
+    def _floors_of(self, series: Ints) -> Floats:
+        """0 for a series that has none."""
+        if self.floor is not None:
+            return np.full(len(series), self.floor)
+        return np.array([self.floor_of(self._keys[each]) or 0.0 for each in series.tolist()])
+
+    @property
+    def without_floor(self) -> list[Key]:
+        """The groups that are not tested, since the baseline says too little of them."""
+        return [] if self.floor else [key for key in self._series if not self.floor_of(key)]
+
     def _turn(self, series: int, event: int, value: float, time: float | None) -> None:
         if (firing := self._open.pop(series, None)) is not None:
             firing.resolved_event = event
             return
-        key = list(self._series)[series - 1] if series else None
-        self._open[series] = Firing(key, event, value, time)
+        self._open[series] = Firing(self._keys[series], event, value, time)
         self.firings.append(self._open[series])
         self.fired += 1
         while len(self.firings) > MAX_FIRINGS + len(self._open):
@@ -227,9 +304,13 @@ class Detector:
             *(self.rule, self.rate, self.by, self.pos_label, self.events, self.fired),
             [msgspec.structs.replace(firing) for firing in self.firings],
             list(self._labels),
-            list(self._series),
+            [key for key in self._keys if key is not None],
             self._state.astype("<f8").tobytes(),
             self._sums.astype("<f8").tobytes(),
+            self._levels.astype("<f8").tobytes(),
+            self._heard.astype("<f8").tobytes(),
+            self._units.to_bytes(),
+            list(self.floors.items()),
         )
 
     @classmethod
@@ -240,14 +321,18 @@ class Detector:
             self.label_codes(saved.labels)
             self.series_of(saved.keys)
             self._make_room(self.macro)
-            self._state = np.frombuffer(saved.state, "<f8").reshape(self._state.shape).astype(float)
-            self._sums = np.frombuffer(saved.sums, "<f8").reshape(self._sums.shape).astype(float)
+            arrays = [(self._state, saved.state), (self._sums, saved.sums)]
+            if saved.levels:
+                arrays += [(self._levels, saved.levels), (self._heard, saved.heard)]
+            for array, data in arrays:
+                array[:] = np.frombuffer(data, "<f8").reshape(array.shape)
+            self._units, self.floors = RecentUnits(saved.units), dict(saved.floors)
             if any(f.key is not None and len(f.key) != len(self.by) for f in self.firings):
                 raise ValueError("a key does not fit")
             if not all(abs(f.time or 0) <= 2**63 / 1e9 for f in self.firings):
                 raise ValueError("a time is out of range")
             shown = [x for f in self.firings for x in (f.value, *(f.key or ())) if type(x) is float]
-            if not all(np.isfinite(part).all() for part in (self._state, self._sums, shown)):
+            if not all(np.isfinite(part).all() for part in (*(a for a, _ in arrays), shown)):
                 raise ValueError("a value is not a number")
         except ValueError as error:
             raise FormatError(f"A saved alert is damaged ({error}). Restore a copy.") from None

@@ -44,8 +44,8 @@ def add_rows(detectors: Sequence[Detector], events: Events) -> None:
             np.array([code.get(value, 0) for value in column.values])[column.codes]
             for column in (y_true, y_pred)
         )
-        cells = Increments(detector.series_of(keys)[groups], truth, guess, w, w * w)
-        detector.add_each(cells, partial(_seconds, events))
+        cells = Increments(groups.astype(np.int64), truth, guess, w, w * w, events.unit)
+        detector.add_each(cells, partial(_seconds, events), keys)
     for detector in () if used else detectors:
         detector.events += len(events)
 
@@ -95,9 +95,7 @@ def add_growth(
         if grown:
             keys, truths, guesses, w, w2 = zip(*grown, strict=True)
             codes = detector.label_codes(truths), detector.label_codes(guesses)
-            cells = Increments(
-                detector.series_of(keys), *codes, np.array(w, float), np.array(w2, float)
-            )
-            detector.add(cells, events, time)
+            cells = Increments(np.arange(len(w)), *codes, np.array(w, float), np.array(w2, float))
+            detector.add_steps(cells, keys, np.zeros(len(w), np.int64), np.array([events]), [time])
         detector.events = events
     before.update((cell[:3], now[cell[:3]]) for cell in grown)

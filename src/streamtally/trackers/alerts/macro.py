@@ -1,0 +1,79 @@
+"""The trials of a macro average, which is a proportion once every class weighs the same."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from streamtally._core import Floats, Ints
+from streamtally.trackers.alerts.trials import MEMORY, Increments, Worth, ratio
+
+_FORGOTTEN, _SETTLED = 1e-6, 20  # the recent events of a class
+
+
+def worth(metric: str, cells: Increments, shares: Floats, levels: Floats) -> Worth:
+    """Each class is weighed by the inverse of its recent share of the trials.
+
+    Two arrays, with a row for each series and two columns for each class, are updated. `shares` has
+    the weight of its recent trials, and the recent events in which it has had any part. `levels`
+    has the weight of its recent hits, and of the trials that those were among.
+    """
+    tried, seen = shares[:, ::2], shares[:, 1::2]
+    series, wrong = cells.series, cells.truth != cells.guess
+
+    def by_class(labels: Ints, w: Floats) -> Floats:
+        flat = np.bincount(series * seen.shape[1] + labels, w, seen.size)
+        return flat.reshape(seen.shape).astype(np.float64)
+
+    true, said = by_class(cells.truth, cells.w), by_class(cells.guess, cells.w)
+    total = true.sum(axis=1)
+    events = ratio(total**2, np.bincount(series, cells.w2, len(shares)))
+    kept = 0.5 ** (events / MEMORY / np.maximum((seen > 0).sum(axis=1), 1))[:, None]
+    shares *= kept
+    levels *= kept
+    seen += (true + said) * ratio(events, total)[:, None]
+    if metric == "specificity":
+        tried += np.maximum(total[:, None] - true, 0)
+    else:
+        new = true if metric == "recall" else said if metric == "precision" else true + said
+        tried += new
+        levels[:, ::2] += by_class(cells.truth, cells.w * ~wrong) * (2 if metric == "f1" else 1)
+        levels[:, 1::2] += new
+    tried *= seen >= _FORGOTTEN
+    seen *= seen >= _FORGOTTEN
+
+    usual = ratio(tried.sum(axis=1), seen.astype(bool).sum(axis=1))
+    # A hit adds two trials to F1's class, and a miss one. Were its own outcome to decide an event's
+    # weight, misses would weigh more, by much while classes have few events.
+    own = ratio(cells.w2, cells.w) * wrong if metric == "f1" else 0
+    of_truth, of_guess = (
+        ratio(usual[series], (tried[series, labels] + own) * (tried[series, labels] > 0))
+        for labels in (cells.truth, cells.guess)
+    )
+    credit: Floats | float = 0.0
+    if metric == "specificity":
+        weights = ratio(usual[:, None], tried)
+        size, trial = of_guess, np.maximum(weights.sum(axis=1)[series] - of_truth, 0)
+    else:
+        side = {"recall": 1.0, "f1": 0.5, "precision": 0.0}[metric]
+        of_truth, of_guess = of_truth * side, of_guess * (1 - side)
+        size = trial = of_truth + of_guess
+        handicap = _handicaps(levels, tried > 0, seen)
+        credit = of_truth * handicap[series, cells.truth] + of_guess * handicap[series, cells.guess]
+    # A class with no trial counts as 0, as in the average, once it has had the time to get one.
+    share = ratio((tried > 0).sum(axis=1), ((tried > 0) | (seen >= _SETTLED)).sum(axis=1))[series]
+    hit = np.maximum(trial - size * wrong, 0) * share
+    return Worth(hit, trial - hit, np.where(size > 0, size, 1), credit * share)
+
+
+def _handicaps(levels: Floats, active: Floats, seen: Floats) -> Floats:
+    """How far each class has been below the mean of the classes.
+
+    The weights lag behind a change in the mix. Credited with this, a hard class pulls the average
+    no lower for being overweighed. Under the right weights the credits cancel out.
+    """
+    hits, trials = levels[:, ::2], levels[:, 1::2]
+    trust = seen / (seen + _SETTLED) * (active & (trials > 0))
+    level = ratio(hits, trials)
+    mean = ratio((trust * level).sum(axis=1), trust.sum(axis=1))
+    handicaps: Floats = trust * (mean[:, None] - level)
+    return handicaps
