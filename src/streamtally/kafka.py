@@ -36,7 +36,8 @@ from streamtally.monitor.own_decoder import Decode, OwnDecoder
 from streamtally.monitor.partitions import Partitions
 from streamtally.monitor.policy import Policy
 from streamtally.monitor.settings import recorded
-from streamtally.monitor.topic_counts import TopicAlerts, keeping_partitions, merged, of_partition
+from streamtally.monitor.topic_alerts import TopicAlerts
+from streamtally.monitor.topic_counts import keeping_partitions, merged, of_partition
 from streamtally.sources.kafka import settings
 from streamtally.sources.kafka.cluster import Cluster, NoTopicError
 from streamtally.sources.kafka.decoder import TopicDecoder
@@ -246,9 +247,9 @@ class TopicCounter(Generic[T]):
             if self.problem is None:
                 with self._outage.waiting():
                     self._offsets.pass_empty_tails()
-            self._checkpoint(patience)
+            self._checkpoint(patience, ending=True)
 
-    def _checkpoint(self, timeout: float) -> None:
+    def _checkpoint(self, timeout: float, ending: bool = False) -> None:
         try:
             self._offsets.checkpoint(timeout)
         except NoTopicError as error:  # The other topics have been saved.
@@ -256,13 +257,15 @@ class TopicCounter(Generic[T]):
                 self._told.add(str(error))
                 self._offsets.warnings.append(f"{error} Its last checkpoints stay in the counts.")
         self._partitions.refresh()
-        if alerts := self._tested_alerts():
-            alerts.checkpoint()
+        if alerts := self._topic_alerts():
+            if self.problem is not None:
+                alerts.frontier.forget()
+            alerts.checkpoint(ending)
 
-    def _tested_alerts(self) -> TopicAlerts | None:
+    def _topic_alerts(self) -> TopicAlerts | None:
         if self._monitor is not None and self._monitor._spec.alert and self._partitions.streams:
-            self._alerts = self._alerts or TopicAlerts(self._monitor._spec, self._partitions)
-            self._alerts.test(time.time())
+            spec, ends = self._monitor._spec, self._offsets.ends
+            self._alerts = self._alerts or TopicAlerts(spec, self._partitions, ends)
         return self._alerts
 
     def _refreshed(self) -> Partitions[Shard]:
@@ -284,7 +287,7 @@ class TopicCounter(Generic[T]):
             if self._monitor is None:
                 return cast(T, whole.counts.first)
             with self._outage.waiting():
-                if alerts := self._tested_alerts():
+                if alerts := self._topic_alerts():
                     alerts.add_to(whole)
         return cast(T, Monitor._holding(whole.adopt(replace(self._monitor._spec, selection=None))))
 

@@ -14,7 +14,9 @@ from streamtally.monitor.snapshot import Home
 from streamtally.sources.source import NOT_STARTED, Cursor, Fingerprint, Place
 from streamtally.spec import Spec
 from streamtally.store.checkpoints import UNSAVED, Checkpoint, Details, Store, Stream
+from streamtally.store.steps import StepRows, Waiting
 from streamtally.trackers import cap
+from streamtally.trackers.alerts.steps import Steps, StepTracker
 from streamtally.trackers.shard import Shard
 from streamtally.trackers.span import SpanTracker
 
@@ -132,14 +134,35 @@ class Partitions(Generic[S]):
                 details = Details(cursor.gaps, columns, cursor.position, blank=not state.rows)
                 details.compacted, details.last = cursor.compacted, cursor.last
                 checkpoint = Checkpoint(place[1], cursor.offset, state.to_bytes(), details)
-                stream, saved = self.streams[place[0]], self._saved[place]
-                if stream_history.commit(self.store, stream, checkpoint, saved, state, watermark):
+                if self._write(self.store, place, checkpoint, watermark):
                     self._saved[place], self._checkpoints[place] = cursor.offset, checkpoint
                 else:
                     refused = True
         if refused:
             self.refresh()
         self.saved_at = time.time()
+
+    def _write(
+        self, store: Store, place: Place, checkpoint: Checkpoint, watermark: int | None
+    ) -> bool:
+        """The checkpoint, with the periods and the alerts' steps that have come since the last."""
+        stream, saved, state = self.streams[place[0]], self._saved[place], self.states[place]
+        tracker = state.get(StepTracker) if isinstance(state, Shard) else None
+        steps = Steps.joined(tracker.unsaved) if tracker and tracker.unsaved else None
+
+        def add_steps() -> None:
+            assert steps is not None
+            rows = StepRows(store.database, stream.group)
+            if saved == UNSAVED:  # Its checkpoint may have been deleted, to count anew.
+                rows.clear(*place)
+            row = Waiting(*place, checkpoint.offset, steps.earliest, steps.events)
+            rows.add(row, steps.to_bytes())
+
+        also = None if steps is None else add_steps
+        taken = stream_history.commit(store, stream, checkpoint, saved, state, watermark, also)
+        if taken and tracker:
+            tracker.unsaved = []
+        return taken
 
     def _watermark(self) -> int | None:
         """The latest event of the slowest partition that is active; of any, if all are idle."""

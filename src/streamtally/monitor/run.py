@@ -33,7 +33,7 @@ class Run:
         self._warnings: list[str] = []
         self._outage = Outage(lambda warning: self._warnings.append(warning))
         self.stepped_at = time.monotonic()
-        self.ended = False
+        self.ended = self._stopping = False
         self.latest_status: Status | None = None  # Any thread may read it.
 
     def follow(
@@ -70,6 +70,7 @@ class Run:
                         yield
                     except GeneratorExit:
                         break
+        self._stopping = True
         self._checkpoint()
         if self._problem is not None:
             self._warnings.append(

@@ -5,17 +5,20 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from streamtally._errors import InputError, show
 from streamtally.monitor import misfits
 from streamtally.monitor.saved_files import agreed
 from streamtally.monitor.snapshot import Home, Snapshot
-from streamtally.monitor.topic_counts import saved_alerts, test_growth
+from streamtally.monitor.topic_alerts import Tested
+from streamtally.store.steps import StepRows
+from streamtally.trackers.alerts.steps import Steps
 from streamtally.spec import Spec
 from streamtally.spec.settings import COLUMN_SETTINGS
-from streamtally.store import databases, format1
-from streamtally.store.checkpoints import Store, Stream
+from streamtally.store import databases, format1, steps
+from streamtally.store.checkpoints import Checkpoint, Store, Stream
 from streamtally.trackers.alerts.tracker import AlertTracker
 from streamtally.trackers.shard import Shard
 
@@ -55,22 +58,32 @@ def is_wanted(paths: Sequence[str], spec: Spec) -> bool:
 def read(where: str, spec: Spec) -> Stored:
     """The merge of one stream's checkpoints. Consumers may be running meanwhile."""
     with Store(where, create=False) as store:
-        checkpoints = store.load(stream := _chosen(store, spec.group or spec.name, spec.topic))
+        stream = _chosen(store, spec.group or spec.name, spec.topic)
+        load = partial(_load, store, stream)
+        checkpoints, waiting = store.database.transaction(load, "read checkpoints", writes=False)
     if "zone" not in spec.given:
         spec = replace(spec, zone=format1.zone_of(stream.options))
     found = [each for each in checkpoints if each.partition >= 0]
     if not found:
         raise InputError(f"{store.name} holds no counts yet. Let streamtally watch run first.")
     shards = {(stream.topic, each.partition): Shard.from_bytes(each.data) for each in found}
-    detectors, seen = saved_alerts(checkpoints)
-    whole, aside = misfits.total(shards), misfits.find(shards) if detectors else {}
-    tested = [shard for place, shard in shards.items() if place not in aside]
-    test_growth(detectors, seen, tested, None)  # A run without these rules may have gone on.
-    if detectors:
-        whole.put(AlertTracker, AlertTracker(whole.spec, detectors))
+    whole, tested = misfits.total(shards), Tested.among(checkpoints)
+    if tested.detectors:
+        aside = misfits.find(shards)
+        fitting = [shard for place, shard in shards.items() if place not in aside]
+        if tested.lacks(fitting, waiting) > 0:  # A run without these rules has gone on.
+            tested.catch_up(fitting, waiting, None)
+        whole.put(AlertTracker, AlertTracker(whole.spec, tested.detectors))
     whole = agreed(whole, "The store", spec).adopt(spec.counting_like(whole.spec))
     home, details = Home(where, stream.group, stream.topic), [each.details for each in found]
     return Stored(whole, sum(d.gaps for d in details), home, sum(d.compacted for d in details))
+
+
+def _load(store: Store, stream: Stream) -> tuple[list[Checkpoint], list[Steps]]:
+    """With the steps that the alerts have yet to test."""
+    rows, has_steps = StepRows(store.database, stream.group), store.database.has_table(steps.TABLE)
+    found = [rows.read(row) for row in rows.waiting([stream.topic])] if has_steps else []
+    return store.load(stream), [Steps.from_bytes(data) for data in found if data]
 
 
 def with_history(home: Home, spec: Spec, use: Callable[..., R]) -> R:

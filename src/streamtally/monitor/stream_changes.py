@@ -24,6 +24,7 @@ from streamtally.trackers.counts import CountTracker
 from streamtally.trackers.history import rows
 from streamtally.trackers.history.layout import Layout
 from streamtally.trackers.history.tracker import HistoryTracker
+from streamtally.store.steps import StepRows
 from streamtally.trackers.shard import Shard
 from streamtally.trackers.span import SpanTracker
 from streamtally.trackers.windows import WindowsTracker
@@ -87,6 +88,8 @@ def _rewrite(store: Store, stream: Stream, spec: Spec) -> None:
         now = Described(now.layout, now.era + 1)
         shards, keeps_alerts = _under(spec, shards, changed, now.era)
     table.set_layout(str(now))
+    if not keeps_alerts:
+        StepRows(store.database, stream.group).clear(stream.topic)
     rewritten = [each for each in checkpoints if each.partition < 0 and keeps_alerts]
     for each in checkpoints:
         if (shard := shards.get(each.partition)) is not None:

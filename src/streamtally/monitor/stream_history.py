@@ -8,7 +8,7 @@ Folding minutes into hours therefore only deletes rows.
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -66,23 +66,31 @@ def commit(
     on_top_of: int | None,
     state: object,
     watermark: int | None = None,
+    also: Callable[[], None] | None = None,
 ) -> bool:
     """`Store.commit`, with the periods that `state` has counted since its last checkpoint.
 
     Ages count from the `watermark`, in nanoseconds: by default, the shard's latest event.
+    `also` writes whatever else belongs in the transaction.
     """
+
+    def plain() -> bool:
+        if (taken := store.commit(stream, checkpoint, on_top_of)) and also:
+            also()
+        return taken
+
     if not isinstance(state, Shard) or (history := state.get(HistoryTracker)) is None:
-        return store.commit(stream, checkpoint, on_top_of)
+        return store.database.transaction(plain, WRITE) if also else plain()
     checkpoint = replace(checkpoint, version=WITH_HISTORY)
     if not history.pile.size:
-        return store.commit(stream, checkpoint, on_top_of)
+        return store.database.transaction(plain, WRITE) if also else plain()
     table, cells, spec = store.periods(stream), history.pile.cells(), state.spec
     latest = SpanTracker.of(state).last if watermark is None else watermark
 
     def write() -> bool:
         now = described(store, table, "SHARE")
         assert now is not None
-        if not store.commit(stream, checkpoint, on_top_of):
+        if not plain():
             return False
         if on_top_of == UNSAVED:  # Its checkpoint may have been deleted, to count anew.
             table.drop_partition(checkpoint.partition)

@@ -1,4 +1,4 @@
-"""The shards of a stream's partitions, their sum, and the alerts that test them together."""
+"""The shards of a stream's partitions, and their sum."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ from streamtally.trackers.alerts.saved import Watched
 from streamtally.trackers.alerts.tracker import AlertTracker, detectors_for
 from streamtally.trackers.shard import Shard
 
-ALERTS = -1  # the partition under which a topic's alerts are saved, with their events for an offset
 
 
 def of_partition(spec: Spec) -> Spec:
     """The spec of one partition among several: what needs the whole stream's order is left out."""
-    return replace(spec, alert=(), for_page=False, for_growth=bool(spec.alert))
+    tested = bool(spec.alert)
+    return replace(spec, alert=(), for_page=False, for_growth=tested, for_steps=tested)
 
 
 def resumed(data: bytes, spec: Spec) -> Shard:
@@ -83,48 +83,3 @@ def _load(empty: Shard, policy: Policy, data: bytes) -> Shard:
 
 def merged(empty: Shard, partitions: Partitions[Shard]) -> Shard:
     return misfits.total(partitions.states, empty)
-
-
-class TopicAlerts:
-    """Tests the growth of all of a topic's partitions together, whichever consumer counts them."""
-
-    def __init__(self, spec: Spec, partitions: Partitions[Shard]) -> None:
-        self._spec, self._partitions = spec, partitions
-        self._stream = next(iter(partitions.streams.values()))
-        assert partitions.store is not None
-        self._store = partitions.store
-        saved, self._seen = saved_alerts(self._store.load(self._stream) if spec.alert else [])
-        self._detectors = detectors_for(spec, saved)
-        self._saved = max((detector.events for detector in saved), default=0)
-        new = [detector for detector in self._detectors if detector not in saved]
-        increments.add_growth(new, {}, self._seen, self._saved, time.time())
-
-    def test(self, now: float) -> None:
-        test_growth(self._detectors, self._seen, list(self._partitions.states.values()), now)
-
-    def checkpoint(self) -> None:
-        self.test(time.time())
-        if self._detectors and (events := self._detectors[0].events) > self._saved:
-            checkpoint = Checkpoint(ALERTS, events, Watched.pack(self._detectors, self._seen))
-            self._store.commit(self._stream, checkpoint, on_top_of=None)
-            self._saved = events
-
-    def add_to(self, whole: Shard) -> None:
-        if self._detectors:
-            whole.put(AlertTracker, AlertTracker(self._spec, copy.deepcopy(self._detectors)))
-
-
-def saved_alerts(checkpoints: list[Checkpoint]) -> tuple[list[Detector], increments.CellSums]:
-    """The alerts among a topic's checkpoints, and the counts that they have seen."""
-    found = [each for each in checkpoints if each.partition == ALERTS]
-    return Watched.unpack(found[0].data)[:2] if found else ([], {})
-
-
-def test_growth(
-    detectors: list[Detector], seen: increments.CellSums, shards: list[Shard], now: float | None
-) -> None:
-    if detectors:
-        counts = increments.counts_of([t for shard in shards if (t := growing_counts(shard))])
-        # After a rebalance, the counts may stand behind what has been tested.
-        events = max(sum(shard.events for shard in shards), detectors[0].events)
-        increments.add_growth(detectors, seen, counts, events, now)

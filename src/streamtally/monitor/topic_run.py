@@ -10,12 +10,12 @@ from streamtally._throttle import Throttle
 from streamtally.monitor.partitions import Partitions
 from streamtally.monitor.run import Input, Run
 from streamtally.monitor.snapshot import Share, Snapshot
-from streamtally.monitor.topic_counts import TopicAlerts, merged, of_partition
+from streamtally.monitor.topic_counts import merged, of_partition
+from streamtally.monitor.topic_alerts import TopicAlerts
 from streamtally.sources.source import Source
 from streamtally.spec import Spec
 from streamtally.trackers.shard import Shard
 
-_TESTING_SECONDS = 0.1
 
 
 class TopicRun(Run):
@@ -24,21 +24,21 @@ class TopicRun(Run):
     def __init__(self, spec: Spec, source: Source, partitions: Partitions[Shard]) -> None:
         super().__init__([Input(source, partitions)])
         self._spec, self._source, self._partitions = spec, source, partitions
-        self._alerts, self._testing = TopicAlerts(spec, partitions), Throttle(_TESTING_SECONDS)
+        self._alerts = TopicAlerts(spec, partitions, source.ends) if spec.alert else None
 
-    def _step(self, timeout: float) -> None:
-        super()._step(timeout)
-        if self._testing.due:
-            with self._testing:
-                self._alerts.test(time.time())
+    def _during_outage(self) -> None:
+        if self._alerts:
+            self._alerts.frontier.forget()
 
     def _after_sources(self) -> None:
-        self._alerts.checkpoint()
+        if self._alerts:
+            self._alerts.checkpoint(ending=self._stopping or self._finished)
 
     def whole(self) -> Shard:
         whole = merged(Shard(of_partition(self._spec)), self._partitions)
         whole.spec = self._spec
-        self._alerts.add_to(whole)
+        if self._alerts:
+            self._alerts.add_to(whole)
         return whole
 
     def snapshot(self, live: bool) -> Snapshot:

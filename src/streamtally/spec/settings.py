@@ -210,6 +210,8 @@ class Spec:
     for_page: bool = False  # whether to keep what only the page draws
     only_saved: bool = False  # whether to refuse a log, as a merge of saved tallies does
     for_growth: bool = False  # whether alerts will be tested on the growth of these counts
+    for_steps: bool = False  # whether they will be tested by the second, with other partitions'
+    floors: Any = None  # by rule, those that the baseline sets, once it has been read
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import msgspec
 
 from streamtally._errors import FormatError, InputError, show
-from streamtally.store import databases, format1, periods
+from streamtally.store import databases, format1, leases, periods, steps
 
 # The versions of a checkpoint. Releases that keep no history must not go on from one that has it.
 PLAIN, WITH_HISTORY = 1, 2
@@ -27,6 +27,8 @@ _TABLES = {
         name TEXT NOT NULL, value TEXT NOT NULL,
         PRIMARY KEY (group_id, topic, topic_id, options, name)""",
     **periods.TABLES,
+    **steps.TABLES,
+    **leases.TABLES,
 }
 _SAVE = """
 INSERT INTO streamtally_checkpoints AS old VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
@@ -55,6 +57,7 @@ class Details(msgspec.Struct, omit_defaults=True):
     last: tuple[int, int, int] | None = None  # the last message's offset, leader epoch and time
     blank: bool = False  # no message has been counted yet
     writers: dict[str, int] = {}  # of a shared row: the latest writers, and each one's last write
+    next_second: int = 0  # of a topic's alerts: the first that they have not tested
 
     def replace(self, **changes: Any) -> Self:
         return msgspec.structs.replace(self, **changes)
@@ -105,13 +108,13 @@ class Store:
         expected = (UNSAVED, checkpoint.offset - 1) if on_top_of is None else (on_top_of,) * 2
         return bool(self.database.run(_SAVE, (*key, *body, *expected), _WRITE))
 
-    def load(self, stream: Stream, known: Mapping[int, int] | None = None) -> list[Checkpoint]:
+    def load(self, stream: Stream, known: Mapping[int, int] | None = None, only: int | None = None) -> list[Checkpoint]:
         """The checkpoints that are not at the `known` offsets. Raises for another stream's."""
         key, found = (stream.group, stream.topic), []
         listed = f"SELECT part, next_offset, version, topic_id, options {_WHERE} ORDER BY part"
         for partition, offset, *identity in self._read(listed, key):
             self._check(stream, *identity)
-            if offset != (known or {}).get(partition, UNSAVED):
+            if offset != (known or {}).get(partition, UNSAVED) and only in (None, partition):
                 whole = f"SELECT next_offset, data, details, version {_WHERE} AND part = ?"
                 for latest, data, details, version in self._read(whole, (*key, partition)):
                     details = self._decode(details, Details)

@@ -1,6 +1,7 @@
 """Every kind of tracker, in the order in which they count, save and report."""
 
 from streamtally.trackers.alerts.growth import GrowthTracker
+from streamtally.trackers.alerts.steps import StepTracker
 from streamtally.trackers.alerts.tracker import AlertTracker
 from streamtally.trackers.changes import ChangeTracker
 from streamtally.trackers.counts import CountTracker
@@ -20,6 +21,7 @@ TRACKERS: list[type[Tracker]] = [
     SelectionTracker,
     ChangeTracker,
     GrowthTracker,
+    StepTracker,
     CoverageTracker,
     AlertTracker,
     TrendTracker,

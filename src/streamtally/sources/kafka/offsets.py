@@ -56,6 +56,7 @@ class Offsets:
         self.topics: dict[str, Topic] = {}  # each as it was last confirmed
         self._astray = False  # the consumer has gone past messages that were not counted
         self._told_of_holes: set[str] = set()
+        self._gone: set[str] = set()  # topics that have been deleted
         self.warnings: list[str] = []
 
     def _follow(self, topic: str) -> None:
@@ -98,7 +99,10 @@ class Offsets:
             try:
                 self._confirm(topic, self._cluster.topic(topic, timeout))
                 confirmed.append(topic)
+                self._gone.discard(topic)
             except InputError as error:
+                if isinstance(error, NoTopicError):
+                    self._gone.add(topic)
                 failures.append(error)
                 self._truncation.doubt()
         if confirmed:
@@ -212,6 +216,11 @@ class Offsets:
                 "read. If it is compacted, events may be missing. Allow DescribeConfigs on it."
             )
         return bool(compacts)
+
+    def ends(self) -> dict[Place, int]:
+        """Of the topics that still exist."""
+        found = [(name, i) for name, topic in self.topics.items() for i in range(topic.partitions)]
+        return self._cluster.ask_ends([p for p in found if p[0] not in self._gone]).answer()
 
     def check_ends(self, topic: str) -> dict[int, int]:
         """Where each partition ends now. Raises if one has lost messages that were counted."""

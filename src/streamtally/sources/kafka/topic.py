@@ -82,9 +82,7 @@ class WholeTopic(Source):
         return self._progress.lag(place[1])
 
     def ends(self) -> dict[Place, int]:
-        places = [(self._topic, index) for index in range(self._assigned)]
-        self._cluster.learn_leaders(self._topic)
-        return self._cluster.ask_ends(places).answer()
+        return self._offsets.ends()
 
     def standing(self) -> Standing:
         return self._progress.standing() if self.joined else Standing(False, None)

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from streamtally._core import Label
+from streamtally._core import Ints, Label
 from streamtally.events.labels import in_use
 from streamtally.events.prepare import Events
 from streamtally.tallies import Tally, read
 from streamtally.tallies.group_keys import distinct_keys
 from streamtally.tallies.state import HIGH, LOW, Key, half
-from streamtally.trackers.alerts.detector import Detector
+from streamtally.trackers.alerts.detector import MAX_GROUPS, Detector
 from streamtally.trackers.alerts.trials import Increments
 
 
@@ -34,9 +34,7 @@ def add_rows(detectors: Sequence[Detector], events: Events) -> None:
     y_true, y_pred = events.y_true, events.y_pred
     w = np.ones(len(events)) if events.weight is None else events.weight
     used: set[Label] = in_use(y_true, events.weight) | in_use(y_pred, events.weight)
-    groups, keys = np.zeros(len(events), np.int32), [None]
-    if events.by:
-        groups, keys = distinct_keys(list(events.by.values()), list(events.by), str)  # type: ignore[assignment]
+    groups, keys = groups_of(events)
     for detector in detectors if used else ():
         ordered = sorted(used, key=str)
         code = dict(zip(ordered, detector.label_codes(ordered).tolist(), strict=True))
@@ -44,10 +42,18 @@ def add_rows(detectors: Sequence[Detector], events: Events) -> None:
             np.array([code.get(value, 0) for value in column.values])[column.codes]
             for column in (y_true, y_pred)
         )
-        cells = Increments(groups.astype(np.int64), truth, guess, w, w * w, events.unit)
+        cells = Increments(groups, truth, guess, w, w * w, events.unit)
         detector.add_each(cells, partial(_seconds, events), keys)
     for detector in () if used else detectors:
         detector.events += len(events)
+
+
+def groups_of(events: Events) -> tuple[Ints, list[Key | None]]:
+    """Each row's place in a list of the groups."""
+    if not events.by:
+        return np.zeros(len(events), np.int64), [None]
+    groups, keys = distinct_keys(list(events.by.values()), list(events.by), str)
+    return groups.astype(np.int64), list(keys)
 
 
 def _seconds(events: Events, row: int) -> float | None:
@@ -68,6 +74,16 @@ def counts_of(tallies: Sequence[Tally]) -> CellSums:
                 old = counts.get((key, truth, guess), _NOTHING)
                 counts[key, truth, guess] = Sums(old.n + n, old.w + w, old.w2 + w2)
     return counts
+
+
+def add_to(counts: CellSums, more: CellSums, sign: int = 1) -> None:
+    """As in a tally, groups past the limit count only in the whole."""
+    keys = {cell[0] for cell in counts}
+    for (key, *labels), sums in more.items():
+        if len(keys) < MAX_GROUPS:
+            keys.add(key)
+        old = counts.get(cell := (key if key in keys else None, labels[0], labels[1]), _NOTHING)
+        counts[cell] = Sums(old.n + sign * sums.n, old.w + sign * sums.w, old.w2 + sign * sums.w2)
 
 
 def events_in(counts: CellSums) -> int:
