@@ -31,11 +31,14 @@ from streamtally.events.skips import Skips
 from streamtally.monitor import modes, own_decoder
 from streamtally.monitor.frame_plan import empty_like
 from streamtally.monitor.monitor import Monitor
+from streamtally.monitor.notices.ledger import Alarms
+from streamtally.monitor.notices.notifier import Notifier
 from streamtally.monitor.outage import Outage
 from streamtally.monitor.own_decoder import Decode, OwnDecoder
 from streamtally.monitor.partitions import Partitions
 from streamtally.monitor.policy import Policy
 from streamtally.monitor.settings import recorded
+from streamtally.monitor.silence import Silence
 from streamtally.monitor.topic_alerts import TopicAlerts
 from streamtally.monitor.topic_counts import keeping_partitions, merged, of_partition
 from streamtally.sources.kafka import settings
@@ -92,13 +95,15 @@ def attach(
         raise InputError(f"Partitions share no order, so {window!r} cannot serve. Use time.")
     cluster, dated = Cluster(config), HistoryTracker.wanted(empty.spec)
     json = TopicDecoder(fields, window is not None, policy.decisions, dated)
+    json.for_steps = empty.spec.for_steps
     keeping = keeping_partitions(empty, policy, decode and OwnDecoder(decode, skip, add))
     template = Stream(config["group.id"], "", "", options, "use another group.id")
     partitions = Partitions(keeping, policy.decisions, Store(state), template)
     json.probe = probe = Probe(cluster)
     offsets = UserOffsets(consumer, cluster, probe, partitions, (lambda m: m) if decode else json)
     incremental = settings.is_incremental(config)
-    return TopicCounter(consumer, offsets, partitions, empty, pattern, incremental)
+    notify = tally._spec.notify if isinstance(tally, Monitor) else ()
+    return TopicCounter(consumer, offsets, partitions, empty, pattern, incremental, notify)
 
 
 def _for_tally(tally: Any, own_decoder: bool) -> tuple[Shard, Fields, dict[str, Any]]:
@@ -135,14 +140,19 @@ class TopicCounter(Generic[T]):
         empty: Shard,
         monitor: Monitor | None,
         incremental: bool,
+        notify: tuple[str, ...] = (),
     ) -> None:
+        self._notify = notify
+        self._notifier: Notifier | None = None
+        self._silence = Silence(empty.spec.no_data_after)
+        self._at_end_since: float | None = None
         self._consumer, self._offsets, self._partitions = consumer, offsets, partitions
         self._empty, self._monitor = empty, monitor
         self._incremental, self._closed = incremental, False
         self._saving, self._lock = Throttle(1.0), threading.RLock()
         self._alerts: TopicAlerts | None = None
         self._told: set[str] = set()
-        self._outage = Outage(lambda warning: offsets.warnings.append(warning))
+        self._outage = Outage(self._warn)
 
     def subscribe(
         self,
@@ -217,6 +227,8 @@ class TopicCounter(Generic[T]):
                         self._offsets.look_after_idle()
                     with self._outage.waiting(checkpoint=True):
                         self._checkpoint(2.0)
+                    if self._outage.problem is not None:  # A silent source is told of too.
+                        self._send_notices()
             said = self._pop_warnings()
         for warning in said:
             warnings.warn(warning, stacklevel=2)
@@ -244,7 +256,7 @@ class TopicCounter(Generic[T]):
         """For when there may be no other: it waits for the store's lock as for the brokers."""
         assert self._partitions.store is not None
         with self._partitions.store.database.waiting(_CHECKPOINT_PATIENCE):
-            if self.problem is None:
+            if self._outage.problem is None:
                 with self._outage.waiting():
                     self._offsets.pass_empty_tails()
             self._checkpoint(patience, ending=True)
@@ -258,9 +270,35 @@ class TopicCounter(Generic[T]):
                 self._offsets.warnings.append(f"{error} Its last checkpoints stay in the counts.")
         self._partitions.refresh()
         if alerts := self._topic_alerts():
-            if self.problem is not None:
+            if self._outage.problem is not None:
                 alerts.frontier.forget()
             alerts.checkpoint(ending)
+        self._send_notices()
+
+    def _send_notices(self) -> None:
+        partitions, alerts = self._partitions, self._alerts
+        if not (self._notify and partitions.streams):
+            return
+        if self._notifier is None:
+            spec, stream = replace(self._empty.spec, notify=self._notify), partitions.first_stream
+            self._notifier = Notifier(spec, partitions.store, stream, self._warn)
+        self._silence.note(events := sum(shard.events for shard in partitions.states.values()))
+        at_end = all(partitions.cursors[place].at_end for place in partitions.owned)
+        since = self._at_end_since = (self._at_end_since or time.monotonic()) if at_end else None
+        live = since is not None and (alerts is None or alerts.has_tested(since))
+        alarms = Alarms(
+            alerts.detectors if alerts else [], events, self._silence.since, self._whole
+        )
+        self._notifier.look(alarms, live)
+
+    def _warn(self, warning: str) -> None:
+        self._offsets.warnings.append(warning)
+
+    def _whole(self) -> Shard:
+        whole = merged(self._empty, self._partitions)
+        if self._alerts is not None:
+            self._alerts.add_to(whole)
+        return whole
 
     def _topic_alerts(self) -> TopicAlerts | None:
         if self._monitor is not None and self._monitor._spec.alert and self._partitions.streams:
@@ -270,15 +308,15 @@ class TopicCounter(Generic[T]):
 
     def _refreshed(self) -> Partitions[Shard]:
         """In an outage, the others' checkpoints stay as they were last loaded."""
-        if not self._closed and self.problem is None:
+        if not self._closed and self._outage.problem is None:
             with self._outage.waiting():
                 self._partitions.refresh()
         return self._partitions
 
     @property
     def problem(self) -> str | None:
-        """The outage of the brokers or the store that is being waited out, if there is one."""
-        return self._outage.problem
+        """The outage of the brokers or the store that is being waited out, or of a receiver."""
+        return self._outage.problem or (self._notifier.problem if self._notifier else None)
 
     def tally(self) -> T:
         """A new count of the whole topics: this consumer's own, and the others' checkpoints."""
@@ -321,6 +359,8 @@ class TopicCounter(Generic[T]):
                         self._last_checkpoint(2.0)
                 finally:
                     self._closed = True
+                    if self._notifier is not None:
+                        self._notifier.close()
                     self._offsets.close()
                     self._partitions.close()
 

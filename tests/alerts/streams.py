@@ -33,15 +33,17 @@ def checked(y_true, y_pred, every, rule=RULE, w=None, by=None, until_firing=Fals
     return alert
 
 
-def each_event(y_true, y_pred, rule=RULE, w=None, by=None, rate=1e-5, chunk=4096):
+def each_event(
+    y_true, y_pred, rule=RULE, w=None, by=None, rate=1e-5, chunk=4096, unit=None, floors=None
+):
     """The command's detector without the files, for labels and groups that count from 0."""
     detector = Detector(rule, rate, [] if by is None else ["site"])
     detector.label_codes(range(max(y_true.max(), y_pred.max()) + 1))
-    series = np.zeros(len(y_true), np.int64)
+    series, detector.floors = np.zeros(len(y_true), np.int64), floors or {}
     if by is not None:
         series = detector.series_of((key,) for key in range(by.max() + 1))[by]
     w = np.ones(len(y_true)) if w is None else w
-    cells = Increments(series, y_true.astype(np.int64), y_pred.astype(np.int64), w, w * w)
+    cells = Increments(series, y_true.astype(np.int64), y_pred.astype(np.int64), w, w * w, unit)
     for start in range(0, len(w), chunk):
         detector.add_each(cells.part(slice(start, start + chunk)), lambda row: None)
     return detector

@@ -16,6 +16,7 @@ from streamtally.monitor.settings import resolved
 from streamtally.report import Report
 from streamtally.sources import frames
 from streamtally.spec import Spec
+from streamtally.trackers.alerts.steps import Steps
 from streamtally.trackers.history.cells import PAIRS
 from streamtally.trackers.registry import TRACKERS
 from streamtally.trackers.shard import Shard
@@ -89,6 +90,13 @@ CASES = {
         lambda tracker, _: {key: part.matrix().tolist() for key, part in tracker.tally.items()},
         internal={"for_growth": True},
         needs_window=True,
+    ),
+    "StepTracker": Case(
+        lambda tracker, _: {
+            str(cell): list(sums) for cell, sums in Steps.joined(tracker.unsaved).sums().items()
+        },
+        internal={"for_steps": True},
+        saved=False,
     ),
     "CoverageTracker": Case(section("estimate"), {"reference": reference()}),
     "AlertTracker": Case(section("alerts", "rules"), {"alert": "recall<0.95"}, in_order=True),

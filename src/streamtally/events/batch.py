@@ -42,6 +42,7 @@ class Batch:
     assumed: NDArray[np.bool_] | None = None  # from a join: the rows that took `unlabelled_as`
     sample_prob: NDArray[np.float64] | None = None  # not yet checked, and NaN where it is missing
     unit: NDArray[np.uint64] | None = None  # hashes
+    stamp: NDArray[np.int64] | None = None  # of each row's message, in epoch milliseconds
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -78,6 +79,7 @@ class Batch:
             assumed=part(self.assumed),
             sample_prob=part(self.sample_prob),
             unit=part(self.unit),
+            stamp=part(self.stamp),
         )
 
 

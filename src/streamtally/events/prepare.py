@@ -56,6 +56,7 @@ class Events:
     assumed: NDArray[np.bool_] | None = None  # from a join: the rows that took `unlabelled_as`
     any_score: NDArray[np.floating[Any]] | None = None  # also where its label is not clear
     unit: NDArray[np.uint64] | None = None  # hashes, the same in every process
+    stamp: NDArray[np.int64] | None = None  # of each row's message, in epoch milliseconds
     sample_prob: Floats | None = None  # if `weight` has been divided by it
     row_weight: Floats | None = None  # then, the weight before that
 
@@ -195,6 +196,7 @@ def _events(
         assumed=batch.assumed,
         any_score=batch.score,
         unit=batch.unit,
+        stamp=batch.stamp,
     )
 
 

@@ -35,8 +35,7 @@ class Trials(NamedTuple):
     """Rows of one trial or several pooled, sorted by series and then by order of arrival.
 
     `hits` and `misses` are weights, in units of a usual trial. `hit_size` and `miss_size` are the
-    weight of a single hit or miss, in the same unit. `credit` is a weight that counts as hits in
-    place of misses, whatever the outcome.
+    weight of a single hit or miss, in the same unit. A hit is worth 1 and a miss 0, plus their `credit`.
     """
 
     series: Ints
@@ -44,7 +43,8 @@ class Trials(NamedTuple):
     misses: Floats
     hit_size: Floats
     miss_size: Floats
-    credit: Floats
+    hit_credit: Floats
+    miss_credit: Floats
 
 
 class Terms(NamedTuple):
@@ -96,16 +96,15 @@ def _until_turn(
     old = state[series]
 
     of_hit, of_miss, distance = _bets(Terms._make(t[series] for t in terms), side[first])
-    steps = _gain(trials.hits, trials.hit_size, of_hit, own)
-    steps += _gain(trials.misses, trials.miss_size, of_miss, own)
-    if trials.credit.any():
-        steps += np.log(of_hit / of_miss).take(own, axis=1) * trials.credit
+    slope = of_hit - of_miss
+    steps = _gain(trials.hits, trials.hit_size, trials.hit_credit, of_hit, slope, own)
+    steps += _gain(trials.misses, trials.miss_size, trials.miss_credit, of_miss, slope, own)
     evidence = _cusums(steps.clip(-_DECISIVE, _DECISIVE), old[:, _EVIDENCE].T, first)
     with np.errstate(over="ignore"):
         mixture = (np.expm1(evidence) / distance.take(own, axis=1)).sum(axis=0) / len(ODDS)
 
     hits, misses = sums = np.zeros((2, len(rows) + 1))
-    np.cumsum([trials.hits + trials.credit, trials.misses - trials.credit], axis=1, out=sums[:, 1:])
+    np.cumsum([trials.hits, trials.misses], axis=1, out=sums[:, 1:])
     age = (hits + misses)[1:] + (old[:, _AGE] - hits[first] - misses[first])[own]
     # The longer an alarm lasts, the more lucky runs it meets, so the more it takes to end it.
     over = mixture >= np.where(side, 5 * (age + 100), 1 / rate)
@@ -126,7 +125,7 @@ def _until_turn(
     new[turned] = 0
     state[series] = new
     alarmed[series[turned]] ^= True
-    return stop[turned], (good / (good + bad)).clip(0, 1), (rows > stop[own]).nonzero()[0]
+    return stop[turned], good / (good + bad), (rows > stop[own]).nonzero()[0]
 
 
 def _bets(terms: Terms, side: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
@@ -141,18 +140,20 @@ def _bets(terms: Terms, side: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]
     return of_hit, of_miss, distance
 
 
-def _gain(amount: Floats, size: Floats, ratio: Floats, own: Ints) -> Floats:
+def _gain(
+    amount: Floats, size: Floats, credit: Floats, ratio: Floats, slope: Floats, own: Ints
+) -> Floats:
     """The log likelihood ratio that each row adds to each CUSUM.
 
     A heavy trial multiplies `ratio - 1` by its size, rather than raising `ratio` to that power, so
     that one outlier cannot pass for many events.
     """
     gain: Floats
-    if (size == 1).all():
+    if (size == 1).all() and not credit.any():
         gain = np.log(ratio).take(own, axis=1) * amount
     else:
-        stake = np.maximum((ratio - 1).take(own, axis=1) * size, -1 + 1e-15)
-        gain = np.log1p(stake) * (amount / size)
+        stake = (ratio - 1).take(own, axis=1) + slope.take(own, axis=1) * credit
+        gain = np.log1p(np.maximum(stake * size, -1 + 1e-15)) * (amount / size)
     return gain
 
 

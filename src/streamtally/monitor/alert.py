@@ -42,6 +42,10 @@ class Alert:
     ) -> None:
         label = None if pos_label is None else as_label(pos_label, "pos_label")
         self._detector = Detector(rule, false_alarm_rate, pos_label=label)
+        if self._detector.floor is None:
+            raise InputError(
+                "An Alert needs a number for its floor. For a baseline, use a Monitor."
+            )
         self._quiet = seconds_in(no_data_after, "no_data_after")
         if not self._quiet > 0:
             raise InputError("no_data_after must be above 0. Give math.inf for never.")

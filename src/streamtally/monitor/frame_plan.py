@@ -84,4 +84,6 @@ def empty_like(pattern: Monitor) -> Monitor:
         raise InputError("The monitor must be empty, as a pattern. Pass its clone().")
     if pattern._spec.truth_from is not None:
         raise InputError("A join runs in one process. Leave out `truth_from`, and join first.")
+    if pattern._lacks_floors:
+        raise InputError("Here, an alert's `baseline` must be the path of a log or a saved report.")
     return pattern.clone()

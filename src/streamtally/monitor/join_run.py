@@ -30,7 +30,7 @@ from streamtally.monitor.snapshot import Home
 from streamtally.monitor.topic_counts import resumed
 from streamtally.sources.source import Source
 from streamtally.spec import Spec
-from streamtally.store.checkpoints import Details, Stream
+from streamtally.store.checkpoints import Details, Store, Stream
 from streamtally.store.format1 import OFFSETS
 from streamtally.trackers.shard import Shard
 
@@ -69,7 +69,7 @@ class JoinRun(Run):
             keeping = Keeping(Clock, Clock.from_bytes, take)
             partitions = Partitions(keeping, Decisions(), state.store, Stream(group, "", anew=ANEW))
             inputs.append(Input(open_source(address, fields, partitions), partitions))
-        super().__init__(inputs)
+        super().__init__(spec, inputs)
         self._watermark = Watermark(inputs)
 
     def _take(
@@ -117,6 +117,12 @@ class JoinRun(Run):
             if self._state.lasting
             else None
         )
+
+    def _shards(self) -> list[Shard]:
+        return [self._shard]
+
+    def _ledger_place(self) -> tuple[Store | None, Stream]:
+        return self._state.store if self._state.lasting else None, self._state.stream
 
     def whole(self) -> Shard:
         return copy.copy(self._shard)

@@ -6,7 +6,7 @@ import copy
 import inspect
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -16,11 +16,22 @@ from streamtally.monitor import modes, settings
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.own_counts import OwnCounts
 from streamtally.monitor.result import MonitorReport
-from streamtally.monitor.snapshot import Snapshot
+from streamtally.monitor.snapshot import Home, Snapshot
+from streamtally.report import Caution
 from streamtally.spec import SETTINGS, Spec
 from streamtally.spec.parse import location
 from streamtally.spec.settings import QUESTION
+from streamtally.trackers.alerts.tracker import detectors_of
 from streamtally.trackers.shard import Shard
+
+_STARTING = threading.Lock()
+
+
+def _floors() -> Any:
+    """The module, which a monitor without alerts need not import."""
+    from streamtally.monitor import floors
+
+    return floors
 
 
 class Monitor:
@@ -40,11 +51,14 @@ class Monitor:
     def __init__(self, **given: Any) -> None:
         spec = settings.resolved(Spec.of(given))
         self._start(replace(spec, for_page=True, for_questions=True), Listener())
-        if self._spec.truth_from is None:
+        if self._spec.truth_from is None and not self._lacks_floors:
             self._own()  # so that a store which does not fit is refused now
 
     def _start(self, spec: Spec, listener: Listener, in_parallel: bool = False) -> Self:
+        if spec.alert and (floors := _floors()).needed(spec):
+            spec = floors.at_path(spec)
         self._spec, self._listener, self._in_parallel = spec, listener, in_parallel
+        self._background: Any = None  # sends the notices of what a program feeds it
         self._counts: OwnCounts | None = None
         self._source: Any = None  # the Watch, or the Snapshot of a store, that it shows instead
         self._baseline: tuple[object, Any] = None, None  # the last one that was read from a path
@@ -61,12 +75,24 @@ class Monitor:
     @classmethod
     def _holding(cls, shard: Shard) -> Self:
         """A monitor of these counts that has no store."""
-        given = shard.spec.given - {"state", "group"}
-        shard.spec = replace(shard.spec, state=None, group=None, given=given)
+        given = shard.spec.given - {"state", "group", "notify"}
+        floors = {d.rule: d.floors for d in detectors_of(shard) if d.floors} or shard.spec.floors
+        shard.spec = replace(
+            shard.spec, state=None, group=None, notify=(), floors=floors, given=given
+        )
         shard.leave_store()
         monitor = object.__new__(cls)._start(shard.spec, Listener())
         monitor._counts = OwnCounts(shard, monitor._listener)
         return monitor
+
+    @property
+    def _lacks_floors(self) -> bool:
+        """Whether an alert's baseline is a range, which is read once the source is known."""
+        return bool(self._spec.alert) and _floors().needed(self._spec)
+
+    def _find_floors(self, home: Home | None, paths: Sequence[str] = ()) -> None:
+        if self._lacks_floors:
+            self._spec = _floors().in_range(self._spec, home, paths)
 
     def _own(self) -> OwnCounts:
         if self._source is not None:
@@ -74,6 +100,11 @@ class Monitor:
                 "This monitor shows a source that it watched, or a store that it read, and takes "
                 "nothing else. Add to a copy of it, or make another."
             )
+        if self._counts is None and self._lacks_floors:
+            from streamtally.monitor.shared_counts import TOPIC
+
+            state = self._spec.state
+            self._find_floors(Home(state, self._spec.checkpoint_group, TOPIC) if state else None)
         if self._counts is None and self._spec.state is None:
             self._counts = OwnCounts(Shard(modes.in_memory(self._spec)), self._listener)
         elif self._counts is None:
@@ -88,7 +119,14 @@ class Monitor:
                 "With `truth_from`, a monitor joins what it reads or watches. For events that your "
                 "program has in hand, use streamtally.Join."
             )
-        return self._own()
+        own = self._own()
+        if self._spec.notify and getattr(self._background, "pid", None) != os.getpid():
+            from streamtally.monitor.notices.background import Background
+
+            with _STARTING:
+                if getattr(self._background, "pid", None) != os.getpid():
+                    self._background = Background(self._spec, own, self._listener)
+        return own
 
     def _show_only(self, what: str) -> None:
         if self._source is not None or (self._counts and self._counts.has_counted):
@@ -123,8 +161,11 @@ class Monitor:
             raise InputError("read() takes the path of a log, a saved tally, a folder or a store.")
         if stored.is_wanted(names, self._spec):
             self._show_only("Reading a store")
+            if self._lacks_floors:
+                self._find_floors(stored.read(names[0], replace(self._spec, alert=())).home)
             self._source = stored.read(names[0], self._spec)
         else:
+            self._find_floors(None, names)
             own = self._own()
             own.add_by(lambda shard: logs.count(shard, names, self._listener, self._in_parallel))
             own.checkpoint()
@@ -149,6 +190,8 @@ class Monitor:
 
     def _snapshot(self, live: bool) -> Snapshot:
         snapshot: Snapshot = (self._source or self._own()).snapshot(live)
+        if self._background and (problem := self._background.notifier.problem):
+            snapshot = replace(snapshot, warnings=(*snapshot.warnings, Caution(problem, "notify")))
         return snapshot
 
     def report(self, **question: Any) -> MonitorReport:
@@ -254,7 +297,8 @@ class Monitor:
 
     def close(self) -> None:
         """Checkpoint, stop watching, and let go of the store. `report` still works."""
-        for part in (self._source, self._counts):
+        background, self._background = self._background, None
+        for part in (self._source, background, self._counts):
             if part is not None:
                 part.close()
 

@@ -13,12 +13,13 @@ from streamtally.events.decisions import Decisions
 from streamtally.events.fields import Fields
 from streamtally.events.prepare import Doubt
 from streamtally.join.state import JoinState
-from streamtally.monitor import modes, stream_changes
+from streamtally.monitor import floors, modes, stream_changes
 from streamtally.monitor.join_run import JoinRun
 from streamtally.monitor.partitions import Partitions
 from streamtally.monitor.policy import Policy
 from streamtally.monitor.run import Input, Run
 from streamtally.monitor.settings import recorded
+from streamtally.monitor.snapshot import Home
 from streamtally.monitor.topic_counts import keeping_file, keeping_partitions, of_partition
 from streamtally.monitor.topic_run import TopicRun
 from streamtally.sources.growing_file import GrowingFile
@@ -48,6 +49,12 @@ def open_run(stack: ExitStack, spec: Spec, address: str) -> Run:
     lasting = spec.state or all(each in topics for each in addresses)
     stamped = bool(topics) or spec.truth_from is not None
     spec = modes.for_store(spec, stamped) if lasting else modes.in_memory(spec)
+    name = topics.get(address) or os.path.abspath(address)
+    if floors.needed(spec):
+        has_store = spec.truth_from is None and bool(lasting)
+        spec = floors.in_range(
+            spec, Home(spec.state, group, name) if has_store else None, [address]
+        )
     open_source = partial(_open_source, stack, spec, group, client)
     if spec.truth_from is not None:
         if spec.wait is None:
@@ -56,7 +63,7 @@ def open_run(stack: ExitStack, spec: Spec, address: str) -> Run:
             )
         if address == spec.truth_from == "-":
             raise InputError("Only one of the two sources can be standard input.")
-        name, labels = (topics.get(each) or os.path.abspath(each) for each in addresses)
+        labels = topics.get(spec.truth_from) or os.path.abspath(spec.truth_from)
         path = spec.state
         if path is None and all(each in topics for each in addresses):
             path = str(default_path().with_name(f"join-{quote(group, safe='')}-{name}.db"))
@@ -74,7 +81,7 @@ def open_run(stack: ExitStack, spec: Spec, address: str) -> Run:
         keeping = keeping_file(Shard(spec), policy)
     partitions = Partitions(keeping, policy.decisions, store, Stream(group, "", "", recorded(spec)))
     source = open_source(address, Fields.of(spec), partitions)
-    run = TopicRun(spec, source, partitions) if topics else Run([Input(source, partitions)])
+    run = TopicRun(spec, source, partitions) if topics else Run(spec, [Input(source, partitions)])
     if store is not None:
         store.database.wait_briefly()
     return run
@@ -98,6 +105,7 @@ def _open_source(
         config = settings.for_watching(brokers, group, client)
         stamped = joining or (spec.window is not None and spec.window._uses_time)
         decoder = TopicDecoder(fields, stamped, partitions.decisions, HistoryTracker.wanted(spec))
+        decoder.for_steps = bool(spec.alert) and not joining
         # A join runs in one process, so it reads every partition.
         kind = WholeTopic if joining else GroupTopic
         source = kind(topic, config, decoder, partitions, spec.until_end)

@@ -184,6 +184,10 @@ class OwnCounts:
     def checkpoint(self) -> None:
         pass
 
+    def checkpointed(self) -> Shard:
+        """A copy of the counts that a restart would find; with no store, of all."""
+        return self.snapshot(live=False).shard
+
     def close(self) -> None:
         pass
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from streamtally._errors import InputError, show
+from streamtally.events.batch import positions
 from streamtally.events.decisions import LABEL, NEGATIVE, Decisions
 from streamtally.events.fields import Fields
 from streamtally.monitor.policy import Policy
@@ -123,6 +124,12 @@ def to_monitor(policy: Policy, fields: Fields) -> Add:
         if window is not None and window._uses_time and fields.time is None:
             _check_rows(len(decoded), messages)
             times = np.maximum(messages.times(), 0) * 1_000_000
-        policy.count(shard, of_dicts(list(map(of_dicts.take, decoded)), times))
+        batch = of_dicts(list(map(of_dicts.take, decoded)), times)
+        if shard.spec.for_steps and len(batch):
+            # Where rows do not match messages one to one, they are spread over them in order.
+            rows = positions(batch.rows) - (of_dicts.rows_read - len(decoded) + 1)
+            stamps = messages.times()[rows * len(messages.offsets) // len(decoded)]
+            batch = replace(batch, stamp=stamps)
+        policy.count(shard, batch)
 
     return add

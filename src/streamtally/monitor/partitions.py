@@ -184,6 +184,11 @@ class Partitions(Generic[S]):
         return unsaved > _MOST_UNSAVED_CELLS
 
     @property
+    def first_stream(self) -> Stream:
+        """That under which whatever belongs to all of them is saved."""
+        return next(iter(self.streams.values()))
+
+    @property
     def home(self) -> Home | None:
         stream = next(iter(self.streams.values()), None)
         if self.store is None or stream is None:

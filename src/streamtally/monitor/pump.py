@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import Decisions
@@ -35,5 +36,7 @@ def pump(
     with closing(files.read(file, fields, progress=note_progress)) as batches:
         source = WholeFile(file.name, batches, partitions)
         yield share
-        for _ in Run([Input(source, partitions)]).follow(_PROGRESS_SECONDS):
+        for _ in Run(replace(shard.spec, notify=()), [Input(source, partitions)]).follow(
+            _PROGRESS_SECONDS
+        ):
             yield share

@@ -5,15 +5,24 @@ from __future__ import annotations
 import copy
 import time
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, NamedTuple
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamtally._throttle import Throttle
 from streamtally.monitor.outage import Outage
 from streamtally.monitor.partitions import Partitions
+from streamtally.monitor.silence import Silence
 from streamtally.monitor.snapshot import Home, Snapshot
 from streamtally.report import Status
 from streamtally.sources.source import OUTAGE_LIMIT, Source, Standing
+from streamtally.spec import Spec
+from streamtally.store.checkpoints import Store, Stream
+from streamtally.trackers.alerts.detector import Detector
+from streamtally.trackers.alerts.tracker import detectors_of
 from streamtally.trackers.shard import Shard
+
+if TYPE_CHECKING:
+    from streamtally.monitor.notices.notifier import Notifier
 
 _CHECKPOINT_SECONDS = 1.0
 _POLL_SECONDS = 0.1
@@ -28,10 +37,18 @@ class Input(NamedTuple):
 class Run:
     """Counts its inputs until they end or it is stopped. As it is, it serves one file."""
 
-    def __init__(self, inputs: Sequence[Input]) -> None:
-        self._inputs = inputs
+    def __init__(self, spec: Spec, inputs: Sequence[Input]) -> None:
+        self._spec, self._inputs = spec, inputs
+        self._silence = Silence(spec.no_data_after)
+        self._notifier: Notifier | None = None
+        self._has_caught_up = False
+        self._caught_up_at: float | None = None  # since when it has kept up
+        if spec.notify:
+            from streamtally.monitor.notices.notifier import Notifier
+
+            self._notifier = Notifier(spec, *self._ledger_place(), self._warn)
         self._warnings: list[str] = []
-        self._outage = Outage(lambda warning: self._warnings.append(warning))
+        self._outage = Outage(self._warn)
         self.stepped_at = time.monotonic()
         self.ended = self._stopping = False
         self.latest_status: Status | None = None  # Any thread may read it.
@@ -56,6 +73,7 @@ class Run:
                 # A checkpoint that was refused leaves some of the source to be read again.
                 if self._finished and self._problem is None:
                     self.ended = True
+                    self._send_last_notices()
                     return
             if self._problem is not None:
                 self.latest_status = self.status()
@@ -72,6 +90,7 @@ class Run:
                         break
         self._stopping = True
         self._checkpoint()
+        self._send_last_notices()
         if self._problem is not None:
             self._warnings.append(
                 "It stopped in an outage. The next run reads again from the last checkpoint."
@@ -102,13 +121,59 @@ class Run:
             self._after_sources()
         if self._problem is not None:
             self._during_outage()
-        self.latest_status = self.status()
+        self.latest_status = status = self.status()
+        self._listen(status)
+        if self._notifier is not None:
+            self._notify(self._notifier)
+
+    def _listen(self, status: Status) -> None:
+        self._silence.note(sum(shard.events for shard in self._shards()))
+        if status.caught_up and not self._has_caught_up:
+            written = [each.source.last_written() for each in self._inputs]
+            self._silence.date_back(None if None in written else max(t or 0 for t in written))
+            self._has_caught_up = True
+        kept_up = status.caught_up or (self._finished and self._problem is None)
+        self._caught_up_at = (self._caught_up_at or time.monotonic()) if kept_up else None
+
+    def _notify(self, notifier: Notifier) -> None:
+        from streamtally.monitor.notices.ledger import Alarms
+
+        ending, since = self._finished, self._caught_up_at
+        events = sum(shard.events for shard in self._shards())
+        # A run that is to stop at the source's end has no silence to tell of.
+        silent_since = None if self._spec.until_end else self._silence.since
+        alarms = Alarms(self._detectors(), events, silent_since, cache(self.whole))
+        notifier.look(alarms, since is not None and (ending or self._has_tested(since)), ending)
+
+    def _send_last_notices(self) -> None:
+        if (notifier := self._notifier) is not None:
+            self._notifier = None
+            notifier.close()
+            self._checkpoint()  # A join commits what they wrote.
+
+    def _shards(self) -> list[Shard]:
+        """Those that it counts into, or has loaded."""
+        return list(self._inputs[0].partitions.states.values())
+
+    def _detectors(self) -> list[Detector]:
+        return [detector for shard in self._shards() for detector in detectors_of(shard)]
+
+    def _has_tested(self, until: float) -> bool:
+        """Whether the alerts have tested all that was counted by this monotonic time."""
+        return True
+
+    def _ledger_place(self) -> tuple[Store | None, Stream]:
+        partitions = self._inputs[0].partitions
+        return partitions.store, partitions.first_stream
 
     def _during_outage(self) -> None:
         pass
 
     def _after_sources(self) -> None:
         """Saves whatever else belongs to a checkpoint, once the sources' cursors are written."""
+
+    def _warn(self, warning: str) -> None:
+        self._warnings.append(warning)
 
     def pop_warnings(self) -> list[str]:
         said, self._warnings = self._warnings, []
@@ -144,7 +209,8 @@ class Run:
             lag=None if None in lags else sum(lag or 0 for lag in lags),
             lag_unit=unit,
             caught_up=self.ended or (caught_up and self._problem is None),
-            problem=self._problem,
+            problem=self._problem or (self._notifier.problem if self._notifier else None),
+            only_notices=self._problem is None,
             saved_at=saved_at and min(saved_at, now - waited),
         )
 
@@ -152,6 +218,8 @@ class Run:
         """If `live`, a time window ends now, unless older events are still being read."""
         status = self.latest_status = self.status()
         whole, partial = self.whole(), any(each.source.partial for each in self._inputs)
+        self._listen(status)
+        whole.quiet = live and self._silence.since is not None
         if live and (status.caught_up or partial or self._problem):
             whole.advance_to_now()
         gaps = sum(each.partitions.gaps for each in self._inputs)

@@ -26,7 +26,7 @@ from streamtally.windows import Sliding
 from streamtally.windows.times import duration_text, seconds_in
 
 # Those that a saved monitor leaves out: they may hold secrets, or its tallies hold them already.
-_NOT_SAVED = {"state", "kafka", "properties", "reference", *COUNTING, *WINDOWS.values()}
+_NOT_SAVED = {"state", "notify", "kafka", "properties", "reference", *COUNTING, *WINDOWS.values()}
 
 
 def resolved(spec: Spec) -> Spec:
@@ -42,6 +42,11 @@ def resolved(spec: Spec) -> Spec:
         check_window(spec.window, spec.wait_nanos, spec.unlabelled_as is not None)
     Fields.of(spec)
     Question.of(spec)
+    if spec.notify:
+        from streamtally.outputs.notices import receiver
+
+        for number, address in enumerate(spec.notify, 1):
+            receiver(address, number)
     return spec
 
 

@@ -140,6 +140,11 @@ class SharedCounts(OwnCounts):
                     time.sleep(random.uniform(0, 0.002 * attempt))
             raise Error(f"Too many processes write to {self._store.name} at once. Try again.")
 
+    def checkpointed(self) -> Shard:
+        with self._lock:
+            self.checkpoint()
+            return copy.copy(self._stored)
+
     def _write(self, aside: Shard) -> bool:
         whole = self._sum(copy.copy(self._stored), aside)
         writers = sorted(self._checkpoint.details.writers.items(), key=lambda pair: pair[1])

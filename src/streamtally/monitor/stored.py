@@ -13,12 +13,12 @@ from streamtally.monitor import misfits
 from streamtally.monitor.saved_files import agreed
 from streamtally.monitor.snapshot import Home, Snapshot
 from streamtally.monitor.topic_alerts import Tested
-from streamtally.store.steps import StepRows
-from streamtally.trackers.alerts.steps import Steps
 from streamtally.spec import Spec
 from streamtally.spec.settings import COLUMN_SETTINGS
 from streamtally.store import databases, format1, steps
 from streamtally.store.checkpoints import Checkpoint, Store, Stream
+from streamtally.store.steps import StepRows
+from streamtally.trackers.alerts.steps import Steps
 from streamtally.trackers.alerts.tracker import AlertTracker
 from streamtally.trackers.shard import Shard
 

@@ -17,6 +17,7 @@ from streamtally.monitor.stream_history import WRITE, Described
 from streamtally.spec import Spec
 from streamtally.store import format1
 from streamtally.store.checkpoints import WITH_HISTORY, Checkpoint, Store, Stream
+from streamtally.store.steps import StepRows
 from streamtally.tallies import convert, read
 from streamtally.trackers.alerts.growth import GrowthTracker
 from streamtally.trackers.changes import Accepted, ChangeTracker
@@ -24,7 +25,6 @@ from streamtally.trackers.counts import CountTracker
 from streamtally.trackers.history import rows
 from streamtally.trackers.history.layout import Layout
 from streamtally.trackers.history.tracker import HistoryTracker
-from streamtally.store.steps import StepRows
 from streamtally.trackers.shard import Shard
 from streamtally.trackers.span import SpanTracker
 from streamtally.trackers.windows import WindowsTracker

@@ -76,14 +76,13 @@ class TopicAlerts:
         self, spec: Spec, partitions: Partitions[Shard], ends: Callable[[], Mapping[Place, int]]
     ) -> None:
         self._spec, self._partitions, self._ends = spec, partitions, ends
-        self._stream = stream = next(iter(partitions.streams.values()))
+        self._stream = stream = partitions.first_stream
         assert partitions.store is not None
         self._store = partitions.store
         self._rows = StepRows(self._store.database, stream.group)
         self._lease = Lease(self._store.database, stream.group, stream.topic, "alerts")
         self.frontier, self._tested, self._unsaved = Frontier(), Tested(), False
-        self.waits_since: float | None = None  # when the oldest untested step was first seen
-        self._first_seen: dict[tuple[object, ...], float] = {}
+        self._first_seen: dict[tuple[object, ...], float] = {}  # of each row that waits
         self._take_up(Tested.among(self._store.load(stream)))
 
     @property
@@ -92,7 +91,7 @@ class TopicAlerts:
         return self._tested.detectors
 
     def _take_up(self, saved: Tested) -> None:
-        """Goes on with this process's rules. A new one first tests all that the others have seen."""
+        """Goes on with this process's rules. A new one first tests all that has been seen."""
         detectors = detectors_for(self._spec, saved.detectors)
         new = [detector for detector in detectors if detector not in saved.detectors]
         increments.add_growth(new, {}, saved.seen, saved.events, time.time())
@@ -115,7 +114,10 @@ class TopicAlerts:
             self._lease.release()
         now, waiting = time.monotonic(), self._rows.waiting(self._partitions.streams)
         self._first_seen = {row[:3]: self._first_seen.get(row[:3], now) for row in waiting}
-        self.waits_since = min(self._first_seen.values(), default=None)
+
+    def has_tested(self, until: float) -> bool:
+        """Whether it has tested all that was checkpointed by this monotonic time."""
+        return all(seen > until for seen in self._first_seen.values())
 
     def _test(self, ending: bool) -> bool:
         """Tests what can be tested, and tells whether some of it was left for want of room."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -16,13 +15,8 @@ from streamtally.monitor.partitions import Keeping, Partitions
 from streamtally.monitor.policy import TOPIC_EVIDENCE, Policy
 from streamtally.spec import Spec
 from streamtally.store.checkpoints import Checkpoint
-from streamtally.trackers.alerts import increments
-from streamtally.trackers.alerts.detector import Detector
-from streamtally.trackers.alerts.growth import growing_counts
-from streamtally.trackers.alerts.saved import Watched
-from streamtally.trackers.alerts.tracker import AlertTracker, detectors_for
+from streamtally.trackers.alerts.tracker import AlertTracker
 from streamtally.trackers.shard import Shard
-
 
 
 def of_partition(spec: Spec) -> Spec:

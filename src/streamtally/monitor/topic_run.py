@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import copy
-import time
 from dataclasses import replace
 
-from streamtally._throttle import Throttle
 from streamtally.monitor.partitions import Partitions
 from streamtally.monitor.run import Input, Run
 from streamtally.monitor.snapshot import Share, Snapshot
-from streamtally.monitor.topic_counts import merged, of_partition
 from streamtally.monitor.topic_alerts import TopicAlerts
+from streamtally.monitor.topic_counts import merged, of_partition
 from streamtally.sources.source import Source
 from streamtally.spec import Spec
+from streamtally.trackers.alerts.detector import Detector
 from streamtally.trackers.shard import Shard
-
 
 
 class TopicRun(Run):
     """Its figures and alerts cover the whole topic, with the other consumers' checkpoints."""
 
     def __init__(self, spec: Spec, source: Source, partitions: Partitions[Shard]) -> None:
-        super().__init__([Input(source, partitions)])
-        self._spec, self._source, self._partitions = spec, source, partitions
+        super().__init__(spec, [Input(source, partitions)])
+        self._source, self._partitions = source, partitions
         self._alerts = TopicAlerts(spec, partitions, source.ends) if spec.alert else None
 
     def _during_outage(self) -> None:
@@ -33,6 +31,12 @@ class TopicRun(Run):
     def _after_sources(self) -> None:
         if self._alerts:
             self._alerts.checkpoint(ending=self._stopping or self._finished)
+
+    def _detectors(self) -> list[Detector]:
+        return self._alerts.detectors if self._alerts else []
+
+    def _has_tested(self, until: float) -> bool:
+        return self._alerts is None or self._alerts.has_tested(until)
 
     def whole(self) -> Shard:
         whole = merged(Shard(of_partition(self._spec)), self._partitions)

@@ -29,7 +29,6 @@ class Watch:
         self._spec, self._listener, self._lock = spec, listener, threading.RLock()
         with ExitStack() as stack:
             self._run = open_run(stack, spec, address)
-            self._events, self._heard = -1, 0.0
             self._show(live=True)
             self._open = stack.pop_all()
         self._closed = False
@@ -64,17 +63,15 @@ class Watch:
                 last = make()
             except OutageError as error:
                 if last is not None and last.status is not None:
-                    status = replace(last.status, caught_up=False, problem=str(error))
+                    status = replace(
+                        last.status, caught_up=False, problem=str(error), only_notices=False
+                    )
                     last = last.replace(status=status)
             if last is not None:
                 yield last
 
     def _show(self, live: bool) -> None:
-        snapshot = self._run.snapshot(live)
-        if snapshot.shard.events != self._events:
-            self._events, self._heard = snapshot.shard.events, time.monotonic()
-        snapshot.shard.quiet = live and time.monotonic() - self._heard > self._spec.no_data_after
-        self._latest = snapshot
+        self._latest = self._run.snapshot(live)
 
     @property
     def ended(self) -> bool:

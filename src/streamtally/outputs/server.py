@@ -108,7 +108,7 @@ def _plain(status: HTTPStatus, advice: str) -> Reply:
 
 
 def _in_outage(report: Report) -> bool:
-    return (report.status or _NO_SOURCE).problem is not None
+    return not (report.status or _NO_SOURCE).source_up
 
 
 def _once_per_report(render: Content) -> Callable[[Report], tuple[Report, bytes]]:

@@ -31,3 +31,8 @@ class RuleState(Record):
     state: str  # "ok", "firing" or "no_data"
     fired: int
     false_alarm_rate: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaselineRuleState(RuleState):
+    floor: float | None  # of the whole, as the baseline has set it

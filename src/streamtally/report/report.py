@@ -52,7 +52,12 @@ class Status:
     lag_unit: str = "bytes"  # or "messages"
     caught_up: bool = False
     problem: str | None = None  # an outage that is being waited out
+    only_notices: bool = False  # the problem is a receiver's, and counting goes on
     saved_at: float | None = None  # when all that had been read was last known to be checkpointed
+
+    @property
+    def source_up(self) -> bool:
+        return self.problem is None or self.only_notices
 
     @property
     def time(self) -> datetime:

@@ -221,7 +221,7 @@ class DictDecoder:
         self._nested = any("." in name for name in self._wanted)
         self._columns: dict[Any, str | None] = {}  # for each key so far, the column that it is
         self._zoned = None if fields.zone == "UTC" else fields.time  # its times keep their offset
-        self._count = 0
+        self.rows_read = 0
         self._all_found = False
         self.warning: str | None = None  # of a `by` column that the first events lack
 
@@ -254,8 +254,8 @@ class DictDecoder:
         counts so far have shown, if there are any.
         """
         asked, keys = self._fields, set().union(*events)
-        rows = range(self._count + 1, self._count + len(events) + 1)
-        self._count += len(events)
+        rows = range(self.rows_read + 1, self.rows_read + len(events) + 1)
+        self.rows_read += len(events)
         columns = self._decisions.decide(COLUMNS, self._proposal(keys, like))
         fields = asked if columns is None else asked.fixed_to(columns)
         found = fields.find(list(dict.fromkeys(fields.wanted())), "An event")

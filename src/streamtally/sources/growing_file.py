@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import time
+from contextlib import suppress
 
 from streamtally._errors import OutageError
 from streamtally.events.fields import Fields
@@ -53,6 +55,11 @@ class GrowingFile(Source):
 
     def lag(self, place: Place) -> int | None:
         return self._follower.lag
+
+    def last_written(self) -> float | None:
+        with suppress(OSError):
+            return os.path.getmtime(self._path) if os.path.isfile(self._path) else None
+        return None
 
     def pop_warnings(self) -> list[str]:
         said, self._follower.warnings[:] = self._follower.warnings[:], []

@@ -98,6 +98,10 @@ class Source:
         """Asks where a topic's partitions end now. Raises OutageError in an outage."""
         return {}
 
+    def last_written(self) -> float | None:
+        """When the latest of what has been read was written, in epoch seconds, if that is known."""
+        return None
+
     def standing(self) -> Standing | None:
         """None if the cursors and `lag` tell it all."""
         return None

@@ -48,6 +48,12 @@ def location(value: Any, name: str) -> str:
     return os.fsdecode(value)
 
 
+def secrets(value: Any, name: str) -> tuple[str, ...]:
+    """One address, or a list of them, each once."""
+    given = value if _is_list(value) else [value]
+    return tuple(dict.fromkeys(location(each, name).strip() for each in given))
+
+
 def path(value: Any, name: str) -> Path:
     return Path(location(value, name))
 

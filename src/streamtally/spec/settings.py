@@ -1,7 +1,7 @@
 """The settings. The command's options and `Monitor`'s arguments are both made from these."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -160,6 +160,10 @@ class Spec:
     false_alarm_rate: Annotated[
         float, Setting(parse.number, "Alerts", "RATE", "At most so many an event. Default: 1e-5.")
     ] = 1e-5
+    notify: Annotated[
+        tuple[str, ...],
+        _of_watch(parse.secrets, "Alerts", "URL", "Where to send notices. Repeats.", repeats=True),
+    ] = field(default=(), repr=False)
     no_data_after: Annotated[
         float, _of_watch(parse.seconds, "Alerts", "TIME", "The longest silence. Default: 1m.")
     ] = 60.0

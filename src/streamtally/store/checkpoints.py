@@ -108,7 +108,9 @@ class Store:
         expected = (UNSAVED, checkpoint.offset - 1) if on_top_of is None else (on_top_of,) * 2
         return bool(self.database.run(_SAVE, (*key, *body, *expected), _WRITE))
 
-    def load(self, stream: Stream, known: Mapping[int, int] | None = None, only: int | None = None) -> list[Checkpoint]:
+    def load(
+        self, stream: Stream, known: Mapping[int, int] | None = None, only: int | None = None
+    ) -> list[Checkpoint]:
         """The checkpoints that are not at the `known` offsets. Raises for another stream's."""
         key, found = (stream.group, stream.topic), []
         listed = f"SELECT part, next_offset, version, topic_id, options {_WHERE} ORDER BY part"

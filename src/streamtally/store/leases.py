@@ -27,6 +27,7 @@ class Lease:
         self._name = os.urandom(8).hex()
         self._beat, self._since = -1, 0.0
         self.held = False
+        self.passed = False  # set when another process is seen to have had it
 
     def hold(self, seize: bool = False) -> bool:
         """Renews or takes it, and tells whether this process has it. `seize` does not wait."""
@@ -37,6 +38,7 @@ class Lease:
         if beat != self._beat:
             self._beat, self._since = beat, now
         self.held, waited = holder == self._name, now - self._since
+        self.passed |= not self.held
         free = seize or not holder or waited > _LAPSE_SECONDS
         if waited > _RENEW_SECONDS if self.held else free:
             self.held = bool(self._database.run(_TAKE, (self._name, *self._key, beat), _PURPOSE))

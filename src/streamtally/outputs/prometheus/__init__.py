@@ -54,7 +54,7 @@ def render_status(report: Report, now: Status | None = None) -> bytes:
 def _status_samples(then: Status, now: Status) -> Iterator[Sample]:
     # Figures that were taken while it was behind must not pass for the whole stream's.
     yield "caught_up", {}, then.caught_up and now.caught_up
-    yield "source_up", {}, now.problem is None
+    yield "source_up", {}, now.source_up
     since = {"checkpoint_age_seconds": now.saved_at, "snapshot_age_seconds": then.taken_at}
     for name, moment in since.items():
         if moment is not None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from streamtally._core import Ints
 from streamtally._errors import InputError
 from streamtally.events.batch import Batch, positions
 from streamtally.events.decisions import COLUMNS, Decisions
@@ -36,6 +37,7 @@ class TopicDecoder:
     """
 
     probe: Probe | None = None  # with which to see more of the topic before deciding
+    for_steps = False  # whether alerts need each message's timestamp
 
     def __init__(
         self, fields: Fields, stamped: bool, decisions: Decisions, dated: bool = False
@@ -50,7 +52,11 @@ class TopicDecoder:
         values = messages.values()
         decoder = self._decoder or self._first_decoder(messages, values)
         batch = decoder.decode(values, messages.offsets, messages.place)
-        return self._with_times(batch, messages) if self._stamped and len(batch) else batch
+        if not ((self._stamped or self.for_steps) and len(batch)):
+            return batch
+        millis = messages.times()[np.searchsorted(messages.offsets, positions(batch.rows))]
+        batch = replace(batch, stamp=millis) if self.for_steps else batch
+        return self._with_times(batch, millis) if self._stamped else batch
 
     def _first_decoder(self, messages: Messages, values: list[Any]) -> JsonDecoder:
         if (columns := self._decisions.decide(COLUMNS)) is None:
@@ -91,8 +97,7 @@ class TopicDecoder:
             self.warnings += [] if self._complained else [str(error)]
             self._complained = True
 
-    def _with_times(self, batch: Batch, messages: Messages) -> Batch:
-        millis = messages.times()[np.searchsorted(messages.offsets, positions(batch.rows))]
+    def _with_times(self, batch: Batch, millis: Ints) -> Batch:
         usable = (millis >= 0) & (millis < _LATEST_MILLISECOND)
         if not self._needs_time:
             return replace(

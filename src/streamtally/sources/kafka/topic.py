@@ -84,6 +84,12 @@ class WholeTopic(Source):
     def ends(self) -> dict[Place, int]:
         return self._offsets.ends()
 
+    def last_written(self) -> float | None:
+        stamps = [
+            cursor.last.timestamp for cursor in self._receiver.cursors.values() if cursor.last
+        ]
+        return max(stamps) / 1000 if stamps and min(stamps) >= 0 else None
+
     def standing(self) -> Standing:
         return self._progress.standing() if self.joined else Standing(False, None)
 

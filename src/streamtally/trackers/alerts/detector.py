@@ -36,6 +36,7 @@ class Firing(msgspec.Struct):
     value: float  # the metric since the fall seems to have begun
     time: float | None = None  # that event's, or that of the check, in epoch seconds
     resolved_event: int | None = None
+    resolved_time: float | None = None
 
 
 class SavedAlert(msgspec.Struct, omit_defaults=True):
@@ -118,7 +119,7 @@ class Detector:
         return np.array([0 if key is None else self._series.get(key, 0) for key in keys], np.int64)
 
     def _replace(self, new: list[Key], staying: list[int]) -> None:
-        """The longest silent go first. Evidence of a fall buys time, and a firing group goes last."""
+        """The longest silent go first. Evidence of a fall buys time, and a firing lasts."""
         self._make_room(self._sums.shape[1] > 2)
         claim = self._heard + MAX_GROUPS * sequential.evidence(self._state)
         claim[list(self._open)] += 2.0**50
@@ -266,7 +267,7 @@ class Detector:
 
     def _turn(self, series: int, event: int, value: float, time: float | None) -> None:
         if (firing := self._open.pop(series, None)) is not None:
-            firing.resolved_event = event
+            firing.resolved_event, firing.resolved_time = event, time
             return
         self._open[series] = Firing(self._keys[series], event, value, time)
         self.firings.append(self._open[series])
@@ -329,10 +330,14 @@ class Detector:
             self._units, self.floors = RecentUnits(saved.units), dict(saved.floors)
             if any(f.key is not None and len(f.key) != len(self.by) for f in self.firings):
                 raise ValueError("a key does not fit")
-            if not all(abs(f.time or 0) <= 2**63 / 1e9 for f in self.firings):
+            if not all(
+                abs(t or 0) <= 2**63 / 1e9 for f in self.firings for t in (f.time, f.resolved_time)
+            ):
                 raise ValueError("a time is out of range")
             shown = [x for f in self.firings for x in (f.value, *(f.key or ())) if type(x) is float]
-            if not all(np.isfinite(part).all() for part in (*(a for a, _ in arrays), shown)):
+            if not all(
+                np.isfinite(part).all() for part in [*(a for a, _ in arrays), np.array(shown)]
+            ):
                 raise ValueError("a value is not a number")
         except ValueError as error:
             raise FormatError(f"A saved alert is damaged ({error}). Restore a copy.") from None

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from streamtally._core import Floats, Ints
-from streamtally.trackers.alerts.trials import MEMORY, Increments, Worth, ratio
+from streamtally.trackers.alerts.trials import MEMORY, Flags, Increments, Worth, ratio
 
-_FORGOTTEN, _SETTLED = 1e-6, 20  # the recent events of a class
+_FORGOTTEN, _SETTLED, _MANY = 1e-6, 20, 100  # the recent events of a class
 
 
 def worth(metric: str, cells: Increments, shares: Floats, levels: Floats) -> Worth:
@@ -42,13 +42,17 @@ def worth(metric: str, cells: Increments, shares: Floats, levels: Floats) -> Wor
     seen *= seen >= _FORGOTTEN
 
     usual = ratio(tried.sum(axis=1), seen.astype(bool).sum(axis=1))
-    # A hit adds two trials to F1's class, and a miss one. Were its own outcome to decide an event's
-    # weight, misses would weigh more, by much while classes have few events.
-    own = ratio(cells.w2, cells.w) * wrong if metric == "f1" else 0
-    of_truth, of_guess = (
-        ratio(usual[series], (tried[series, labels] + own) * (tried[series, labels] > 0))
-        for labels in (cells.truth, cells.guess)
-    )
+    own = ratio(cells.w2, cells.w) * wrong
+
+    def weight(labels: Ints) -> Floats:
+        trials = tried[series, labels]
+        if metric == "f1":
+            # A hit adds two trials to its class, and a miss one. So that misses do not weigh more
+            # in a class that has had few events, each is weighed as if it had added two.
+            trials = trials + own * (seen[series, labels] < _MANY)
+        return ratio(usual[series], trials)
+
+    of_truth, of_guess = weight(cells.truth), weight(cells.guess)
     credit: Floats | float = 0.0
     if metric == "specificity":
         weights = ratio(usual[:, None], tried)
@@ -62,10 +66,11 @@ def worth(metric: str, cells: Increments, shares: Floats, levels: Floats) -> Wor
     # A class with no trial counts as 0, as in the average, once it has had the time to get one.
     share = ratio((tried > 0).sum(axis=1), ((tried > 0) | (seen >= _SETTLED)).sum(axis=1))[series]
     hit = np.maximum(trial - size * wrong, 0) * share
-    return Worth(hit, trial - hit, np.where(size > 0, size, 1), credit * share)
+    size = np.where(size > 0, size, 1)
+    return Worth(hit, trial - hit, size, credit * share / size)
 
 
-def _handicaps(levels: Floats, active: Floats, seen: Floats) -> Floats:
+def _handicaps(levels: Floats, active: Flags, seen: Floats) -> Floats:
     """How far each class has been below the mean of the classes.
 
     The weights lag behind a change in the mix. Credited with this, a hard class pulls the average

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from datetime import UTC, datetime
 from typing import Any
 
-from streamtally.report import Deferred, Report
-from streamtally.report.alerts import FiredAlert, RuleState
+from streamtally._errors import show
+from streamtally.report import Caution, Deferred, Report
+from streamtally.report.alerts import BaselineRuleState, FiredAlert, RuleState
 from streamtally.tallies.state import Key
 from streamtally.trackers.alerts.detector import Detector
 from streamtally.trackers.sections import warnings
@@ -21,8 +22,22 @@ def fields(
     return {
         "alerts": Deferred(lambda: firings(detectors, dormant)),
         "rules": tuple(rule_state(detector, quiet, dormant) for detector in detectors),
-        "warnings": warnings.added(report, lambda: warnings.about_rules(report, macro_rules)),
+        "warnings": warnings.added(
+            report, lambda: (*warnings.about_rules(report, macro_rules), *_about_floors(detectors))
+        ),
     }
+
+
+def _about_floors(detectors: Sequence[Detector]) -> Iterator[Caution]:
+    for detector in detectors:
+        if keys := detector.without_floor:
+            first = ", ".join(f"{n}={show(v)}" for n, v in zip(detector.by, keys[0], strict=True))
+            more = f" and {len(keys) - 1:,} more" * (len(keys) > 1)
+            yield Caution(
+                f"{detector.rule} does not test the group {first}{more}: the baseline has too few "
+                "of their events. They count in the whole.",
+                f"no_floor:{detector.rule}",
+            )
 
 
 def firings(
@@ -46,9 +61,12 @@ def firings(
 
 
 def rule_state(detector: Detector, quiet: bool, dormant: Set[Key] = frozenset()) -> RuleState:
-    return RuleState(
+    state = RuleState(
         rule=detector.rule,
         state=detector.state(quiet, dormant),
         fired=detector.fired,
         false_alarm_rate=detector.rate,
     )
+    if detector.floor is None:
+        return BaselineRuleState(**vars(state), floor=detector.floor_of(None))
+    return state

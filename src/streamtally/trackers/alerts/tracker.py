@@ -26,6 +26,8 @@ def detectors_for(spec: Spec, known: list[Detector]) -> list[Detector]:
         new = Detector(rule, spec.false_alarm_rate, spec.by, spec.pos_label)
         chosen[new.rule] = by_rule.get(new.rule, new)
         chosen[new.rule].rate = spec.false_alarm_rate
+        if spec.floors and new.rule in spec.floors:
+            chosen[new.rule].floors = spec.floors[new.rule]
     return list(chosen.values())
 
 
@@ -117,3 +119,7 @@ class AlertTracker(Tracker):
 
     def section(self, peers: Peers, report: Report) -> Section:
         return section.fields(report, self.detectors, peers.quiet, self.dormant(peers))
+
+
+def detectors_of(peers: Peers) -> list[Detector]:
+    return tracker.detectors if (tracker := peers.get(AlertTracker)) else []

@@ -1,0 +1,149 @@
+"""Which incidents have been told, and the notices that are still on their way."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Sequence, Set
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import msgspec
+
+from streamtally._errors import FormatError
+from streamtally.report.notice import SILENCE, Notice
+from streamtally.tallies.state import Key
+from streamtally.trackers.alerts.detector import Detector, Firing
+from streamtally.trackers.alerts.tracker import AlertTracker
+from streamtally.trackers.shard import Shard
+
+MAX_WAITING = 10_000
+_GONE = "The group has fallen silent, while the rest of the stream goes on."
+_DROPPED = "The rule is no longer watched, or its counts began again."
+
+
+class Alarms(NamedTuple):
+    """A stream's alerts as they were last checkpointed."""
+
+    detectors: Sequence[Detector]
+    events: int
+    silent_since: float | None  # in epoch seconds, if it has been silent for too long
+    whole: Callable[[], Shard]  # gives its counts, which may be costly
+
+    def dormant(self) -> Set[Key]:
+        whole = self.whole()
+        return tracker.dormant(whole) if (tracker := whole.get(AlertTracker)) else frozenset()
+
+    def firings(self) -> dict[str, tuple[Detector, Firing]]:
+        """By a name that is the same in every process."""
+        return {
+            f"{detector.rule} {firing.key!r} {firing.event}": (detector, firing)
+            for detector in self.detectors
+            for firing in detector.firings
+        }
+
+
+class Waiting(msgspec.Struct):
+    notice: Notice
+    taken_by: list[str] = []
+
+
+class Ledger(msgspec.Struct):
+    """Fields may be added, with a default."""
+
+    salt: str = msgspec.field(default_factory=lambda: os.urandom(8).hex())
+    open: dict[str, Notice] = {}  # by the name of their firing
+    waiting: list[Waiting] = []
+    silent_at: int = 0  # the stream's events when it last fell silent
+    ended: dict[str, int] = {}  # how often each unresolved firing has been told as dormant
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Ledger:
+        try:
+            return msgspec.json.decode(data, type=cls) if data else cls()
+        except msgspec.DecodeError:
+            raise FormatError("The saved notices are damaged. Restore a copy.") from None
+
+    def to_bytes(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    def name(self, *parts: object, length: int = 16) -> str:
+        """A short hash, from which an address cannot be told."""
+        return hashlib.sha256(repr((self.salt, *parts)).encode()).hexdigest()[:length]
+
+    def update(self, monitor: str, alarms: Alarms, is_news: Callable[[str, Firing], bool]) -> None:
+        """Adds a notice for each incident that has begun or ended.
+
+        `is_news` picks the firings to tell of, among those that are not being told already.
+        """
+        found = alarms.firings()
+        going = [firing for _, firing in found.values() if firing.resolved_event is None]
+        dormant = alarms.dormant() if any(firing.key for firing in going) else frozenset()
+        for name in [name for name in self.open if name != SILENCE]:
+            if name not in found:
+                self._end(name, _DROPPED)
+            elif found[name][1].resolved_event is not None:
+                self._end(name, None, found.pop(name)[1].resolved_time)
+            elif found[name][1].key in dormant:
+                self._end(name, _GONE)
+                self.ended[name] = self.ended.get(name, 0) + 1
+        self.ended = {name: times for name, times in self.ended.items() if name in found}
+        for name, (detector, firing) in found.items():
+            if name in self.open or firing.key in dormant or not is_news(name, firing):
+                continue
+            key = firing.key and dict(zip(detector.by, firing.key, strict=True))
+            notice = self._first(monitor, name, detector.rule, firing.time)
+            notice = msgspec.structs.replace(
+                notice, key=key, value=firing.value, floor=detector.floor_of(firing.key)
+            )
+            self._begin(name, notice)
+            if firing.resolved_event is not None:
+                self._end(name, None, firing.resolved_time)
+        self._note_silence(monitor, alarms)
+
+    def _note_silence(self, monitor: str, alarms: Alarms) -> None:
+        silent = alarms.silent_since is not None
+        if SILENCE in self.open and alarms.events != self.silent_at and not silent:
+            self._end(SILENCE, None)
+        elif SILENCE not in self.open and silent:
+            name = f"{SILENCE} {alarms.events}"
+            self._begin(SILENCE, self._first(monitor, name, SILENCE, alarms.silent_since))
+        if silent:
+            self.silent_at = alarms.events
+
+    def _first(self, monitor: str, name: str, rule: str, at: float | None) -> Notice:
+        incident, since = self.name(name, self.ended.get(name, 0)), _moment(at)
+        return Notice(
+            id=f"{incident}-firing",
+            incident=incident,
+            status="firing",
+            monitor=monitor,
+            rule=rule,
+            key=None,
+            value=None,
+            time=since,
+            since=since,
+        )
+
+    def _begin(self, name: str, notice: Notice) -> None:
+        self.open[name] = notice
+        self.waiting.append(Waiting(notice))
+
+    def _end(self, name: str, cause: str | None, at: float | None = None) -> None:
+        first = self.open.pop(name)
+        last = {"id": f"{first.incident}-resolved", "time": max(_moment(at), first.since)}
+        notice = msgspec.structs.replace(first, status="resolved", cause=cause, **last)
+        self.waiting.append(Waiting(notice))
+
+    def keep_within_limit(self) -> int:
+        """Drops the oldest notices of incidents that are over, and tells how many."""
+        going = {notice.id for notice in self.open.values()}
+        over = [own.notice.id for own in self.waiting if own.notice.id not in going]
+        dropped = set(over[: max(len(over) - MAX_WAITING, 0)])
+        self.waiting = [own for own in self.waiting if own.notice.id not in dropped]
+        return len(dropped)
+
+
+def _moment(seconds: float | None) -> datetime:
+    return datetime.fromtimestamp(time.time() if seconds is None else seconds, UTC)

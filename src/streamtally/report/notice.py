@@ -1,0 +1,28 @@
+"""What a monitor sends when an incident begins or ends."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+
+SILENCE = "no_data"  # stands in place of a rule when the source has fallen silent
+
+
+class Notice(msgspec.Struct, frozen=True, kw_only=True):
+    """It is saved until it is taken, so fields may only be added, with a default."""
+
+    id: str
+    incident: str  # shared by a firing and its resolution
+    status: Literal["firing", "resolved"]
+    monitor: str
+    rule: str
+    key: dict[str, Any] | None  # None for the whole
+    value: float | None  # the metric since the fall
+    time: datetime
+    since: datetime  # when the incident began
+    floor: float | None = None
+    cause: str | None = None  # of an end other than a recovery
+    slices: list[dict[str, Any]] = []
+    url: str | None = None
