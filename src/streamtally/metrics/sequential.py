@@ -27,7 +27,7 @@ _BETS = np.stack([ODDS, 1 / ODDS], axis=1)  # on a fall, and on a recovery
 # trials since the series last turned.
 _EVIDENCE, _HITS, _MISSES = (slice(i * len(ODDS), (i + 1) * len(ODDS)) for i in range(3))
 _AGE = 3 * len(ODDS)
-_MOST_LOST = 0.5  # of a bet that has been cut
+_HEAVY, _MOST_LOST = 1.5, 0.5  # in usual trials; and of a bet that has been cut
 _DECISIVE = 1000.0  # evidence beyond any limit; capping a step there keeps running sums precise
 
 
@@ -35,7 +35,8 @@ class Trials(NamedTuple):
     """Rows of one trial or several pooled, sorted by series and then by order of arrival.
 
     `hits` and `misses` are weights, in units of a usual trial. `hit_size` and `miss_size` are the
-    weight of a single hit or miss, in the same unit. A hit is worth 1 and a miss 0, plus their `credit`.
+    weight of a single hit or miss, in the same unit. A hit is worth 1 and a miss 0, and each has
+    the `credit` added.
     """
 
     series: Ints
@@ -43,8 +44,7 @@ class Trials(NamedTuple):
     misses: Floats
     hit_size: Floats
     miss_size: Floats
-    hit_credit: Floats
-    miss_credit: Floats
+    credit: Floats
 
 
 class Terms(NamedTuple):
@@ -97,8 +97,8 @@ def _until_turn(
 
     of_hit, of_miss, distance = _bets(Terms._make(t[series] for t in terms), side[first])
     slope = of_hit - of_miss
-    steps = _gain(trials.hits, trials.hit_size, trials.hit_credit, of_hit, slope, own)
-    steps += _gain(trials.misses, trials.miss_size, trials.miss_credit, of_miss, slope, own)
+    steps = _gain(trials.hits, trials.hit_size, trials.credit, of_hit, slope, own)
+    steps += _gain(trials.misses, trials.miss_size, trials.credit, of_miss, slope, own)
     evidence = _cusums(steps.clip(-_DECISIVE, _DECISIVE), old[:, _EVIDENCE].T, first)
     with np.errstate(over="ignore"):
         mixture = (np.expm1(evidence) / distance.take(own, axis=1)).sum(axis=0) / len(ODDS)
@@ -134,9 +134,10 @@ def _bets(terms: Terms, side: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]
     of_hit = 1 / (floor + (1 - floor) * odds)
     of_miss, distance = of_hit * odds, floor * (1 - floor) * abs(odds - 1) * of_hit
     # A bet that a heavy trial would more than wipe out is unfair: it is cut to what it can lose.
-    loss = np.where(side, (1 - of_miss) * terms.miss_size, (1 - of_hit) * terms.hit_size)
-    cut = np.maximum(loss / _MOST_LOST, 1)
-    of_hit, of_miss = (np.where(loss > 1, 1 + (of - 1) / cut, of) for of in (of_hit, of_miss))
+    size = np.where(side, terms.miss_size, terms.hit_size)
+    loss = (1 - np.where(side, of_miss, of_hit)) * size
+    ruinous, cut = (loss > 1) & (size > _HEAVY), np.maximum(loss / _MOST_LOST, 1)
+    of_hit, of_miss = (np.where(ruinous, 1 + (of - 1) / cut, of) for of in (of_hit, of_miss))
     return of_hit, of_miss, distance
 
 

@@ -23,7 +23,8 @@ MAX_GROUPS = 10_000  # and below 2**16, in which series are sorted
 MAX_FIRINGS = 1000  # that are remembered, beside those still going on
 _MAX_SUMS = 10**7
 _CHUNK = 4096  # rows that are tested in one go, which keeps the arrays in the cache
-_SIZES = 4  # the columns of `_levels` that come before those of the classes
+# The columns of `_levels`.
+_SIZES, _DRIFT, _CLASSES = slice(4), slice(4, 6), slice(6, None)
 
 Keys: TypeAlias = Sequence[Key | None]
 
@@ -82,7 +83,7 @@ class Detector:
         self._open: dict[int, Firing] = {}
         self._state = sequential.new_state(1)
         self._sums: Floats = np.zeros((1, 2))
-        self._levels: Floats = np.zeros((1, _SIZES))
+        self._levels: Floats = np.zeros((1, _CLASSES.start))
         self._heard: Floats = np.zeros(1)  # about the number of each series' latest event
         self._units = RecentUnits()
 
@@ -222,10 +223,12 @@ class Detector:
             touched, cells = cells.series[starts], cells._replace(series=starts.cumsum() - 1)
         sums, levels, state = self._sums[touched], self._levels[touched], self._state[touched]
         if positive is None:
-            worth = macro.worth(self.metric, cells, sums[:, 2:], levels[:, _SIZES:])
+            worth = macro.worth(
+                self.metric, cells, sums[:, 2:], levels[:, _CLASSES], levels[:, _DRIFT]
+            )
         else:
             worth = trials.binary(self.metric, cells, positive)
-        recent = sums[:, :2], levels[:, :_SIZES]
+        recent = sums[:, :2], levels[:, _SIZES]
         tried, rows = trials.weigh(cells, worth, *recent, None if steps is None else steps[origin])
         floors = self._floors_of(touched)
         if not floors.all():

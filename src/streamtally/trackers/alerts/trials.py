@@ -84,19 +84,17 @@ def weigh(
     kept = 0.5 ** (ratio(w, w2) * w / MEMORY)[:, None]
     sums[:] = sums * kept + np.stack([w, w2], axis=1)
     sizes[:] = sizes * kept + totals
-    parts += [parts[0] * worth.credit, parts[1] * worth.credit]
+    parts.append((parts[0] + parts[1]) * worth.credit)
     origin = np.arange(len(series))
     if steps is not None:
         origin = (np.diff(series, prepend=-1) | np.diff(steps, prepend=-1)).nonzero()[0]
         series, parts = series[origin], [np.add.reduceat(part, origin) for part in parts]
     rows = (parts[2] + parts[3]).nonzero()[0]
     series, scale = series[rows], ratio(sums[:, 0], sums[:, 1])[series[rows]]
-    hits, misses, hits2, misses2, *credited = (part[rows] for part in parts)
+    hits, misses, hits2, misses2, credit = (part[rows] for part in parts)
     hit_size, miss_size = (ratio(a * scale, b, 1) for a, b in ((hits2, hits), (misses2, misses)))
-    credits = (
-        part / np.where(w > 0, w, 1) for part, w in zip(credited, (hits, misses), strict=True)
-    )
-    tried = Trials(series, hits * scale, misses * scale, hit_size, miss_size, *credits)
+    credit /= np.where(hits + misses > 0, hits + misses, 1)
+    tried = Trials(series, hits * scale, misses * scale, hit_size, miss_size, credit)
     return tried, origin[rows]
 
 
