@@ -62,9 +62,9 @@ def test_a_thousand_classes_show_the_worst(run, write):
 
 
 def test_many_groups_show_the_worst(run, write):
-    rows = [(g, y, y if y < 3 or g != 77 else 0) for g in range(120) for y in range(4)]
+    rows = [(g, y, y if y < 3 or g != 77 else 0) for g in range(120) for y in range(4)] * 2
     arguments = write(frame=pd.DataFrame(rows, columns=["g", "y_true", "y_pred"])), "--by", "g"
-    assert re.search(r"worst 20 of 120 .*\n.*\n.*\n77 +4 .* to ", run("report", *arguments).stdout)
+    assert re.search(r"worst 20 of 120 .*\n.*\n.*\n77 +8 .* to ", run("report", *arguments).stdout)
     groups = run.json(*arguments)["groups"]
     assert [list(group["intervals"]) for group in groups] == [["f1"]] * 100 + [[]] * 20
     assert [group["recall"] for group in groups] == [0.75] + [1] * 119

@@ -9,12 +9,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from streamtally import Confusion, Decay, Last, Sliding, from_bytes
+from streamtally.metrics import intervals, rates
 
 from .checks import assert_close, refused
 from .streams import T0
 
 # The cells that count as a success and as a failure, for each metric that is a proportion.
 TP, FP, FN, TN = (1, 1), (0, 1), (1, 0), (0, 0)
+CELLS = [TP, FP, FN, TN]
 PROPORTIONS = {
     "precision": ({TP}, {FP}),
     "recall": ({TP}, {FN}),
@@ -60,8 +62,26 @@ def test_unit_weights_give_scipys_wilson_interval(hits, misses, level):
 
 @pytest.mark.parametrize("metric", METRICS)
 @given(rows=weighted_rows, level=levels)
-def test_weights_enter_through_the_effective_sample_size(metric, rows, level):
+def test_weights_that_cells_share_enter_through_the_effective_sample_size(metric, rows, level):
+    rows = [(*cell, w) for *_, w in rows for cell in (TP, TP, FP, FN, TN)]
     assert_close(counted(rows).interval(metric, level), wilson(metric, rows, level))
+
+
+def test_a_miss_that_was_not_seen_weighs_as_its_prediction_does():
+    """At the lower end, the score statistic is z when the missing misses weigh 100 each."""
+    low, high = counted([(*TP, 1)] * 200 + [(*TN, 100)] * 200).interval("recall")
+    hits, misses = 200 * low, 200 * (1 - low)
+    variance = (1 - low) ** 2 * hits + low**2 * misses * 100
+    assert_close([misses / math.sqrt(variance), high], [stats.norm.ppf(0.975), 1])
+
+
+def recounted(rows):
+    """The interval of F1, from sums that no tally has made."""
+    w, w2 = (
+        [sum(w**k for *cell, w in rows if tuple(cell) == own) for own in CELLS] for k in (1, 2)
+    )
+    cells = intervals.Cells(*np.array(CELLS).T, np.array(w, float), np.array(w2, float))
+    return intervals.for_class(rates.F1, cells, 1, 0.95)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +96,7 @@ def test_weights_enter_through_the_effective_sample_size(metric, rows, level):
 )
 @given(rows=weighted_rows)
 def test_squared_weights_survive_windows_batches_snapshots_and_saving(window, share, rows):
-    want = wilson("f1", [(y, p, w * share(age)) for age, (y, p, w) in enumerate(rows[::-1])])
+    want = recounted([(y, p, w * share(age)) for age, (y, p, w) in enumerate(rows[::-1])])
     cm, batched = counted(rows, window), Confusion(window=window)
     batched.update_many(*zip(*rows, strict=True), t=T0 + np.arange(len(rows)))
     for same in (cm, batched, cm.snapshot(), from_bytes(cm.to_bytes()), cm.clone() + cm):
@@ -86,9 +106,9 @@ def test_squared_weights_survive_windows_batches_snapshots_and_saving(window, sh
 def test_squared_weights_follow_merge_and_revert():
     rows = [(1, 1, 2.0), (1, 1, 0.5), (1, 0, 3.0), (0, 1, 1.0), (1, 1, 7.0)]
     cm = counted(rows[:2]) + counted(rows[2:])
-    assert_close(cm.interval("f1"), wilson("f1", rows))
+    assert_close(cm.interval("f1"), recounted(rows))
     cm.revert(*rows[-1])
-    assert_close(cm.interval("f1"), wilson("f1", rows[:-1]))
+    assert_close(cm.interval("f1"), recounted(rows[:-1]))
 
 
 def test_pos_label_picks_the_class():
@@ -146,8 +166,8 @@ def sample(rng, n, weighted=False):
 def test_nine_in_ten_intervals_at_level_90_hold_the_truth(metric, average, weighted):
     rng, truth, trials = np.random.default_rng(0), true_value(metric, average), 400
     options = {"average": average, "pos_label": 1 if average == "binary" else None}
-    intervals = [sample(rng, 400, weighted).interval(metric, 0.9, **options) for _ in range(trials)]
-    coverage = sum(low <= truth <= high for low, high in intervals) / trials
+    found = [sample(rng, 400, weighted).interval(metric, 0.9, **options) for _ in range(trials)]
+    coverage = sum(low <= truth <= high for low, high in found) / trials
     # Three standard errors either way: an interval that is too wide fails too.
     assert abs(coverage - 0.9) <= 3 * math.sqrt(0.9 * 0.1 / trials)
 
@@ -157,6 +177,7 @@ def test_pooling_a_large_matrix_gives_the_interval_of_drawing_every_cell(metric,
     rng, cm = np.random.default_rng(0), Confusion()
     true = rng.choice(100, 40_000, p=np.arange(50, 150) / 9950)
     cm.update_many(true, np.where(rng.random(40_000) < 0.7, true, rng.integers(100, size=40_000)))
+    monkeypatch.setattr("streamtally.metrics.intervals._suits_bootstrap", lambda *_: True)
     pooled = cm.interval(metric, average="macro")
     monkeypatch.setattr("streamtally.metrics.intervals._MOST_CELLS", 10**4)
     low, high = cm.interval(metric, average="macro")

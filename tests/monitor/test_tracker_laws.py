@@ -16,6 +16,7 @@ from streamtally.monitor.settings import resolved
 from streamtally.report import Report
 from streamtally.sources import frames
 from streamtally.spec import Spec
+from streamtally.tallies import read
 from streamtally.trackers.alerts.steps import Steps
 from streamtally.trackers.history.cells import PAIRS
 from streamtally.trackers.registry import TRACKERS
@@ -23,7 +24,7 @@ from streamtally.trackers.shard import Shard
 
 from .logs import assert_equal, simulated
 
-LOG = simulated(900)
+LOG = simulated(900).assign(user=lambda log: log.ts // 40)
 THIRDS = LOG[:300], LOG[300:600], LOG[600:]
 WINDOWS = {
     "none": {},
@@ -66,6 +67,13 @@ def by_cell(cells):
     return dict(sorted(zip(found, cells.sums.tolist(), strict=True)))
 
 
+def by_bucket(tracker, shard):
+    report = shard.report(Report())
+    assert report.overall.intervals["f1"] is not None
+    cells = [read.whole(tally).matrix().tolist() for tally in tracker.tallies]
+    return [cells, section("overall", "groups", "history")(tracker, shard)]
+
+
 def reference():
     scores = Scores()
     scores.update_many(LOG.y_true, LOG.score)
@@ -75,6 +83,7 @@ def reference():
 CASES = {
     "CountTracker": Case(section("overall", "groups", "history")),
     "SpanTracker": Case(section("first_event", "last_event")),
+    "UnitTracker": Case(by_bucket, {"unit": "user"}),
     "WindowsTracker": Case(
         lambda tracker, _: {n: c.first.matrix().tolist() for n, c in tracker.counts.items()},
         internal={"other_windows": (Sliding("30m"), Sliding("5h"))},

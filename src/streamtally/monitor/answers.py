@@ -27,10 +27,11 @@ from streamtally.trackers.history.reading import Found, History
 from streamtally.trackers.history.rows import Terms
 from streamtally.trackers.history.tracker import HistoryTracker
 from streamtally.trackers.sections import warnings
-from streamtally.trackers.sections.parts import Parts
+from streamtally.trackers.sections.parts import Parts, Units
 from streamtally.trackers.selection import SelectionTracker
 from streamtally.trackers.shard import Shard
 from streamtally.trackers.span import SpanTracker
+from streamtally.trackers.units import UnitTracker
 from streamtally.trackers.windows import WindowsTracker
 from streamtally.windows.periods import Periods
 
@@ -123,6 +124,8 @@ def _of_groups(shard: Shard, where: Filter) -> Counted:
     passes, parts = reading.passes(shard.spec.by, where), shard.counts.parts(shard)
     view = _view_of(shard, shard.spec, shard.counts.only_groups(passes))
     view.events = read.events_in_view(view.counts.first)
+    if units := shard.get(UnitTracker):
+        view.put(UnitTracker, units.only_groups(passes))
     if others := copy.copy(shard.get(WindowsTracker)):
         others.counts = {name: each.only_groups(passes) for name, each in others.counts.items()}
         view.put(WindowsTracker, others)
@@ -146,6 +149,8 @@ def _view_of(shard: Shard, spec: Spec, counts: CountTracker) -> Shard:
     bare = Spec(beta=spec.beta).counting_like(spec)
     view = Shard(replace(bare, selection=None))
     view.put(CountTracker, counts)
+    if shard.get(UnitTracker):  # An empty one, since these events are no more independent.
+        view.put(UnitTracker, UnitTracker(view.spec))
     view.skips, view.seen = shard.skips, shard.seen
     return view
 
@@ -237,12 +242,18 @@ def report(
     if earlier is not None:
         cautions += [*earlier.inexact, *_about_baseline(earlier, found, shard)]
         other = Parts.of(*_counts_of(earlier.total, shard.spec.with_window(None)).tallies.values())
+        other = other.with_units(_no_buckets(shard))
     if other is not None:
         since_when = section.range_of(earlier) if earlier else None
         fields["change"] = section.change_of(
             view.counts.parts(view), other, spec.metric, since_when
         )
     return answer.replace(**fields, warnings=warnings.added(answer, lambda: cautions))
+
+
+def _no_buckets(shard: Shard) -> Units | None:
+    """What a history knows of units: only whether there are any."""
+    return Units() if shard.get(UnitTracker) else None
 
 
 def filter_of(shard: Shard, question: Question) -> Filter:
@@ -261,7 +272,8 @@ def _of_range(
         return join.watermark is None or end * MINUTE_NANOS + join.wait > join.watermark
 
     def periods() -> Any:
-        return section.periods_of(found, answer, view.spec, text, is_open if join else None)
+        own = is_open if join else None
+        return section.periods_of(found, answer, view.spec, text, own, _no_buckets(shard))
 
     def charts() -> Any:
         return section.charts_of(answer, view.spec.scale, found.coarse)

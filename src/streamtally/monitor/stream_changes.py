@@ -27,6 +27,7 @@ from streamtally.trackers.history.layout import Layout
 from streamtally.trackers.history.tracker import HistoryTracker
 from streamtally.trackers.shard import Shard
 from streamtally.trackers.span import SpanTracker
+from streamtally.trackers.units import UnitTracker
 from streamtally.trackers.windows import WindowsTracker
 from streamtally.windows import KINDS, Sliding
 
@@ -157,6 +158,8 @@ def _continued(shard: Shard, spec: Spec, new_window: bool) -> Shard:
         shard.set_clock(
             read.clock(old.first) if shard.spec.timed else SpanTracker.of(shard).last or 0
         )
+    if spec.unit is None:
+        shard.put(UnitTracker, None)
     if spec.threshold is not None:
         shard.seen = replace(shard.seen, default_threshold=False)
     shard.spec = spec

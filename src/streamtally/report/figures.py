@@ -45,6 +45,7 @@ class Figures(Record):
     f1: float | None = None
     fbeta: float | None = field(default=None, metadata=OPTIONAL)
     intervals: Mapping[str, Interval | None] = field(default_factory=dict)
+    why_no_interval: str | None = None  # a sentence, if a figure is defined and its interval is not
     classes: Sequence[ClassFigures] = field(default=(), repr=False)
     roc_auc: float | None = field(default=None, metadata=OPTIONAL)
     roc_auc_bounds: Interval | None = field(default=None, metadata=OPTIONAL)

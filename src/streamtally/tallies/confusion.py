@@ -230,7 +230,7 @@ class Confusion(native.PairCounter, Revertible, Rated):
         """A confidence interval `(low, high)` that holds the metric's own reading.
 
         `metric` is "precision", "recall", "f1", "jaccard", "specificity" or "accuracy". The same
-        counts always give the same interval; docs/metrics.md has the methods.
+        counts always give the same interval; docs/intervals.md has the methods.
         """
         rates.check_choice("metric", metric, (*rates.BY_NAME, "accuracy"))
         rates.check_choice("average", average, _AVERAGES)

@@ -26,6 +26,7 @@ from streamtally.trackers.sections import counts, warnings
 from streamtally.trackers.sections.parts import Parts
 from streamtally.trackers.span import SpanTracker
 from streamtally.trackers.tracker import Peers, Saved, Section, Tracker
+from streamtally.trackers.units import UnitTracker
 
 NAMES = ("confusion", "scores", "groups", "group_scores")
 OF_SCORES = frozenset({"scores", "group_scores"})
@@ -37,6 +38,12 @@ def name_of(tally: Tally) -> str:
     """Which of NAMES a tally goes by."""
     scored = isinstance(read.pattern(tally), Scores | ClassScores)
     return NAMES[2 * isinstance(tally, Grouped) + scored]
+
+
+def with_units(parts: Parts, peers: Peers) -> Parts:
+    """The parts with their counts by bucket, if their events are not independent."""
+    units = peers.get(UnitTracker)
+    return parts.with_units(units.under(parts.window, parts.by)) if units else parts
 
 
 class CountTracker(Tracker):
@@ -172,7 +179,7 @@ class CountTracker(Tracker):
                 tallies.append(
                     convert.at_threshold(scores, threshold, classes, pos_label is not None)
                 )
-        return Parts.of(*tallies, threshold=threshold)
+        return with_units(Parts.of(*tallies, threshold=threshold), peers)
 
     def predictions(self, peers: Peers) -> Tally:
         """The confusion counts, by group if there are groups."""

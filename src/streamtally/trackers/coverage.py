@@ -21,6 +21,7 @@ from streamtally.trackers.counts import ANY_CLASSES, CountTracker
 from streamtally.trackers.sections import warnings
 from streamtally.trackers.stages import ARRIVED, ASSUMED, CLASS_MARK, FLAGGED_MARK, LABELLED
 from streamtally.trackers.tracker import Peers, Saved, Section, Tracker
+from streamtally.trackers.units import UnitTracker
 
 _Count: Any = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -36,6 +37,7 @@ class CoverageTracker(Tracker):
         super().__init__(spec)
         self.join = None if spec.truth_from is None else JoinCounts(spec.wait_nanos)
         self.arrived = 0
+        self.sampled = False  # whether labelled events stand for the others too
         plain = {
             "coverage": Confusion(spec.window, max_classes=ANY_CLASSES),
             "coverage_scores": Scores(spec.window, ARRIVED, spec.scale),
@@ -67,6 +69,7 @@ class CoverageTracker(Tracker):
         self.arrived += len(predictions)
 
     def update(self, events: Events) -> None:
+        self.sampled |= events.sample_prob is not None
         if events.assumed is not None:
             self.note(events.assumed.astype(np.int32), [LABELLED, ASSUMED], events)
 
@@ -89,6 +92,7 @@ class CoverageTracker(Tracker):
             raise MergeError("Cannot merge a join with counts of a plain log. Report them apart.")
         self.join = self.join and other.join and self.join + other.join
         self.arrived += other.arrived
+        self.sampled |= other.sampled
         for name, tally in self.tallies.items():
             tally.merge(other.tallies[name])
 
@@ -103,7 +107,8 @@ class CoverageTracker(Tracker):
         return both
 
     def save(self) -> Saved:
-        return Saved(dict(self.tallies), {"join": copy.copy(self.join), "arrived": self.arrived})
+        notes = {"join": copy.copy(self.join), "arrived": self.arrived}
+        return Saved(dict(self.tallies), notes | ({"sampled": True} if self.sampled else {}))
 
     @classmethod
     def load(cls, spec: Spec, saved: Saved) -> Self | None:
@@ -113,6 +118,7 @@ class CoverageTracker(Tracker):
         joined: Any = JoinCounts | None
         coverage.join = saved.note("join", joined, None)
         coverage.arrived = saved.note("arrived", _Count, 0)
+        coverage.sampled = saved.note("sampled", bool, False)
         try:
             for name, tally in coverage.tallies.items():
                 tally.merge(saved.tallies[name])
@@ -139,7 +145,9 @@ class CoverageTracker(Tracker):
         fields: Section = {}
         if (reference := peers.spec.reference) is not None:
             labelled = None if self.join is None else counts.parts(peers)
-            fields |= estimate.fields(report, reference.estimator, stages, scores, labelled)
+            how = estimate.How(reference.estimator, self.sampled, peers.get(UnitTracker) is None)
+            fields |= estimate.fields(report, how, stages, scores, labelled)
         if self.join is not None:
-            fields |= coverage.fields(report.replace(**fields), stages, self.join, counts.text)
+            report = report.replace(**fields)
+            fields |= coverage.fields(report, stages, self.join, counts.text, self.sampled)
         return fields

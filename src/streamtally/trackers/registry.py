@@ -11,11 +11,13 @@ from streamtally.trackers.selection import SelectionTracker
 from streamtally.trackers.span import SpanTracker
 from streamtally.trackers.tracker import Tracker
 from streamtally.trackers.trend import TrendTracker
+from streamtally.trackers.units import UnitTracker
 from streamtally.trackers.windows import WindowsTracker
 
 TRACKERS: list[type[Tracker]] = [
     CountTracker,
     SpanTracker,
+    UnitTracker,
     WindowsTracker,
     HistoryTracker,
     SelectionTracker,

@@ -14,7 +14,7 @@ from streamtally.tallies.coded import Coded
 
 _MOST = 120
 
-TP, FP, FN, SQUARES = range(4)  # of each class: three weights, and the squared weight of all three
+TP, FP, FN, SQUARES = range(4)  # of each class: three weights, and from SQUARES on their squares
 
 
 class Stretch(NamedTuple):
@@ -87,4 +87,4 @@ def _sums(codes: tuple[Ints, Ints], rows: tuple[Ints, Ints], w: Floats | None, s
         return sums
 
     sums = summed(w)
-    return np.column_stack([sums, (sums if w2 is w else summed(w2)).sum(axis=1)])
+    return np.column_stack([sums, sums if w2 is w else summed(w2)])

@@ -10,6 +10,7 @@ from streamtally.report import Report
 from streamtally.spec import Spec
 from streamtally.trackers.stretches import Trend
 from streamtally.trackers.tracker import Peers, Saved, Section, Tracker
+from streamtally.trackers.units import UnitTracker
 
 
 class TrendTracker(Tracker):
@@ -44,4 +45,5 @@ class TrendTracker(Tracker):
     def section(self, peers: Peers, report: Report) -> Section:
         from streamtally.trackers.sections import trend
 
-        return trend.fields(report, self.trend, peers.spec.window)
+        band = peers.get(UnitTracker) is None
+        return trend.fields(report, self.trend, peers.spec.window, band)

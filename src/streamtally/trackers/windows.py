@@ -12,7 +12,7 @@ from streamtally.report import Deferred, Report
 from streamtally.report.history import WindowFigures
 from streamtally.spec import Spec
 from streamtally.tallies import Confusion, read
-from streamtally.trackers.counts import ANY_CLASSES, OF_SCORES, CountTracker
+from streamtally.trackers.counts import ANY_CLASSES, OF_SCORES, CountTracker, with_units
 from streamtally.trackers.sections import figures
 from streamtally.trackers.sections.parts import Parts
 from streamtally.trackers.tracker import Peers, Saved, Section, Tracker
@@ -127,7 +127,8 @@ class WindowsTracker(Tracker):
     def section(self, peers: Peers, report: Report) -> Section:
         def of(name: str, counts: CountTracker) -> WindowFigures:
             tallies = [t for part, t in counts.tallies.items() if part not in OF_SCORES]
-            parts, beta, window = Parts.of(*tallies), report.beta, counts.first.window
+            parts = with_units(Parts.of(*tallies), peers)
+            beta, window = report.beta, counts.first.window
             assert isinstance(window, Sliding)
             # One positive label for all, unless this window alone has other classes.
             label = parts.pos_label if parts.whole.labels else report.pos_label

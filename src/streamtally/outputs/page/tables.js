@@ -103,6 +103,7 @@ function drawHeadline({ summary, counts, live, task, charts: { trend } }) {
   const cards = Object.entries(ratesOf(task)).map(([key, name]) =>
     card(key, average + name, rate(overall[key]), ...(key in overall.intervals ? [`95%: ${range(overall.intervals[key])}`] : [])),
   );
+  if (overall.why_no_interval) cards.push(card("", "95% interval", "none", overall.why_no_interval));
   const predicted = task !== "class_scores";
   if (summary.window && trend.first_event === 0) {
     cards.push(card("all-time", `all-time ${average}F1`, rate(trend.points.at(-1).so_far), "without the window"));

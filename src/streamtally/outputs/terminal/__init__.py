@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
@@ -47,6 +47,7 @@ class TerminalReport:
         yield from self._alerts()
         if report.overall.labels:
             yield from self._table(tables.overall(report), width)
+            yield from _why_no_interval([report.overall])
             if (bounds := report.overall.roc_auc_bounds) and bounds[1] - bounds[0] > 0.001:
                 anywhere = f"Tied or close scores put the ROC AUC anywhere from {interval(bounds)}."
                 yield Text(anywhere, "dim")
@@ -64,6 +65,7 @@ class TerminalReport:
             yield from labelling.estimate(report.estimate, report.overall, width)
         if report.groups:
             yield from self._table(_narrowed(tables.groups(report, MAX_ROWS), width), width)
+            yield from _why_no_interval(report.groups[:MAX_ROWS])
             if report.ungrouped:
                 yield Text(
                     f"The groups are partial: a weight of {amount(report.ungrouped)} came after "
@@ -72,8 +74,10 @@ class TerminalReport:
                 )
         if report.windows:
             yield from self._table(_narrowed(tables.windows(report), width), width)
+            yield from _why_no_interval(report.windows)
         if report.history:
             yield from self._table(_narrowed(tables.history(report, MAX_ROWS), width), width)
+            yield from _why_no_interval(report.history[-MAX_ROWS:])
 
     def _table(self, cells: TextTable, width: int) -> Iterator[RenderableType]:
         hint = f"; {self._spell(_AS_CSV)} lists all" if cells.partial else ""
@@ -90,6 +94,12 @@ class TerminalReport:
                 yield Text(f"  {printable(in_words(alert))}", "dim" if alert.is_over else "red")
             if (more := rule.fired - _MAX_ALERTS) > 0:
                 yield Text(f"  and {more:,} more; see {self._spell(_AS_JSON)}", "dim")
+
+
+def _why_no_interval(rows: Sequence[Figures]) -> Iterator[Text]:
+    """The reason of the first row that has one."""
+    if reason := next(filter(None, (row.why_no_interval for row in rows)), None):
+        yield Text(reason if len(rows) == 1 else f"In the first row without one: {reason}", "dim")
 
 
 def _status(status: Status) -> Text:

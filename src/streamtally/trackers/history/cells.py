@@ -19,11 +19,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamtally._core import Floats, Ints, native
+from streamtally.events import limits
 from streamtally.tallies.state import Key
 
 PAIRS, SCORES, GROUP_SCORES = 0, 1, 2  # the kinds
 MAX_GROUPS = 10_000
-MAX_CELLS = 4_000_000  # the cap on what a monitor keeps by group or by period
+MAX_CELLS = limits.MAX_CELLS
 _KIND, _GROUP, _TRUTH = 60, 44, 22
 _SMALL_PILE = 50_000
 

@@ -20,7 +20,7 @@ from streamtally.trackers.history import counting
 from streamtally.trackers.history.cells import Cells
 from streamtally.trackers.history.reading import Found, Period
 from streamtally.trackers.sections import figures
-from streamtally.trackers.sections.parts import Parts
+from streamtally.trackers.sections.parts import Part, Parts, Units
 from streamtally.windows.times import as_datetime
 
 
@@ -30,13 +30,18 @@ def range_of(found: Found) -> Range:
 
 
 def periods_of(
-    found: Found, report: Report, spec: Spec, text: bool, is_open: Callable[[int], bool] | None
+    found: Found,
+    report: Report,
+    spec: Spec,
+    text: bool,
+    is_open: Callable[[int], bool] | None,
+    units: Units | None = None,
 ) -> Sequence[PeriodFigures]:
     """Every period, also an empty one. `is_open` tells by its end if labels may still come."""
     label, beta, cells = report.pos_label, report.beta, dict(found.by_period.by_period())
 
     def of(own: Cells) -> dict[str, Any]:
-        parts = Parts.of(*counting.tallies_of(own, spec, text).values())
+        parts = Parts.of(*counting.tallies_of(own, spec, text).values()).with_units(units)
         whole = figures.figures_of(parts.whole, label, beta, () if label is None else RATES)
 
         def groups() -> Any:
@@ -86,7 +91,9 @@ def change_of(now: Parts, then: Parts, metric: str | None, baseline_range: Range
     labels = [parts.pos_label for parts in (now, then) if parts.whole.labels]
     label = None if None in labels else next(iter(labels), now.pos_label)
     metric = metric or ("accuracy" if label is None else "f1")
-    (value, low, high), (baseline, base_low, base_high) = (_of(s, metric, label) for s in sides)
+    (value, low, high), (baseline, base_low, base_high) = (
+        _of(parts.whole, metric, label) for parts in (now, then)
+    )
     diff = value - baseline
     return Change(
         metric=metric,
@@ -100,13 +107,15 @@ def change_of(now: Parts, then: Parts, metric: str | None, baseline_range: Range
     )
 
 
-def _of(confusion: Any, metric: str, label: Label | None) -> tuple[float, float, float]:
+def _of(part: Part, metric: str, label: Label | None) -> tuple[float, float, float]:
+    confusion: Any = part.predictions
+    interval = (part.buckets() or confusion).interval
     if not confusion.labels:
         return math.nan, math.nan, math.nan
     if metric == "accuracy":
-        return confusion.accuracy(), *confusion.interval(metric)
+        return confusion.accuracy(), *interval(metric)
     how: dict[str, Any] = {"average": "macro"}
     if label is not None:  # One side may hold as "1" what the other holds as 1.
         like = type(confusion.labels[0])
         how = {"average": "binary", "pos_label": str(label) if like is str else label}
-    return getattr(confusion, metric)(**how), *confusion.interval(metric, **how)
+    return getattr(confusion, metric)(**how), *interval(metric, **how)

@@ -17,7 +17,7 @@ _CURVE_POINTS = 500
 
 
 def charts_of(part: Part, figures: Figures, threshold: float | None) -> Charts:
-    predictions, scores = part
+    predictions, scores = part.predictions, part.scores
     return Charts(
         heat=_heat(predictions, figures) if isinstance(predictions, Confusion) else None,
         scores=_curves(scores, threshold) if isinstance(scores, Scores) and scores.total else None,

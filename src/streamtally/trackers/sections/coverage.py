@@ -21,7 +21,9 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _Row = TypeVar("_Row", ClassFigures, Figures, GroupFigures, PeriodFigures)
 
 
-def fields(report: Report, stages: Tally, join: JoinCounts, text: bool) -> dict[str, Any]:
+def fields(
+    report: Report, stages: Tally, join: JoinCounts, text: bool, sampled: bool = False
+) -> dict[str, Any]:
     """Adds `join`, and gives the figures that `report` has their `coverage` and `open`.
 
     `stages` counts the pairs of stage and predicted class. `text` tells that labels are text.
@@ -57,7 +59,7 @@ def fields(report: Report, stages: Tally, join: JoinCounts, text: bool) -> dict[
         "groups": Deferred(groups),
         "history": Deferred(history),
         "warnings": warnings.added(
-            report, lambda: warnings.about_join(report, join, summary.get())
+            report, lambda: warnings.about_join(report, join, summary.get(), sampled)
         ),
     }
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,8 +29,14 @@ from streamtally.trackers.stages import ARRIVED, FLAGGED_MARK
 _LEVEL = 0.95
 
 
+class How(NamedTuple):
+    estimator: Estimator
+    sampled: bool  # The labelled counts stand for all predictions, so they cannot be counted in.
+    independent: bool  # Without this there is no band.
+
+
 def fields(
-    report: Report, estimator: Estimator, stages: Tally, scores: Tally, labelled: Parts | None
+    report: Report, how: How, stages: Tally, scores: Tally, labelled: Parts | None
 ) -> dict[str, Any]:
     """`stages` and `scores` count the predictions at each stage, by class and by score.
 
@@ -40,18 +46,22 @@ def fields(
     # Counts that were saved without a reference may be of predictions that had no score.
     if not math.isclose(stages.total, scores.total, rel_tol=1e-6, abs_tol=1e-9):
         return {"warnings": warnings.added(report, lambda: [warnings.NO_ESTIMATE])}
-    return {"estimate": Deferred(lambda: _estimate(estimator, scores, labelled))}
+    return {"estimate": Deferred(lambda: _estimate(how, scores, labelled))}
 
 
-def _estimate(estimator: Estimator, scores: Tally, labelled: Parts | None) -> OverallEstimate:
+def _estimate(how: How, scores: Tally, labelled: Parts | None) -> OverallEstimate:
+    labelled = None if how.sampled else labelled
+
     def of(own: Tally, known: Part | None, level: float | None = None) -> dict[str, Any]:
-        cells = unlabelled(read.whole(own))[1]
-        found = estimator._of(cells, level, _counts(known, estimator._pos_label))
+        cells = unlabelled(read.whole(own), every=how.sampled)[1]
+        counts = _counts(known, how.estimator._pos_label)
+        found = how.estimator._of(cells, level, counts)
+        bands = {name: defined_interval(band) for name, band in found.bands.items()}
         return {
             "total": sum(found.counts),
             **found.counts._asdict(),
             **{name: defined(getattr(found, name)) for name in RATES},
-            "bands": {name: defined_interval(band) for name, band in found.bands.items()},
+            "bands": bands if how.independent else dict.fromkeys(bands),
         }
 
     def groups() -> tuple[GroupEstimate, ...]:
@@ -86,12 +96,13 @@ def _counts(part: Part | None, positive: Label) -> Counts | None:
     return Counts(0, 0, 0, part.total) if label is None else part.predictions.counts(label)
 
 
-def unlabelled(stages: Scores) -> tuple[Any, Unlabelled]:
-    """The bins and cells of the predictions in view that have no label."""
+def unlabelled(stages: Scores, every: bool = False) -> tuple[Any, Unlabelled]:
+    """The bins and cells of the predictions in view that have no label, or of `every` one."""
     view = read.in_view(stages)
     records, marks = view.main.records, list(map(str, view.labels))
     code = half(records["key"], HIGH)
-    sign = np.array([1 if mark.startswith(ARRIVED) else -1 for mark in marks], int)[code]
+    later = 0 if every else -1
+    sign = np.array([1 if mark.startswith(ARRIVED) else later for mark in marks], int)[code]
     flagged = np.array([mark.endswith(FLAGGED_MARK) for mark in marks], bool)[code]
     keys, place = np.unique(half(records["key"], LOW) * 2 + flagged, return_inverse=True)
     left = np.zeros(len(keys), records.dtype)

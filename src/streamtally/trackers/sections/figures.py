@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 from streamtally._core import Label
 from streamtally.report import Deferred, LazySequence
@@ -20,10 +20,11 @@ from streamtally.report.figures import (
 from streamtally.report.record import Interval
 from streamtally.tallies import ClassScores, Confusion, MultiLabel, Scores, read
 from streamtally.tallies.state import Key
+from streamtally.trackers.sections.buckets import why_no_interval
 from streamtally.trackers.sections.parts import Part, Parts
 
 MAX_MATRIX_CLASSES = 100
-# A macro interval is a simulation, which costs many times more than all the other figures.
+# A macro interval costs many times more than all the other figures.
 # So only this many of the worst groups get one, for F1 alone, and periods get none.
 MAX_MACRO_INTERVALS = 100
 
@@ -32,7 +33,7 @@ def figures_of(
     part: Part, pos_label: Label | None, beta: float | None, intervals: Sequence[str] = RATES
 ) -> Figures:
     """Binary figures for `pos_label`, or macro ones for None, with `intervals` for those rates."""
-    predictions, scores = part
+    predictions, scores = part.predictions, part.scores
     fields: dict[str, Any] = {"total": part.total, "support": _support(part, pos_label)}
     measured: list[str] = [] if beta is None else ["fbeta"]
     if predictions is not None:
@@ -42,7 +43,8 @@ def figures_of(
         if beta is not None:
             fields["fbeta"] = defined(predictions.fbeta(beta, **how))
     if isinstance(predictions, Confusion):
-        fields |= _of_confusion(predictions, len(fields["labels"]), pos_label, intervals)
+        fields |= _of_confusion(predictions, len(fields["labels"]))
+        fields |= _of_intervals(part, pos_label, {name: fields[name] for name in intervals})
     elif isinstance(predictions, MultiLabel):
         fields |= _of_label_sets(predictions)
         measured.append("hamming_loss")
@@ -59,7 +61,7 @@ def ranked_keys(parts: Parts, pos_label: Label | None, beta: float | None) -> li
     how, by = _average(pos_label), parts.by
 
     def rank(key: Key) -> tuple[float, float, str]:
-        predictions, scores = part = parts.group(key, scores=False)
+        predictions, scores, _ = part = parts.group(key, scores=False)
         if predictions is None:
             value = None if scores is None else _middle(_auc_bounds(scores))
         else:
@@ -108,20 +110,31 @@ def _support(part: Part, pos_label: Label | None) -> float:
     return counts.tp + counts.fn
 
 
-def _of_confusion(
-    confusion: Confusion, classes: int, pos_label: Label | None, intervals: Sequence[str]
+def _of_intervals(
+    part: Part, pos_label: Label | None, figures: dict[str, float | None]
 ) -> dict[str, Any]:
-    def matrix() -> tuple[tuple[float, ...], ...]:
-        return tuple(map(tuple, confusion.matrix().tolist()))
+    confusion, buckets = cast(Confusion, part.predictions), Deferred(part.buckets)
 
     def ends() -> dict[str, Interval | None]:
-        how = _average(pos_label)
-        return {name: defined_interval(confusion.interval(name, **how)) for name in intervals}
+        counts, how = buckets.get() or confusion, _average(pos_label)
+        return {name: defined_interval(counts.interval(name, **how)) for name in figures}
+
+    def why_none() -> str | None:
+        if all(own or figures[name] is None for name, own in intervals.get().items()):
+            return None
+        return why_no_interval(confusion, buckets.get(), macro=pos_label is None)
+
+    intervals = Deferred(ends)
+    return {"intervals": intervals, "why_no_interval": Deferred(why_none)}
+
+
+def _of_confusion(confusion: Confusion, classes: int) -> dict[str, Any]:
+    def matrix() -> tuple[tuple[float, ...], ...]:
+        return tuple(map(tuple, confusion.matrix().tolist()))
 
     return {
         "accuracy": defined(confusion.accuracy()),
         "matrix": Deferred(matrix) if classes <= MAX_MATRIX_CLASSES else None,
-        "intervals": Deferred(ends),
         "classes": Deferred(lambda: _classes(confusion)),
     }
 

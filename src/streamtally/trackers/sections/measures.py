@@ -38,7 +38,7 @@ def _of_part(part: Part, pos_label: Label | None) -> Measures:
 
 
 def _figures(part: Part, pos_label: Label | None) -> Iterator[Measure]:
-    predictions, scores = part
+    predictions, scores = part.predictions, part.scores
     if predictions is not None:
         averages = ["macro", "weighted", *([] if pos_label is None else ["binary"])]
         if isinstance(predictions, MultiLabel):

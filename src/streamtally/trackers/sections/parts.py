@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +14,15 @@ from streamtally.report.lazy import cached
 from streamtally.tallies import ClassScores, Confusion, Grouped, MultiLabel, Scores, Tally, read
 from streamtally.tallies.labels import implies_one
 from streamtally.tallies.state import Key
+from streamtally.trackers.sections.buckets import Buckets
 from streamtally.windows import Window
+
+
+class Units(NamedTuple):
+    """The counts by bucket of events that are not independent, as far as they are known."""
+
+    whole: Confusion | None = None
+    groups: Grouped[Confusion] | None = None
 
 
 class Part(NamedTuple):
@@ -21,6 +30,12 @@ class Part(NamedTuple):
 
     predictions: Confusion | MultiLabel | None
     scores: Scores | ClassScores | None = None
+    by_bucket: Callable[[], Confusion | None] | None = None  # None if events are independent
+
+    def buckets(self) -> Buckets | None:
+        if self.by_bucket is None or not isinstance(self.predictions, Confusion):
+            return None
+        return Buckets(self.predictions, self.by_bucket())
 
     @property
     def total(self) -> float:
@@ -47,6 +62,7 @@ class Parts:
     group_predictions: Grouped[Any] | None = None
     group_scores: Grouped[Any] | None = None
     threshold: float | None = None
+    units: Units | None = None
 
     @classmethod
     def of(cls, *tallies: Tally, threshold: float | None = None) -> Self:
@@ -57,6 +73,9 @@ class Parts:
             name = "scores" if scored else "predictions"
             places[f"group_{name}" if isinstance(tally, Grouped) else name] = tally
         return cls(**places, threshold=threshold)
+
+    def with_units(self, units: Units | None) -> Self:
+        return replace(self, units=units)
 
     @property
     def tallies(self) -> list[Tally]:
@@ -79,7 +98,7 @@ class Parts:
 
     @cached
     def whole(self) -> Part:
-        return self._part(*self._of_the_whole)
+        return self._part(*self._of_the_whole, lambda: self._whole_buckets)
 
     @cached
     def keys(self) -> list[Key]:
@@ -90,16 +109,20 @@ class Parts:
     def group(self, key: Key, *, scores: bool = True) -> Part:
         """A copy of one group. Scores are slow to copy: `scores=False` does without if it can."""
         predictions = None if self.group_predictions is None else self.group_predictions[key]
+        buckets = partial(self._group_buckets, key)
         if self.group_scores is None or not (scores or predictions is None):
-            return Part(predictions)
-        return self._part(predictions, self.group_scores[key] if key in self._scored else None)
+            return self._part(predictions, None, buckets)
+        own_scores = self.group_scores[key] if key in self._scored else None
+        return self._part(predictions, own_scores, buckets)
 
     @cached
     def periods(self) -> dict[datetime, Part]:
         """By start, oldest first."""
         predictions, scores = (dict(t.history()) if t else {} for t in self._of_the_whole)
         return {
-            start: self._part(predictions.get(start), scores.get(start))
+            start: self._part(
+                predictions.get(start), scores.get(start), partial(self._period_buckets, start)
+            )
             for start in predictions or scores
         }
 
@@ -132,11 +155,32 @@ class Parts:
             return self.group_predictions, self.group_scores
         return self.predictions, self.scores
 
-    def _part(self, predictions: Any, scores: Any) -> Part:
+    @property
+    def _bucketed(self) -> Any:
+        return self.units and (self.units.whole or self.units.groups)
+
+    @cached
+    def _whole_buckets(self) -> Any:
+        return self._bucketed and read.whole(self._bucketed)
+
+    def _group_buckets(self, key: Key) -> Confusion | None:
+        try:
+            return self.units.groups[key] if self.units and self.units.groups else None
+        except KeyError:
+            return None
+
+    @cached
+    def _bucketed_periods(self) -> dict[datetime, Tally]:
+        return dict(self._bucketed.history()) if self._bucketed else {}
+
+    def _period_buckets(self, start: datetime) -> Any:
+        return (tally := self._bucketed_periods.get(start)) and read.whole(tally)
+
+    def _part(self, predictions: Any, scores: Any, by_bucket: Callable[[], Any]) -> Part:
         predictions, scores = (tally and read.whole(tally) for tally in (predictions, scores))
         if predictions is None and isinstance(scores, Scores) and self.threshold is not None:
             predictions = scores.at(self.threshold)
-        return Part(predictions, scores)
+        return Part(predictions, scores, None if self.units is None else by_bucket)
 
 
 def implied_label(labels: set[Label]) -> Label | None:

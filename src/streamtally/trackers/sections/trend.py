@@ -21,14 +21,17 @@ _POSITIVES = 30  # A point with fewer is mostly noise.
 _NUMBERS = {"-1": -1, "0": 0, "1": 1}  # A trend knows its labels only as text.
 
 
-def fields(report: Report, trend: Trend, window: Window | None) -> dict[str, Any]:
-    """`trend`, unless it is empty or the window's own periods are to be drawn."""
+def fields(report: Report, trend: Trend, window: Window | None, band: bool) -> dict[str, Any]:
+    """`trend`, unless it is empty or the window's own periods are to be drawn.
+
+    A `band` takes the events to be independent.
+    """
     if not trend.events or isinstance(window, Tumbling):
         return {}
-    return {"trend": Deferred(lambda: _chart(report, trend))}
+    return {"trend": Deferred(lambda: _chart(report, trend, band))}
 
 
-def _chart(report: Report, trend: Trend) -> TrendChart:
+def _chart(report: Report, trend: Trend, band: bool) -> TrendChart:
     stretches, rows = trend.stretches, trend.rows
     whole, count = joined(stretches).sums, len(stretches)
     seen = {label for label, row in rows.items() if whole[row].any()}
@@ -60,6 +63,7 @@ def _chart(report: Report, trend: Trend) -> TrendChart:
                 time=None if time is None else f"{time.astype('M8[s]')}Z",
                 so_far=_figures(so_far[0].sums, row)["f1"],
                 **_figures(sums, row),
+                **(_interval(sums, row) if band and row is not None else {}),
             )
         )
     thin = row is None and min(size, trend.events) < wanted
@@ -77,9 +81,16 @@ def _figures(sums: Floats, row: int | None) -> dict[str, Any]:
     for name in RATES:
         each = rates.BY_NAME[name].over(counts, None, undefined) if len(own) else [math.nan]
         figures[name] = float(np.mean(each))
-    if row is not None and len(own) and 0 < own[0, SQUARES] < math.inf:
-        weight, squares = float(own[0, :SQUARES].sum()), float(own[0, SQUARES])
-        jaccard = intervals.wilson(float(own[0, TP]) / weight, weight / squares * weight, 0.95)
-        figures["interval"] = tuple(2 * end / (1 + end) for end in jaccard)
-        figures["measured"] = ("interval",)
     return figures
+
+
+def _interval(sums: Floats, row: int) -> dict[str, Any]:
+    """Of the class's F1."""
+    if row >= len(sums):
+        return {}
+    every = sums.reshape(-1, 2, SQUARES)  # by class, weight or square, and outcome
+    own, said = every[row], every[:, :, TP] + every[:, :, FP]
+    rest = np.delete(said, row, axis=0).sum(axis=0)
+    weights = (own[:, TP], own[:, FP] + own[:, FN], said[row], rest)
+    ends = intervals.for_weights(rates.F1, [each.tolist() for each in weights], 0.95)
+    return {} if math.isnan(ends[0]) else {"interval": ends, "measured": ("interval",)}

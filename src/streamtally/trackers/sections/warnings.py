@@ -165,7 +165,10 @@ def about_join_rows(counts: JoinCounts, assuming: bool) -> Iterator[Caution]:
         )
 
 
-def about_join(report: Report, counts: JoinCounts, join: JoinSummary) -> Iterator[Caution]:
+def about_join(
+    report: Report, counts: JoinCounts, join: JoinSummary, sampled: bool
+) -> Iterator[Caution]:
+    """If labels are `sampled`, their weights make up for uneven coverage."""
     # Two backlogs may not have reached their common ids yet.
     if (report.status is None or report.status.caught_up) and (text := counts.no_shared_id(100)):
         yield Caution(text, "no_shared_id")
@@ -187,7 +190,7 @@ def about_join(report: Report, counts: JoinCounts, join: JoinSummary) -> Iterato
         for row in join.classes
         if row.predictions >= 100
     }
-    if known and max(known.values()) - min(known.values()) > 0.2:
+    if known and not sampled and max(known.values()) - min(known.values()) > 0.2:
         low, high = (pick(known, key=known.__getitem__) for pick in (min, max))
         mend = "the estimate" if report.estimate else "estimate with `reference`"
         yield Caution(
