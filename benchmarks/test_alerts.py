@@ -1,11 +1,12 @@
 """Alerts beside river's drift detectors, and their false alarms at the floor. All simulated."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from river import drift
 
-from streamtally.trackers.alerts.detector import Detector
-from streamtally.trackers.alerts.trials import Increments
+from tests.alerts import hard_cases, streams
 
 STREAMS, EVENTS, FALL = 200, 200_000, 50_000
 
@@ -19,15 +20,8 @@ def stream(seed, later_recall):
 
 
 def each_event(y_true, y_pred, rule="recall<0.75", w=None, groups=1):
-    """The detector that `report` runs, without the files."""
-    detector = Detector(rule, 1e-5, ["group"] * (groups > 1))
-    detector.label_codes(range(max(y_true.max(), y_pred.max()) + 1))
-    series = detector.series_of([(key,) for key in range(groups)] if groups > 1 else [None])
-    w = np.ones(len(y_true)) if w is None else w
-    cells = Increments(series[np.arange(len(w)) % groups], y_true, y_pred, w, w * w)
-    for start in range(0, len(w), 4096):
-        detector.add_each(cells.part(slice(start, start + 4096)), lambda row: None)
-    return [firing.event for firing in detector.firings]
+    by = np.arange(len(y_true)) % groups if groups > 1 else None
+    return [firing.event for firing in streams.each_event(y_true, y_pred, rule, w, by).firings]
 
 
 def of_river(kind, only_positives):
@@ -65,7 +59,7 @@ def test_a_fall_in_recall(name, record_property):
         "steady streams that alert": f"{steady} of {STREAMS}",
         "falls found": f"{found} of {STREAMS}",
         "median delay, events": f"{median:,.0f}" if np.isfinite(median) else "never",
-        "holds": "yes" if steady <= 2 and found == STREAMS and median <= 10_000 else "no",
+        "holds": "yes" if steady <= 2 and found == STREAMS and median <= 7_000 else "no",
     }
     record_property("row", row)
 
@@ -88,17 +82,16 @@ def test_recall_at_the_floor(case, record_property):
 
 
 @pytest.mark.parametrize(
-    ("metric", "classes", "skew", "margin"),
+    ("metric", "classes", "skew"),
     [
         *(
-            (metric, *shape, 0)
+            (metric, *shape)
             for metric in ("precision", "recall", "f1", "specificity")
             for shape in [(10, 2), (1000, 0)]
         ),
-        ("f1", 1000, 0, 0.02),
     ],
 )
-def test_a_macro_average_at_the_floor(metric, classes, skew, margin, record_property):
+def test_a_macro_average_at_the_floor(metric, classes, skew, record_property):
     """Class k has a share in proportion to 1 / k ** skew. Errors go evenly to the others."""
     shares = 1 / np.arange(1, classes + 1) ** skew
     shares /= shares.sum()
@@ -113,7 +106,49 @@ def test_a_macro_average_at_the_floor(metric, classes, skew, margin, record_prop
     def alarms(rng):
         y_true = rng.choice(classes, 20_000, p=shares)
         shift = rng.integers(1, classes, 20_000) * (rng.random(20_000) < 0.2)
-        return each_event(y_true, (y_true + shift) % classes, f"{metric}<{value - margin:.12f}")
+        return each_event(y_true, (y_true + shift) % classes, f"{metric}<{value:.12f}")
 
     name = f"macro {metric}, {classes:,} {'skewed' if skew else 'even'} classes"
-    record_false_alarms(record_property, name + f", {margin} above it" * bool(margin), alarms)
+    record_false_alarms(record_property, name, alarms)
+
+
+# Each with the most runs of 200 that may fire.
+STEADY = {
+    "macro recall 0.81, a hard class from 10% to 40%": (hard_cases.shifting_mix, 40),
+    "recall 0.80, 1% of trials in bursts, with `unit`": (hard_cases.bursts, 40),
+    "recall 0.75, 10% of trials in bursts, with `unit`": (
+        partial(hard_cases.bursts, recall=0.75, share=0.1),
+        40,
+    ),
+    "recall 0.75, misses sampled 1 in 10": (partial(hard_cases.sampled_misses, recall=0.75), 40),
+    "recall 0.80 against a baseline of 1,000": (hard_cases.against_baseline, 6),
+}
+
+
+@pytest.mark.parametrize("name", STEADY)
+def test_an_uneven_stream(name, record_property):
+    firings, bound = STEADY[name]
+    fired = sum(bool(firings(seed)) for seed in range(STREAMS))
+    row = {"steady": name, "streams that alert": f"{fired} of {STREAMS}", "bound": str(bound)}
+    record_property("row", row | {"holds": "yes" if fired <= bound else "NO"})
+
+
+# Each with the longest median delay, in trials.
+FALLEN = {
+    "recall 0.70 against a baseline of 0.80": (
+        partial(hard_cases.against_baseline, recall=0.7),
+        800,
+    ),
+    "recall 0.65, misses sampled 1 in 10": (hard_cases.sampled_misses, hard_cases.TRIALS),
+}
+
+
+@pytest.mark.parametrize("name", FALLEN)
+def test_a_lasting_fall(name, record_property):
+    firings, longest = FALLEN[name]
+    runs = [firings(seed) for seed in range(STREAMS)]
+    median = np.median([run[0].event if run else np.inf for run in runs])
+    holds = all(runs) and median <= longest and sum(map(len, runs)) <= 1.02 * STREAMS
+    row = {"fallen": name, "firings": f"{sum(map(len, runs))} in {STREAMS} streams"}
+    row |= {"median delay, trials": f"{median:,.0f}", "holds": "yes" if holds else "NO"}
+    record_property("row", row)

@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from command.conftest import run, write  # noqa: F401
+from services.fixtures import alertmanager, webhook  # noqa: F401
 from watch.conftest import watch  # noqa: F401
 
 from .streams import RULE

@@ -4,11 +4,13 @@ import os
 
 import pytest
 
+from .alertmanager import Alertmanager
 from .kafka import Kafka
 from .pgbouncer import PgBouncer
 from .postgres import Postgres
 from .process import Missing
 from .prometheus import Prometheus
+from .webhook import Webhook
 
 
 def started(server, *arguments):
@@ -44,3 +46,18 @@ def prometheus(tmp_path_factory):
     server = started(Prometheus, tmp_path_factory.mktemp("prometheus"))
     yield server
     server.stop()
+
+
+@pytest.fixture
+def alertmanager(tmp_path_factory):
+    server = started(Alertmanager, tmp_path_factory.mktemp("alertmanager"))
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    server = Webhook()
+    yield server
+    server.close()

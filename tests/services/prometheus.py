@@ -10,7 +10,7 @@ import urllib.request
 from .process import HOST, PATIENCE, Server, free_port, program
 
 # No proxy, whatever the environment says: the server is on this machine.
-_open = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+open_url = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
 
 class Prometheus:
@@ -42,7 +42,7 @@ class Prometheus:
     def query(self, promql):
         """An instant query's result, as `[(labels, value), ...]`."""
         url = f"http://{self.address}/api/v1/query?{urllib.parse.urlencode({'query': promql})}"
-        with _open(url, timeout=PATIENCE) as response:
+        with open_url(url, timeout=PATIENCE) as response:
             result = json.load(response)["data"]["result"]
         return [(series["metric"], float(series["value"][1])) for series in result]
 
@@ -59,7 +59,7 @@ class Prometheus:
 
     def _ready(self):
         try:
-            _open(f"http://{self.address}/-/ready", timeout=5).close()
+            open_url(f"http://{self.address}/-/ready", timeout=5).close()
         except OSError:
             return False
         return True
