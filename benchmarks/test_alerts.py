@@ -1,12 +1,19 @@
 """Alerts beside river's drift detectors, and their false alarms at the floor. All simulated."""
 
+import time
+from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
 import pytest
 from river import drift
 
-from tests.alerts import hard_cases, streams
+from tests.alerts import hard_cases, keyed, streams
+from tests.kafka.actors import Watcher
+from tests.services.fixtures import started
+from tests.services.kafka import Kafka
+from tests.services.process import wait_for
+from tests.services.webhook import Webhook
 
 STREAMS, EVENTS, FALL = 200, 200_000, 50_000
 
@@ -151,4 +158,25 @@ def test_a_lasting_fall(name, record_property):
     holds = all(runs) and median <= longest and sum(map(len, runs)) <= 1.02 * STREAMS
     row = {"fallen": name, "firings": f"{sum(map(len, runs))} in {STREAMS} streams"}
     row |= {"median delay, trials": f"{median:,.0f}", "holds": "yes" if holds else "NO"}
+    record_property("row", row)
+
+
+def test_the_delay_of_a_notice(tmp_path, record_property):
+    """Two consumers read keyed partitions, one of them idle. The stream stops with the fall."""
+    with ExitStack() as stack:
+        stack.callback((kafka := started(Kafka, tmp_path)).kill)
+        stack.callback((webhook := Webhook()).close)
+        stream = keyed.Keyed(kafka)
+        stream.group = f"{stream.topic}-live"
+        options = [*stream.options(tmp_path / "state.db", "live"), "--notify", webhook.url]
+        for name in "ab":
+            stack.callback(Watcher(tmp_path / name, options).kill)
+        wait_for(lambda: stream.shared_by(2), "both consumers to hold a partition")
+        stream.flow(keyed.HEALTHY, 5)
+        stream.write(keyed.FALLEN, 2000)
+        stream.flush()
+        sent = time.monotonic()
+        webhook.wait(1)
+        delay = time.monotonic() - sent
+    row = {"notice, after the evidence": f"{delay:.1f} s", "holds": "yes" if delay <= 15 else "NO"}
     record_property("row", row)

@@ -68,14 +68,14 @@ def test_one_users_burst_fires_only_without_unit(report, parquet):
 
 
 @pytest.mark.parametrize("gone", [1, 0], ids=["were right", "were wrong"])
-def test_groups_that_have_left_free_their_places(report, parquet, gone):
+def test_groups_that_have_left_free_their_places(gone):
     site = np.append(np.arange(MAX_GROUPS + 50), np.full(1000, -1))
     y_pred = np.where(site < 0, 0, gone)
-    log = parquet(np.ones_like(y_pred), y_pred, site=site)
-    found = report(log, "--by", "site")["alerts"]
-    [alert] = [alert for alert in found if alert["key"]]
-    assert alert["key"] == {"site": -1}
-    assert alert["event"] < MAX_GROUPS + 100
+    monitor = Monitor(by="site", alert=RULE)
+    monitor.update_many({"y_true": np.ones_like(y_pred), "y_pred": y_pred, "site": site})
+    [alert] = [alert for alert in monitor.report().alerts if alert.key]
+    assert alert.key == {"site": -1}
+    assert alert.event < MAX_GROUPS + 100
 
 
 def test_a_firing_group_keeps_its_place_while_others_pass():
