@@ -68,11 +68,14 @@ def test_weights_that_cells_share_enter_through_the_effective_sample_size(metric
 
 
 def test_a_miss_that_was_not_seen_weighs_as_its_prediction_does():
-    """At the lower end, the score statistic is z when the missing misses weigh 100 each."""
+    """The hits are all but certain, so the lower end is near Poisson's score bound, z² misses."""
     low, high = counted([(*TP, 1)] * 200 + [(*TN, 100)] * 200).interval("recall")
-    hits, misses = 200 * low, 200 * (1 - low)
-    variance = (1 - low) ** 2 * hits + low**2 * misses * 100
-    assert_close([misses / math.sqrt(variance), high], [stats.norm.ppf(0.975), 1])
+    assert (low, high) == pytest.approx((200 / (200 + 100 * stats.norm.ppf(0.975) ** 2), 1), 0.02)
+
+
+def test_a_prediction_that_was_never_made_is_no_certainty():
+    low, high = counted([(*TP, 1)] * 20 + [(*FP, 100)] * 20).interval("recall")
+    assert_close([low, high], wilson("recall", [(*TP, 1)] * 20))
 
 
 def recounted(rows):

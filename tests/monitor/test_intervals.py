@@ -27,10 +27,10 @@ LOG = simulated(1200).assign(user=lambda log: log.ts // 60, site=lambda log: log
 @pytest.mark.parametrize(
     ("name", "size", "runs", "widest"),
     [
-        ("half of the labels on flagged events", 500, 500, 0.3),
-        ("half of the labels on flagged events", 2000, 500, 0.22),
+        ("half of the labels on flagged events", 500, 500, 0.45),
+        ("half of the labels on flagged events", 2000, 500, 0.25),
         ("half of the labels on flagged events", 10_000, 500, 0.1),
-        ("misses sampled 1 in 10", 500, 500, 0.3),
+        ("misses sampled 1 in 10", 500, 500, 0.45),
         ("macro, 100 even classes", 300, 150, 0.25),
         ("macro, 100 even classes", 1000, 150, 0.1),
         ("macro, sampled labels", 500, 300, 0.25),

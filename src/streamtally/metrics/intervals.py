@@ -109,19 +109,24 @@ def proportion(hits: Side, misses: Side, z: float) -> tuple[float, float]:
 def _lowest_share(own: Weight, other: Side, z: float) -> float:
     """The lowest true share of `own` from which the observed one is within `z` standard errors.
 
-    At a lower share, `own` has fewer events like those seen, and `other` has more unseen ones.
+    At a lower share, `own` has fewer events like those seen, and `other` has more unseen ones. The
+    side whose events are heavier is the less certain, so it makes up more of the difference.
     """
     total = own.w + other.seen.w
     seen, typical = own.w / total, own.typical / total
     squares = other.seen.w2 / total / total
-    unseen = max(other.seen.typical, other.among.typical) / total
+    unseen = max(other.seen.typical, other.among.typical) / total or typical
+    if not typical:
+        return 0.0
     low, high = 0.0, seen
     for _ in range(44):
         share = (low + high) / 2
         gap = seen - share
-        variance = (1 - share) ** 2 * share * typical + share**2 * (squares + gap * unseen)
+        step = gap / ((1 - share) * typical + share * unseen)
+        fewer, more = seen - step * typical, step * unseen
+        variance = (1 - share) ** 2 * fewer * typical + share**2 * (squares + more * unseen)
         low, high = (share, high) if gap * gap > z * z * variance else (low, share)
-    if typical and (events := seen / typical) < _FEW_EVENTS:
+    if (events := seen / typical) < _FEW_EVENTS:
         # A score bound is too high for so few. This is Poisson's, after Wilson and Hilferty.
         least = seen * max(1 - 1 / (9 * events) - z / (3 * math.sqrt(events)), 0) ** 3
         return min(low, least / (least + 1 - seen)) if least else 0.0

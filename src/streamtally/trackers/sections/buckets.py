@@ -17,7 +17,6 @@ from streamtally.tallies import Confusion, read
 from streamtally.tallies.coded import Coded
 from streamtally.tallies.state import HIGH, LOW, half
 
-_LEVEL = 0.95
 _MARK = 3  # The length of "07:", which starts a true label of bucket 7. Predictions have "--:".
 _LONGEST = 4096 - _MARK
 
@@ -72,16 +71,23 @@ class Buckets:
         own = np.column_stack([np.bincount(side, w * mask, len(counts)) for side, mask in sides])
         return np.allclose(own, counts[:, :3], rtol=1e-6, atol=1e-9 * total)
 
-    def interval(self, metric: str, average: str = "binary", pos_label: Label | None = None) -> Any:
+    def interval(
+        self,
+        metric: str,
+        level: float = 0.95,
+        *,
+        average: str = "binary",
+        pos_label: Label | None = None,
+    ) -> Any:
         """As `Confusion.interval`, for accuracy, one class, or a macro average."""
         if self.cells is None:
             return UNDEFINED
         rate = None if metric == "accuracy" else rates.BY_NAME[metric]
         if rate is not None and average == "macro":
-            alone = self.confusion.interval(metric, average=average)
-            return clustered.for_macro(rate, self.cells, alone, _LEVEL)
+            alone = self.confusion.interval(metric, level, average=average)
+            return clustered.for_macro(rate, self.cells, alone, level)
         index = self._places.get(str(pos_label)[:_LONGEST], -1)
-        return clustered.for_class(rate, self.cells, index, _LEVEL)
+        return clustered.for_class(rate, self.cells, index, level)
 
 
 def why_no_interval(confusion: Confusion, buckets: Buckets | None, macro: bool) -> str:
