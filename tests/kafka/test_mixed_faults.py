@@ -46,7 +46,7 @@ ODD = [
 
 
 class Traffic:
-    """Scored events over three days, one in twenty of them odd, and the record of what was sent."""
+    """Scored events over three days, one in ten of them odd, and the record of what was sent."""
 
     def __init__(self, stream, chance):
         self._stream, self._chance, self._errors = stream, chance, []
@@ -80,8 +80,8 @@ class Traffic:
 
         def flow():
             while not done.wait(0.1):
-                for partition in list(range(self._stream.partitions)) * 4:
-                    self.send(partition, odd=self._chance.random() < 0.05)
+                for partition in range(self._stream.partitions):
+                    self.send(partition, odd=self._chance.random() < 0.1)
                 self._producer.poll(0)
 
         (thread := threading.Thread(target=flow)).start()
