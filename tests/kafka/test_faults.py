@@ -22,7 +22,7 @@ BAD = [
     (None, "tombstone"),
     (b'{"y_pred": "cat"}', "missing_true"),
     (b'{"y_true": "cat", "y_pred": null}', "missing_pred"),
-    (b'{"y_true": ["cat"], "y_pred": "cat"}', "wrong_type"),
+    (b'{"y_true": ["cat", "dog"], "y_pred": "cat"}', "wrong_type"),
     (b"[1, 2]", "wrong_type"),
     (b'{"y_true": "cat", "y_pred": "cat", "x": "%b"}' % (b"x" * (17 << 20)), "too_large"),
     (b'{"y_true": "cat", "x": %b}' % (b"[" * 100_000 + b"]" * 100_000), "too_large"),

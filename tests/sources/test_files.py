@@ -161,7 +161,7 @@ def test_parquet_times_and_decimals(read):
 
 def test_parquet_structs_and_float32(tmp_path, read):
     kind = pa.struct([("label", pa.string()), ("p", pa.float32()), ("all", pa.list_(pa.int8()))])
-    out = pa.array([{"label": "a", "p": 0.7, "all": [1]}, None], kind)
+    out = pa.array([{"label": "a", "p": 0.7, "all": [1, 0]}, None], kind)
     content = parquet({"y_true": ["a", "b"], "out": out})
     found = read(content, pred="out.label", score="out.p")
     assert (found.pairs, found.skipped) == ([("a", "a")], {"missing_pred": 1})

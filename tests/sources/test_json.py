@@ -42,7 +42,7 @@ def test_saved_forms_read_as_the_clean_file(read, form):
 BAD = {
     "tombstone": [None],
     "malformed_json": [b"", b"{", b"\xff\x00", GOOD + GOOD, b'{"y_true": 1,', b'"y_pred": 0}'],
-    "wrong_type": [b"[1]", b"null", b'{"y_true": [1], "y_pred": 0}'],
+    "wrong_type": [b"[1]", b"null", b'{"y_true": [1, 0], "y_pred": 0}'],
     "missing_true": [b"{}", b'{"y_true": NaN, "y_pred": 0}', b'{"y_true": "NA", "y_pred": 0}'],
     "missing_pred": [b'{"y_true": 1}'],
     "too_large": [b'{"x":' + b"[" * 100_000, GOOD + b" " * MAX_RECORD_BYTES],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamtally._errors import InputError, show
-from streamtally.events import arrays, columns, units, values
+from streamtally.events import arrays, columns, units, unpack, values
 from streamtally.events.arrays import Mask, Raw
 from streamtally.events.batch import Batch, Rows
 from streamtally.events.columns import Faults
@@ -47,8 +47,10 @@ class Cleaner:
         self._fields = fields
         self.zoned = None if fields.zone == "UTC" else found.time  # Its offsets must be kept.
         self._separator = separator
-        self._constants = {k: v for k, v in (constants or {}).items() if k in found.names}
-        self.names = [name for name in found.names if name not in self._constants]
+        self._constants = {k: v for k, v in (constants or {}).items() if k in found.outer}
+        self.names = [name for name in found.outer if name not in self._constants]
+        lacking = (*fields.optional, found.time if fields.time_optional else None)
+        self._unproven = [path for path in found.paths if learn and path.name not in lacking]
         self._marks: set[str] | None = None if learn else set()
         years = bool(_NAMES_YEARS.search(found.time or ""))
         self._plain = TimeStyle(fields.date_order, zone=fields.zone, years=years)
@@ -67,15 +69,19 @@ class Cleaner:
         place: str,
         skipped: Skips | None = None,
         ignore: Mask | None = None,
+        *,
+        objects: Collection[str] = (),
     ) -> Batch:
         """The usable rows of `raw`, which has a column for each of `self.names`.
 
         Every other row is counted once, under its first fault, on top of `skipped`. Rows marked
-        in `ignore` are dropped without being counted.
+        in `ignore` are dropped without being counted. `objects` names the Python lists that may
+        hold more than plain values. A record that holds a batch gives a row for each event.
         """
         raw = {**raw, **{name: _repeat(text, len(rows)) for name, text in self._constants.items()}}
         skipped = Skips() if skipped is None else skipped
-        dropped = ignore
+        records = self._unpacked(unpack.Records(raw, rows, place, skipped, ignore), objects)
+        raw, rows, dropped = records.raw, records.rows, records.dropped
 
         def read(role: str, name: str | None, convert: Callable[[Raw], tuple[Any, Faults]]) -> Any:
             nonlocal dropped
@@ -120,12 +126,24 @@ class Cleaner:
 
         def tidy(column: Any) -> Any:
             # The values of a delimited block come from its rows, so all are in use at first.
-            tight = dropped is None and self._separator is not None
+            tight = dropped is None and self._separator is not None and not found.paths
             return column if column is None or tight else arrays.compact(column)
 
         by: dict[str, Coded] = {name: tidy(column) for name, column in batch.by.items()}
         y_true, y_pred = tidy(batch.y_true), tidy(batch.y_pred)
         return replace(batch, y_true=y_true, y_pred=y_pred, by=by, skipped=skipped)
+
+    def _unpacked(self, records: unpack.Records, objects: Collection[str]) -> unpack.Records:
+        found = self.columns
+        if found.paths:
+            if len(records.rows):
+                for path in self._unproven:
+                    unpack.refuse_dead_end(path, records)
+                self._unproven = []
+            unpack.unpack(records, found)
+            objects = {*objects, *(path.name for path in found.paths)}
+        unpack.make_single(records, found, objects, self.zoned)
+        return records
 
     def _weights(self, column: Raw) -> columns.Converted:
         # Weights, unlike scores, run into the thousands, so 1,234 can be read in two ways.

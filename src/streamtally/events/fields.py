@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from streamtally._errors import InputError, show
+from streamtally.events.paths import Path, outer_names, readings
+from streamtally.events.paths import fold as fold
 from streamtally.spec import Spec
 from streamtally.spec.settings import COLUMN_SETTINGS
 
@@ -35,6 +36,14 @@ class Columns:
     by: tuple[str, ...] = ()
     sample_prob: str | None = None
     unit: str | None = None
+    paths: tuple[Path, ...] = ()  # for the names that reach inside a column
+    whole: tuple[str, ...] = ()  # the names of `Fields.whole`
+
+    @property
+    def outer(self) -> list[str]:
+        """The source's own columns that hold all of `names`, once each."""
+        inside = {path.name: path.column for path in self.paths}
+        return list(dict.fromkeys(inside.get(name, name) for name in self.names))
 
     @property
     def names(self) -> list[str]:
@@ -51,7 +60,7 @@ class Columns:
 
 @dataclass(frozen=True, slots=True)
 class Fields:
-    """The columns that a user asked for. Dots reach into JSON objects and Parquet structs.
+    """The columns that a user asked for. A name may be a path into a column: see `paths`.
 
     None for `true`, `pred` or `score` stands for the default names, and "" for `pred` or `score`
     leaves that column unread. `carries` marks one side of a join, whose other columns are not read;
@@ -110,6 +119,15 @@ class Fields:
         in_join = self.carries in ("truth", "predictions")
         return (self.sample_prob,) if in_join and self.sample_prob else ()
 
+    @property
+    def whole(self) -> tuple[str, ...]:
+        """The names whose lists and objects are wanted as they are, not as one value."""
+        return ()
+
+    def outer_names(self) -> list[str]:
+        """Every column that `find` may look for, or reach into."""
+        return list(dict.fromkeys(outer for name in self.wanted() for outer in outer_names(name)))
+
     def fixed_to(self, roles: Mapping[str, str]) -> Fields:
         """These fields, with the `Columns.roles` that an earlier look at the stream found."""
         fixed: Any = {role: roles.get(role, "") for role in DEFAULT_NAMES}
@@ -158,7 +176,14 @@ class Fields:
         ids = tuple(named("id", name) or "" for name in self.id)
         elsewhere = any(not _match(name, available, source) for name in self.optional)
         chance = None if elsewhere else named("sample_prob", self.sample_prob)
-        return Columns(true, pred, score, weight, time, ids, by, chance, named("unit", self.unit))
+        unit = named("unit", self.unit)
+        found = Columns(true, pred, score, weight, time, ids, by, chance, unit)
+        return self._located(found, available, source)
+
+    def _located(self, found: Columns, available: Sequence[str], source: str) -> Columns:
+        inside = (_path(name, available, source) for name in found.names if name not in available)
+        whole = (_match(name, available, source) for name in self.whole)
+        return replace(found, paths=tuple(filter(None, inside)), whole=tuple(filter(None, whole)))
 
     def absent(self, found: Columns) -> list[str]:
         """The default names that would have been read beside `found`, had the source had them."""
@@ -227,12 +252,20 @@ class Fields:
         return dict(reversed(likely.items()))
 
 
-def fold(name: str) -> str:
-    """A column name without the differences that don't count."""
-    return unicodedata.normalize("NFC", name.replace("\ufeff", "")).strip().casefold()
-
-
 def _match(name: str, available: Sequence[str], source: str) -> str | None:
+    """The column of this name, or else the name itself if it is a path into a column."""
+    found = _column(name, available, source)
+    return name if found is None and _path(name, available, source) else found
+
+
+def _path(name: str, available: Sequence[str], source: str) -> Path | None:
+    for path in readings(name):
+        if (column := _column(path.column, available, source)) is not None:
+            return replace(path, column=column)
+    return None
+
+
+def _column(name: str, available: Sequence[str], source: str) -> str | None:
     found = [column for column in available if column == name]
     found = found or [column for column in available if fold(column) == fold(name)]
     if len(found) > 1:

@@ -8,3 +8,5 @@ MAX_WORKBOOK_PART_BYTES = 64 << 20
 MAX_CELLS = 4_000_000  # the cap on what a monitor keeps by group or by period
 # A column holds ids if no more than so many of its first rows repeat an earlier value.
 ID_ROWS, ID_REPEATS = 20_000, 200
+MAX_PATH_STEPS = 32
+MAX_RECORD_EVENTS = 100_000

@@ -17,6 +17,7 @@ REASONS = {
     "tombstone": "A message without a value holds nothing to count.",
     "too_large": "Shorten it, or check that this is the right column.",
     "wrong_type": "Each field must hold one number, text or boolean, not a list or an object.",
+    "unequal_lengths": "The lists that [*] goes through must be equally long in each record.",
     "missing_true": _NA_MEND,
     "bad_true": "The scores are for 1 against 0 or -1. For other labels, pass `pos_label`.",
     "missing_pred": _NA_MEND,

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamtally._errors import InputError, MergeError
 from streamtally.events.decisions import Decisions
-from streamtally.events.fields import Fields, fold
+from streamtally.events.fields import Fields
 from streamtally.events.prepare import Doubt
 from streamtally.monitor.monitor import Monitor
 from streamtally.monitor.policy import Policy
@@ -53,14 +53,7 @@ class MonitorPlan:
     ) -> list[str]:
         """The columns to read, once each. Raises for one that is not there."""
         fields, names = Fields.of(self.pattern._spec), [str(name) for name in available]
-        outer = {
-            wanted: name
-            for wanted in fields.wanted()
-            for name in names
-            if wanted not in names and fold(wanted).startswith(f"{fold(name)}.")
-        }
-        found = fields.find([*names, *outer], "The frame").names
-        return list(dict.fromkeys(outer.get(name, name) for name in found))
+        return fields.find(names, "The frame").outer
 
     def count(self, batches: Iterable[Any], partition: int) -> Monitor:
         spec = self.pattern._spec

@@ -46,7 +46,7 @@ def rank(rows: Sequence[Sequence[str]], fields: Fields) -> tuple[tuple[int, int]
     That is the first row to name the labels, or else the first to hold most of the wanted names.
     If none holds any, it is the first to fill its cells, so that an error lists real columns.
     """
-    wanted = set(map(fold, fields.wanted()))
+    wanted = set(map(fold, fields.outer_names()))
     hits = [len(wanted.intersection(map(fold, row))) for row in rows]
     filled = [sum(1 for cell in row if cell.strip()) for row in rows]
     if max(hits):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from operator import attrgetter
@@ -14,18 +14,19 @@ import msgspec
 import numpy as np
 
 from streamtally._errors import InputError, show
-from streamtally.events import values
+from streamtally.events import nested, values, walk
 from streamtally.events.batch import Batch, Rows
 from streamtally.events.clean import Cleaner
 from streamtally.events.fields import DEFAULT_NAMES, Columns, Fields, fold
-from streamtally.events.limits import MAX_COLUMNS, MAX_RECORD_BYTES
+from streamtally.events.limits import MAX_COLUMNS, MAX_PATH_STEPS, MAX_RECORD_BYTES
+from streamtally.events.objects import PLAIN
+from streamtally.events.paths import outer_names
 from streamtally.events.skips import Skips
 from streamtally.sources.text import count_lines
 
 Path = tuple[str, ...]
 _Scalar = bool | int | float | str | None
 _UNREADABLE = (ValueError, TypeError, RecursionError, msgspec.DecodeError)
-_MAX_PATH_DEPTH = 32
 _SAMPLE = 1000
 _STRAY_SHARE = 0.1
 _REFUSED = object()
@@ -38,7 +39,8 @@ class JsonDecoder:
     Which default fields exist, and how keys are spelled, is settled by `settle`, or else by the
     first messages that have the fields. Messages before those are skipped. A default field that
     turns up later is not read, and is named once in a batch's `skipped.unread`. `asked` is what the
-    user asked for, where `fields` holds what an earlier run settled.
+    user asked for, where `fields` holds what an earlier run settled. `beside` names the columns
+    that come with a message, outside its JSON.
     """
 
     def __init__(
@@ -49,11 +51,12 @@ class JsonDecoder:
         constants: Mapping[str, str] | None = None,
         learn: bool = False,
         asked: Fields | None = None,
+        beside: Sequence[str] = (),
     ) -> None:
         self._fields, self._asked = fields, asked or fields
         self._source = source
         self._constants = constants or {}
-        self._learn = learn
+        self._learn, self._beside = learn, beside
         self._shape: _Shape | None = None
 
     @property
@@ -66,25 +69,32 @@ class JsonDecoder:
         self._shape = self._shape_of(self._survey(sample))
 
     def _survey(self, sample: Sequence[bytes | None]) -> dict[str, Path]:
-        paths = _paths(sample[:_SAMPLE])
-        present = set(map(fold, paths))
+        whole = set(map(fold, self._fields.whole))
+        paths = _paths(sample[:_SAMPLE], whole)
         # A field may be rare, so the rest of the sample is searched for any name not yet seen.
-        for name in self._fields.wanted():
-            if fold(name) not in present:
-                key = name.rpartition(".")[2].encode(errors="replace")
-                holders = [message for message in sample[_SAMPLE:] if message and key in message]
-                paths = _paths(holders[:_SAMPLE]) | paths
-        for name in self._fields.optional:  # Later messages may have it.
-            if fold(name) not in {*map(fold, paths), *map(fold, self._constants)}:
-                paths[name] = tuple(name.split("."))
+        for keys in self._lacking(self._fields.wanted(), paths).values():
+            key = keys[-1].encode(errors="replace")
+            holders = [message for message in sample[_SAMPLE:] if message and key in message]
+            paths = _paths(holders[:_SAMPLE], whole) | paths
+        # Later messages may have these.
+        paths |= self._lacking(self._fields.optional, [*paths, *self._constants])
         # What an earlier run settled is spelled as the stream spells it, whatever these have.
         for role in DEFAULT_NAMES if self._asked is not self._fields else ():
             if (name := getattr(self._fields, role)) and name != getattr(self._asked, role):
                 paths.setdefault(name, (name,))
         return paths
 
+    def _lacking(self, names: Iterable[str | None], present: Iterable[str]) -> dict[str, Path]:
+        """The fields that would hold those of `names` that nothing present holds."""
+        known = set(map(fold, [*present, *self._beside]))
+        absent = (n for n in names if n is not None and known.isdisjoint(map(fold, outer_names(n))))
+        fields = (next(outer for outer in outer_names(n) if _ends_a_walk(outer, n)) for n in absent)
+        return {field: tuple(field.split(".")) for field in fields}
+
     def _shape_of(self, paths: Mapping[str, Path]) -> _Shape:
-        found, constants = self._fields.find_with(list(paths), self._constants, self._source)
+        outer = set(map(fold, self._fields.outer_names())) - set(map(fold, paths))
+        available = [*paths, *(name for name in self._beside if name in outer)]
+        found, constants = self._fields.find_with(available, self._constants, self._source)
         cleaner = Cleaner(self._fields, found, constants=constants, learn=self._learn)
         return _Shape(cleaner, paths, self._source, self._asked.absent(found))
 
@@ -96,22 +106,28 @@ class JsonDecoder:
         *,
         lines: bool = False,
         unfinished: bool = False,
+        beside: Callable[[str], list[Any]] | None = None,
     ) -> Batch:
         """The batch of these messages; None is a tombstone.
 
         `rows` gives each message's position, such as its offset; by default that is its index.
         With `lines`, blank messages are passed over. With `unfinished`, the last may be cut off.
+        `beside` gives a column that comes with the messages.
         """
         rows = range(len(messages)) if rows is None else rows
         shape = self._shape or self.guess(messages)
         records, failed = shape.decode(messages, check_sizes=not lines)
         skipped = Skips()
         ignore = np.zeros(len(messages), np.bool_) if failed else None
+        loose: dict[int, dict[str, Any]] = {}
         for i in failed:
             message = messages[i]
             for name in shape.newcomers(message):
                 skipped.unread[name] = f"{place} {rows[i]}"
             outcome = shape.salvage(message)
+            if isinstance(outcome, dict):
+                loose[i] = outcome
+                continue
             if not isinstance(outcome, str):
                 records[i] = outcome
                 continue
@@ -123,13 +139,18 @@ class JsonDecoder:
                 outcome = "cut_off"
             content = "no value" if message is None else show(values.spell(bytes(message[:200])))
             skipped.add(outcome, 1, f"{place} {rows[i]}", content)
-        return shape.cleaner.clean(shape.columns(records), rows, place, skipped, ignore)
+        raw = shape.columns(records)
+        objects = shape.objects | shape.fill_in(raw, loose)
+        for name in shape.beside:
+            raw[name] = beside(name) if beside else [None] * len(messages)
+        return shape.cleaner.clean(raw, rows, place, skipped, ignore, objects=objects)
 
     def decode_lines(self, block: bytes, line: int, place: str) -> tuple[Batch, int]:
         """The batch of a block of JSON Lines that starts on `line`, and its number of lines."""
         if self._shape is not None and (records := self._shape.decode_clean_lines(block)):
             raw, rows = self._shape.columns(records), range(line, line + len(records))
-            return self._shape.cleaner.clean(raw, rows, place), len(rows)
+            batch = self._shape.cleaner.clean(raw, rows, place, objects=self._shape.objects)
+            return batch, len(rows)
         lines = block.removesuffix(b"\n").split(b"\n")
         rows, unfinished = range(line, line + len(lines)), not block.endswith(b"\n")
         return self.decode(lines, rows, place, lines=True, unfinished=unfinished), len(rows)
@@ -139,9 +160,7 @@ class JsonDecoder:
         paths = self._survey(messages)
 
         def assuming(*names: str | None) -> dict[str, Path]:
-            present = set(map(fold, paths))
-            absent = [name for name in names if name is not None and fold(name) not in present]
-            return paths | {name: tuple(name.split(".")) for name in absent}
+            return paths | self._lacking(names, paths)
 
         fields = self._fields
         try:
@@ -151,7 +170,8 @@ class JsonDecoder:
         except InputError:
             # Read for now the names as given, so that each message is skipped for its own fault.
             everything = assuming(*fields.wanted())
-            given = {name: everything.get(name, (name,)) for name in fields.wanted()}
+            given = {name: everything[name] for name in fields.outer_names() if name in everything}
+            given |= self._lacking(fields.wanted(), given)
             return self._shape_of(given)
         return self._shape
 
@@ -163,13 +183,21 @@ class _Shape:
         self, cleaner: Cleaner, paths: Mapping[str, Path], source: str, absent: Sequence[str]
     ) -> None:
         self.cleaner = cleaner
-        self._getters: dict[str, Callable[[Any], Any]] = {}
-        wanted = {name: paths[name] for name in cleaner.names}
-        self._type = self._struct(wanted, "", source)
+        self._source = source
+        self._wanted = {name: paths[name] for name in cleaner.names if name in paths}
+        self.beside = [name for name in cleaner.names if name not in paths]
+        found = cleaner.columns
+        # The columns that may hold lists and objects. In the others, msgspec allows one value.
+        self.objects = {*found.whole, *(path.column for path in found.paths), *self.beside}
+        keys = {path[0] for path in self._wanted.values()}
+        self._build([name for name in absent if name not in keys])
+
+    def _build(self, absent: list[str]) -> None:
+        self._getters: dict[str, tuple[Callable[[Any], Any], Path]] = {}
+        self._type = self._struct(self._wanted, "", self._source)
         self._decode = msgspec.json.Decoder(self._type).decode
         self._empty = self._type()
-        keys = {path[0] for path in wanted.values()}
-        self._look_out_for([name for name in absent if name not in keys])
+        self._look_out_for(absent)
 
     def _look_out_for(self, absent: list[str]) -> None:
         # A field that may only be null fails the messages that have it, so no other is searched.
@@ -197,9 +225,11 @@ class _Shape:
                 inner = self._struct(here, f"{prefix}f{i}.", source)
                 members.append((f"f{i}", inner | None, None))
             else:
-                members.append((f"f{i}", _Scalar, None))
+                if any(here.values()):  # Both the field and something inside it are wanted.
+                    self.objects |= here.keys()
+                members.append((f"f{i}", _Scalar if self.objects.isdisjoint(here) else Any, None))
                 for name, rest in here.items():
-                    self._getters[name] = attrgetter(f"{prefix}f{i}" + ".absent" * bool(rest))
+                    self._getters[name] = attrgetter(f"{prefix}f{i}"), rest
         rename = {f"f{i}": key for i, key in enumerate(keys)}
         return msgspec.defstruct("Record", members, rename=rename, gc=False)
 
@@ -227,7 +257,10 @@ class _Shape:
         return records if block.endswith(b"\n") and len(records) == count_lines(block) else None
 
     def salvage(self, message: bytes | None) -> Any:
-        """The record of a message that strict JSON refuses, or the reason to skip it."""
+        """The record of a message that strict JSON refuses, or the reason to skip it.
+
+        If only its nesting is not as expected, that is a dict of its columns.
+        """
         if message is None:
             return "tombstone"
         if len(message) > MAX_RECORD_BYTES:
@@ -237,14 +270,44 @@ class _Shape:
         try:
             return self._decode(_strict(message))
         except msgspec.ValidationError:
-            return "wrong_type"
+            if (record := parse(message)) is None:
+                return "wrong_type"
+            return {name: _value(record, keys) for name, keys in self._wanted.items()}
         except RecursionError:
             return "too_large"
         except _UNREADABLE:
             return "malformed_json"
 
     def columns(self, records: list[Any]) -> dict[str, list[Any]]:
-        return {name: _column(records, getter) for name, getter in self._getters.items()}
+        raw: dict[str, Any] = {}
+        for name, (getter, rest) in self._getters.items():
+            raw[name] = _column(records, getter)
+            for key in rest:
+                raw[name] = nested.member(raw[name], key)
+        return raw
+
+    def fill_in(self, raw: dict[str, list[Any]], loose: Mapping[int, dict[str, Any]]) -> set[str]:
+        """Puts salvaged columns in their rows, and names those that now hold objects."""
+        odd: Counter[str] = Counter()
+        for row, record in loose.items():
+            for name, value in record.items():
+                raw[name][row] = value
+                odd[name] += type(value) not in PLAIN
+        # Where lists of one value are usual, the next messages need not fail first.
+        if usual := {name for name in odd if odd[name] > _STRAY_SHARE * len(raw[name])}:
+            self.objects |= usual
+            self._build(self._absent)
+        return set(+odd)
+
+
+def _ends_a_walk(outer: str, name: str) -> bool:
+    """Whether `outer` is the part of `name` that is made of keys alone."""
+    return "[" not in outer or outer == list(outer_names(name))[-1]
+
+
+def _value(record: dict[str, Any], keys: Path) -> Any:
+    found = walk.pick(record.get(keys[0]), keys[1:])
+    return None if found is walk.ABSENT else found
 
 
 def _column(records: list[Any], getter: Callable[[Any], Any]) -> list[Any]:
@@ -298,18 +361,19 @@ def typical(messages: Sequence[bytes | None], fields: Fields) -> list[bytes | No
     return [message for message, own in zip(messages, names, strict=True) if not own & strays]
 
 
-def _paths(messages: Iterable[bytes | None]) -> dict[str, Path]:
-    """The dotted name and the keys of every field in these messages."""
+def _paths(messages: Iterable[bytes | None], whole: Collection[str] = ()) -> dict[str, Path]:
+    """The dotted name and the keys of every field in these messages. `whole` objects are one."""
     paths: dict[str, Path] = {}
 
-    def walk(record: dict[str, Any], above: Path) -> None:
+    def visit(record: dict[str, Any], above: Path) -> None:
         for key, value in record.items():
             path = (*above, key)
-            if isinstance(value, dict) and len(path) < _MAX_PATH_DEPTH:
-                walk(value, path)
+            inner = isinstance(value, dict) and not walk.is_vector(value)
+            if inner and len(path) <= MAX_PATH_STEPS and fold(".".join(path)) not in whole:
+                visit(value, path)
             elif len(paths) < MAX_COLUMNS:
                 paths.setdefault(".".join(path), path)
 
     for record in filter(None, map(parse, messages)):
-        walk(record, ())
+        visit(record, ())
     return paths

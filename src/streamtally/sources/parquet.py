@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamtally._errors import InputError, show
+from streamtally.events import nested, unpack
 from streamtally.events.arrays import is_text
 from streamtally.events.batch import Batch
 from streamtally.events.clean import Cleaner
-from streamtally.events.fields import Fields
+from streamtally.events.fields import Fields, fold
 from streamtally.sources.opening import InputFile
 
 _BATCH_ROWS = 1 << 17
@@ -57,23 +57,19 @@ def _read(
     progress: Callable[[float], None],
 ) -> Iterator[Batch]:
     plain = pq.ParquetFile(handle, **_OPTIONS)
-    listed = list(_leaves(plain.schema_arrow, ()))
+    listed = list(_leaves(plain.schema_arrow, (), set(map(fold, fields.whole))))
     names = [".".join(path) for path, _ in listed]
     leaves = dict(zip(names, listed, strict=True))
     found, constants = fields.find_with(names, constants, source.name)
     cleaner = Cleaner(fields, found, constants=constants, learn=True)
-    for name in cleaner.names:
-        if pa.types.is_nested(kind := leaves[name][1]):
-            raise InputError(
-                f"The column {show(name)} of {source.name} holds {show(str(kind))}, not one value "
-                "a row. Name another column, or write the wanted element as its own column."
-            )
     # The first rows show how wide the columns are. Their metadata would too, but Arrow ends the
     # whole process when asked for that of a damaged file.
     probe = next(plain.iter_batches(_PROBE_ROWS, columns=cleaner.names, use_threads=False), None)
     if probe is None:
         _check_count(0, plain)
         return
+    for name in set(cleaner.names).intersection(found.names).difference(found.whole):
+        unpack.refuse_many(name, _column(probe, leaves[name][0]), source.name)
     size = min(_BATCH_ROWS, _BATCH_BYTES * len(probe) // (probe.nbytes + 1) + 1)
     repeating = [
         name
@@ -106,10 +102,13 @@ def _repeats(column: pa.Array) -> bool:
     return is_text(column.type) and len(column.unique()) < _PROBE_ROWS // 2
 
 
-def _leaves(members: Iterable[pa.Field], above: tuple[str, ...]) -> Iterator[_Leaf]:
+def _leaves(
+    members: Iterable[pa.Field], above: tuple[str, ...], whole: Collection[str]
+) -> Iterator[_Leaf]:
     for member in members:
-        if pa.types.is_struct(member.type):
-            yield from _leaves(member.type, (*above, member.name))
+        one = nested.is_vector(member.type) or fold(".".join((*above, member.name))) in whole
+        if pa.types.is_struct(member.type) and not one:
+            yield from _leaves(member.type, (*above, member.name), whole)
         else:
             yield (*above, member.name), member.type
 

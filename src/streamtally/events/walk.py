@@ -1,0 +1,166 @@
+"""Follows a path's steps through Python values, and through JSON that is held in text.
+
+No value makes these raise. A step that finds nothing gives ABSENT, and one that meets a value of
+the wrong kind gives an Unusable.
+"""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from streamtally._errors import show
+from streamtally.events import values
+from streamtally.events.limits import MAX_PATH_STEPS, MAX_RECORD_EVENTS
+from streamtally.events.objects import Unusable, plain
+from streamtally.events.paths import EACH, Steps, fold
+from streamtally.tallies.columns import as_array, is_from
+
+ABSENT: Any = type("Absent", (), {})()
+VECTOR_KEYS = frozenset({"type", "size", "indices", "values"})  # of Spark ML's vectors
+
+_UNREADABLE = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, msgspec.DecodeError)
+_MAX_LITERAL_CHARS = 1 << 16  # Python's own parser takes far more memory than one for JSON.
+_NUMPY_LIST = re.compile(rf"\[(?:\s*+(?>{values.NUMBER})(?![^\s\]]))++\s*\]")
+_NO_WAY_IN = "The path goes on from there, so it must be a list or an object, or JSON of one."
+_fold = lru_cache(maxsize=4096)(fold)
+
+
+def opened(value: Any) -> Any:
+    """The value as a dict or a list, if it is or holds one. Otherwise ABSENT or an Unusable."""
+    kind = type(value)
+    if kind is dict or kind is list or kind is Unusable or value is ABSENT:
+        return value
+    if isinstance(value, str | bytes):
+        return _parsed(value)
+    try:
+        if isinstance(value, Mapping):
+            return dict(value)
+        if isinstance(value, list | tuple):
+            return list(value)
+        if hasattr(value, "toArray"):  # a vector of PySpark's
+            return list(value.toArray())
+        if getattr(value, "ndim", 0):
+            tensor = is_from(value, "torch", "Tensor")
+            return list(as_array(value.cpu() if tensor else value, "It"))
+    except Exception:  # The methods of a user's object may raise anything.
+        return Unusable(f"of type {kind.__name__}", _NO_WAY_IN)
+    return _dead_end(plain(value))
+
+
+def _dead_end(value: Any) -> Any:
+    if type(value) is Unusable:
+        return value
+    text = values.spell(value)
+    return Unusable(show(text), _NO_WAY_IN) if text and text not in values.NA_WORDS else ABSENT
+
+
+def _parsed(text: str | bytes) -> Any:
+    """JSON, or a list or a dict as Python or NumPy prints it, which is how pandas saves one."""
+    try:
+        found = msgspec.json.decode(text)
+    except _UNREADABLE:
+        found = _loosely_parsed(values.spell(text))
+    if type(found) is str:  # It was encoded twice.
+        return _parsed(found)
+    return found if type(found) in (dict, list) else _dead_end(text)
+
+
+def _loosely_parsed(text: str) -> Any:
+    if not text.startswith(("[", "{")):
+        return None
+    with suppress(*_UNREADABLE):
+        return json.loads(text)  # It takes NaN.
+    if _NUMPY_LIST.fullmatch(text):
+        return text[1:-1].split()
+    with suppress(*_UNREADABLE):
+        return ast.literal_eval(text) if len(text) <= _MAX_LITERAL_CHARS else None
+    return None
+
+
+def member(value: Any, keys: str) -> Any:
+    """What lies under dotted keys. An exact key wins; otherwise case and spaces don't count."""
+    if type(value) is not dict:
+        for _ in range(MAX_PATH_STEPS):
+            if type(value := opened(value)) is not list or len(value) > 1:
+                break
+            value = value[0] if value else ABSENT
+        if type(value) is list:
+            return Unusable(f"inside a list of {len(value):,}", "Pick one with [0], or use [*].")
+        if type(value) is not dict:
+            return value
+    if keys in value:
+        return value[keys]
+    for key, rest in _splits(keys):
+        if key in value:
+            return member(value[key], rest)
+    alike = {_fold(str(key)): key for key in value}
+    for key, rest in ((keys, ""), *_splits(keys)):
+        if _fold(key) in alike:
+            found = value[alike[_fold(key)]]
+            return member(found, rest) if rest else found
+    return ABSENT
+
+
+@lru_cache(maxsize=4096)
+def _splits(keys: str) -> tuple[tuple[str, str], ...]:
+    return tuple((keys[:i], keys[i + 1 :]) for i in reversed(range(len(keys))) if keys[i] == ".")
+
+
+def is_vector(value: Mapping[Any, Any]) -> bool:
+    """Whether it is one of Spark ML's vectors, as Spark writes them to JSON."""
+    return (
+        type(value.get("values")) is list
+        and type(value.get("type")) is int
+        and value["type"] in (0, 1)
+        and VECTOR_KEYS.issuperset(value)
+    )
+
+
+def listed(value: Any) -> Any:
+    """As `opened`, and one of Spark ML's vectors is the list that it stands for."""
+    if type(value := opened(value)) is not dict or not is_vector(value):
+        return value
+    if value["type"] == 1:
+        return value["values"]
+    with suppress(TypeError, ValueError, KeyError):
+        if value["size"] <= MAX_RECORD_EVENTS:
+            sparse = dict(zip(value["indices"], value["values"], strict=True))
+            return [sparse.get(i, 0.0) for i in range(value["size"])]
+    return Unusable("a sparse vector that is damaged or too long")
+
+
+def item(value: Any, index: int) -> Any:
+    if type(value) is not list and type(value := listed(value)) is not list:
+        return Unusable("inside an object", "Name a key of it.") if type(value) is dict else value
+    return value[index] if -len(value) <= index < len(value) else ABSENT
+
+
+def items(value: Any) -> list[Any] | None:
+    """The members of a batch, or None if there is none. A lone value is a batch of one."""
+    if type(found := listed(value)) is list:
+        return found
+    if found is ABSENT:
+        return None
+    broken = isinstance(value, str | bytes) and values.spell(value).startswith(("[", "{"))
+    return [found if broken else value]
+
+
+def pick(value: Any, steps: Steps, last: Any = None) -> Any:
+    """What one value has at the end of the steps, with a list for each EACH.
+
+    `last` is a function for what is found there.
+    """
+    for at, step in enumerate(steps):
+        if step is EACH:
+            batch = items(value)
+            return ABSENT if batch is None else [pick(v, steps[at + 1 :], last) for v in batch]
+        value = member(value, step) if isinstance(step, str) else item(value, step)
+    return value if last is None or value is ABSENT else last(value)
