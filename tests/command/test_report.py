@@ -151,7 +151,7 @@ def test_rows_are_skipped_by_reason(run, write):
         score=[0.9, 0.9, 7, 0.9, 1.0005, 0.9],
         ts=[now, now, now, now + 7200, now, -5 * 10**9],
     )
-    arguments = path, "--time", "ts", "--sliding", "1h"
+    arguments = path, "--score", "score", "--time", "ts", "--sliding", "1h"
     report = run.json(*arguments)
     reasons = "missing_true", "score_out_of_range", "future_time", "bad_time"
     assert report["skipped"] == dict.fromkeys(reasons, 1)

@@ -104,10 +104,9 @@ def test_each_bad_row_counts_once_and_is_named(read):
     assert found.examples["bad_score"].value == "'score' is 'inf'"
 
 
-def test_a_last_label_that_is_cut_short_is_no_new_class(read):
-    found = read("y_true,y_pred\nhorse,horse\nhorse,ho")
-    assert (found.pairs, found.skipped) == ([("horse", "horse")], {"cut_off": 1})
-    assert read("y_true,y_pred\nhorse,horse\nhorse,ho\n").pairs[-1] == ("horse", "ho")
+def test_a_last_line_needs_no_line_end(read):
+    found = read("y_true,y_pred\nAA,AA\nAA,A")
+    assert (found.pairs, found.skipped) == ([("AA", "AA"), ("AA", "A")], {})
 
 
 def test_examples_are_safe_to_print(read):

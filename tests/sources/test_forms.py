@@ -117,7 +117,7 @@ def assert_clean(report):
 def test_text(count, form):
     report, warnings = count(TEXT[form], *OPTIONS)
     assert_clean(report)
-    assert not warnings
+    assert "read as Windows-1252" in warnings if form == "cp1252" else not warnings
 
 
 @pytest.mark.parametrize("form", PACKED)

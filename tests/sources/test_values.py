@@ -35,7 +35,7 @@ def same(a, b):
         (["2E3"], "2E3"),
         (["1_000"], "1_000"),
         (["None"], "None"),
-        (["caf\xe9", "cafe\u0301", b"caf\xe9", "\xa0caf\xe9\0"], "caf\xe9"),
+        (["caf\xe9", "cafe\u0301", b"caf\xc3\xa9", "\xa0caf\xe9\0"], "caf\xe9"),
         (["a b", "a\xa0b"], "a b"),
         ([None, "", " ", "NA", "null", "NULL", "NaN", float("nan"), "#N/A", "\\N"], Fault.MISSING),
         (["x" * 4096], "x" * 4096),

@@ -185,6 +185,45 @@ def test_a_renamed_file_is_finished_first(log):
         assert follower.warnings == []
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_second_writer_may_go_on_in_the_renamed_file(log, restart):
+    append(log, HEADER + rows(0, 2))
+    follower = Follower(log, Fields())
+    old = log.rename(f"{log}.1")
+    append(log, HEADER + rows(2, 4))
+    assert drain(follower).true == [0, 1, 2, 3]
+    for first in 4, 904:
+        append(old, rows(first, first + 900))
+        if restart:
+            follower.close()
+            follower = Follower(log, Fields(), position=stored(follower))
+        assert drain(follower).true == list(range(first, first + 900))
+    with follower:
+        old.rename(f"{log}.2")
+        log.rename(old)
+        append(log, HEADER + "7,7\n")
+        assert (drain(follower).true, follower.warnings) == ([7], [])
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("how", ["rename", "copy", "truncate"])
+def test_the_last_header_serves_a_new_file_that_has_none(log, how, restart):
+    append(log, "y_pred;y_true\n0;1\n")
+    follower = Follower(log, Fields())
+    drain(follower)
+    rotate(how, log)
+    log.write_text("")
+    for true in 2, 3, 4:
+        append(log, f"0;{true}\n")
+        if restart:
+            follower.close()
+            follower = Follower(log, Fields(), position=stored(follower))
+        got = drain(follower)
+        assert (got.pairs, got.rows) == ([(true, 0)], [true - 1])
+        assert true > 2 or "the last one serves" in follower.warnings[-1]
+    follower.close()
+
+
 def rotate(how, log):
     if how == "rename":
         log.rename(f"{log}.1")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
 from enum import StrEnum
@@ -10,6 +11,8 @@ from typing import Annotated, Any
 
 import typer
 
+from streamtally._errors import show
+from streamtally.cli.console import warn
 from streamtally.cli.flags import SHORT, as_flags, flag
 from streamtally.spec import SETTINGS
 
@@ -42,7 +45,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     options = []
     for name, setting in SETTINGS.items():
         if command.__name__ in setting.commands:
-            kind: Any = list[str] | None if setting.repeats else str | None
+            kind: Any = list[str] | None  # also where one is wanted, to notice a repeat
             kind, default = (bool, False) if setting.placeholder is None else (kind, None)
             option = _option(name, setting.placeholder, as_flags(setting.help), setting.panel)
             annotation = Annotated[kind, option]
@@ -50,4 +53,20 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     parameters = [first, *options, *own]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {each.name: each.annotation for each in parameters}
-    return command
+
+    @functools.wraps(command)
+    def with_last_values(**given: Any) -> None:
+        command(**{name: _last(name, value) for name, value in given.items()})
+
+    return with_last_values
+
+
+def _last(name: str, values: Any) -> Any:
+    """The value of an option, where the last one holds if it does not repeat."""
+    if name not in SETTINGS or SETTINGS[name].repeats or not isinstance(values, list):
+        return values
+    if len(set(values)) > 1:
+        # Other settings may hold a password.
+        value = f", {show(values[-1])}," if SETTINGS[name].panel == "Columns" else ""
+        warn(f"`{name}` is given {len(values)} times, and only the last{value} is used.")
+    return values[-1] if values else None

@@ -85,6 +85,8 @@ def plain(array: pa.Array) -> pa.Array:
         return plain(array.storage)
     if pa.types.is_float16(kind):
         return array.cast(pa.float32())
+    if pa.types.is_decimal(kind) and kind.bit_width < 128:  # Few functions take these.
+        return array.cast(pa.decimal128(kind.precision, kind.scale))
     if kind in (pa.string_view(), pa.binary_view()):
         return array.cast(pa.binary())
     if pa.types.is_null(kind):

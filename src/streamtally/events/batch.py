@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamtally.events.skips import Skips
+from streamtally.events.skips import Example, Skips
 from streamtally.tallies.coded import Coded
 
 if TYPE_CHECKING:
@@ -27,6 +27,9 @@ class Batch:
     Scores and weights are finite, and times are UTC. Arrays may be read-only. `rows` holds each
     row's position in its source, and `place` says in what unit. With no `y_true`, the rows are
     predictions that have no label yet.
+
+    Where rows can do without their score, a missing one is NaN and a bad one infinite, until
+    `spare_scores.settle` has seen them.
     """
 
     rows: Rows
@@ -43,6 +46,7 @@ class Batch:
     sample_prob: NDArray[np.float64] | None = None  # not yet checked, and NaN where it is missing
     unit: NDArray[np.uint64] | None = None  # hashes
     stamp: NDArray[np.int64] | None = None  # of each row's message, in epoch milliseconds
+    score_faults: dict[str, Example] = field(default_factory=dict)  # the first of those, by reason
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -80,6 +84,7 @@ class Batch:
             sample_prob=part(self.sample_prob),
             unit=part(self.unit),
             stamp=part(self.stamp),
+            score_faults=self.score_faults,
         )
 
 

@@ -18,7 +18,7 @@ from streamtally.events.arrays import Mask, Raw
 from streamtally.events.batch import Batch, Rows
 from streamtally.events.columns import Faults
 from streamtally.events.fields import Columns, Fields
-from streamtally.events.skips import Skips
+from streamtally.events.skips import REASONS, Example, Skips
 from streamtally.events.times import TimeStyle, are_spreadsheet_days, are_years
 from streamtally.events.values import Fault
 from streamtally.tallies.coded import Coded
@@ -100,16 +100,32 @@ class Cleaner:
             return column
 
         found = self.columns
-        if self._marks is None and found.weight is not None and len(rows):
+        if self._marks is None and len(rows) and (found.weight or self._fields.real_scores):
             numeric = [raw[name] for name in (found.score, found.weight) if name is not None]
             self._marks = set().union(*map(_decimal_marks, numeric))
+        score_faults: dict[str, Example] = {}
+
+        def scores(column: Raw) -> columns.Converted:
+            score, faults = self._scores(column)
+            if faults is None or not (self._fields.spare_score and found.pred):
+                return score, faults
+            score, faults = score.copy(), faults.copy()
+            for fault, mark in (Fault.MISSING, np.nan), (Fault.BAD, np.inf):
+                hit = faults == fault.value
+                score[hit], faults[hit] = mark, 0
+                if len(kept := np.flatnonzero(hit if dropped is None else hit & ~dropped)):
+                    reason, where = _reason("score", fault), f"{place} {rows[kept[0]]}"
+                    value = f"{show(found.score)} is {_describe(column, int(kept[0]))}"
+                    score_faults[reason] = Example(where, value, REASONS[reason])
+            return score, faults
+
         labels = partial(columns.coded, meaning=self._label, as_labels=True)
         groups = partial(columns.coded, meaning=self._group)
         batch = Batch(
             rows,
             read("true", found.true, partial(labels, meaning=self._truth)),
             read("pred", found.pred, labels),
-            read("score", found.score, columns.numbers),
+            read("score", found.score, scores),
             read("weight", found.weight, self._weights),
             read("time", found.time, self._times),
             columns.one_id([read("id", name, columns.identifiers) for name in found.id]),
@@ -120,6 +136,7 @@ class Cleaner:
             place=place,
             sample_prob=read("sample_prob", found.sample_prob, _chances),
             unit=read("unit", found.unit, units.read),
+            score_faults=score_faults,
         )
         if dropped is not None:
             batch = batch.take(~dropped)
@@ -145,8 +162,16 @@ class Cleaner:
         unpack.make_single(records, found, objects, self.zoned)
         return records
 
+    def _scores(self, column: Raw) -> columns.Converted:
+        if not self._fields.real_scores:
+            return columns.numbers(column)
+        # In 1,234 the mark is for thousands if other numbers show another decimal mark.
+        if len(marks := self._marks or set()) == 1:
+            return columns.numbers(column, thousands="," if "." in marks else ".")
+        return columns.numbers(column, "" if self._separator == ";" else ",")
+
     def _weights(self, column: Raw) -> columns.Converted:
-        # Weights, unlike scores, run into the thousands, so 1,234 can be read in two ways.
+        # Weights, unlike probabilities, run into the thousands, so 1,234 can be read in two ways.
         # Only the mark that the source shows to be its decimal one is beyond doubt.
         marks = self._marks or set()
         if self._separator == ";" and marks != {"."}:
@@ -165,7 +190,9 @@ class Cleaner:
             if isinstance(column, list):
                 sample = arrays.distinct(column[::every]).values
             else:
-                spread = column.take(arrays.from_numpy(np.arange(0, len(column), every)))
+                spread = arrays.plain(column).take(
+                    arrays.from_numpy(np.arange(0, len(column), every))
+                )
                 sample = arrays.distinct(arrays.decoded(spread)).values
             if are_spreadsheet_days(sample) and not self._fields.time_optional:
                 raise InputError(

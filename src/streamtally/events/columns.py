@@ -44,10 +44,11 @@ def coded(
     return result, np.array(faults, np.uint8)[raw.codes]
 
 
-def numbers(column: Raw, doubtful: str = "") -> Converted:
-    """Finite floats; float32 stays float32. See `values.number` for `doubtful`."""
+def numbers(column: Raw, doubtful: str = "", thousands: str = "") -> Converted:
+    """Finite floats; float32 stays float32. See `values.number` for the marks."""
     column = _typed(column)
-    meaning = partial(values.number, doubtful=doubtful)
+    meaning = partial(values.number, doubtful=doubtful, thousands=thousands)
+    doubtful += thousands  # Neither kind is for the fast paths.
     if isinstance(column, list):
         return _each(column, meaning, np.float64)
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):

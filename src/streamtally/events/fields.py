@@ -82,12 +82,18 @@ class Fields:
     time_optional: bool = False  # the source, or a row, counts without a time too
     sample_prob: str | None = None
     unit: str | None = None
+    encoding: str | None = None  # of a text file; None leaves it to be detected
+    real_scores: bool = False  # they may run into the thousands
+    spare_score: bool = False  # a row that has a prediction is kept whatever its score
 
     @classmethod
     def of(cls, spec: Spec) -> Fields:
         """The columns that a monitor reads of a source that holds labels and predictions."""
         same = (*COLUMN_SETTINGS, "by")
         fields = cls(**{name: getattr(spec, name) for name in same}, zone=spec.zone)
+        fields = replace(
+            fields, real_scores=spec.scale == "real", spare_score=has_spare_score(spec)
+        )
         if spec.selection is not None:
             filtered = tuple(name for name in spec.selection.where if name not in spec.by)
             fields = replace(fields, by=spec.by + filtered, filtered=filtered)
@@ -201,10 +207,19 @@ class Fields:
     def find_with(
         self, available: Sequence[str], extra: Mapping[str, str], source: str
     ) -> tuple[Columns, dict[str, str]]:
-        """`find` among the source's own columns and the `extra` ones that those don't hide."""
+        """`find` among the source's own columns and the `extra` ones that those don't hide.
+
+        An extra one is read only if the user names it, and never for its default name.
+        """
         own = set(map(fold, available)) if extra else set()
+        named = (self.true, self.pred, self.score, self.weight, self.time, *self.id, *self.by)
+        asked = {fold(name) for name in (*named, self.sample_prob, self.unit) if name}
+        own |= {name for names in DEFAULT_NAMES.values() for name in names} - asked
         extra = {name: value for name, value in extra.items() if fold(name) not in own}
-        return self.find([*available, *extra], source), extra
+        found = self.find([*available, *extra], source)
+        if self.score is None and found.score in extra:  # It was named, but as a group.
+            found = replace(self, score="").find([*available, *extra], source)
+        return found, extra
 
     def candidates(self, role: str) -> tuple[str, ...]:
         """The names under which the column for `true`, `pred` or `score` is looked for."""
@@ -250,6 +265,11 @@ class Fields:
                 likely[role] = next(hits, None)
                 free = [name for name in free if name != likely[role]]
         return dict(reversed(likely.items()))
+
+
+def has_spare_score(spec: Spec) -> bool:
+    """Whether no setting asks for scores, so that rows with predictions can do without them."""
+    return spec.score is None and spec.threshold is None and spec.reference is None
 
 
 def _match(name: str, available: Sequence[str], source: str) -> str | None:

@@ -5,6 +5,7 @@ MAX_RECORD_BYTES = 16 << 20
 MAX_COLUMNS = 100_000
 MAX_LINES_ABOVE_HEADER = 100
 MAX_WORKBOOK_PART_BYTES = 64 << 20
+MAX_SHEET_BYTES = 1 << 30  # of its XML
 MAX_CELLS = 4_000_000  # the cap on what a monitor keeps by group or by period
 # A column holds ids if no more than so many of its first rows repeat an earlier value.
 ID_ROWS, ID_REPEATS = 20_000, 200

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamtally._core import Label
 from streamtally._core.native import TIME_RANGE
-from streamtally._errors import show
+from streamtally._errors import InputError, show
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import NEGATIVE, POSITIVE, Decisions
 from streamtally.events.skips import Example, Skips
@@ -69,6 +69,17 @@ def screen_chances(batch: Batch, skips: Skips) -> Batch:
             value = "missing" if missing[row] else f"{chance[row]:g}"
             skips.add(reason, int(bad.sum()), batch.where(row), f"the chance of a label is {value}")
     return batch if usable.all() else batch.take(usable)
+
+
+def check_threshold(batch: Batch, scale: str, threshold: float | None) -> None:
+    """Raises if both the threshold and some scores show that these are no probabilities."""
+    if threshold is not None and not 0 <= threshold <= 1:
+        screen_scores(batch, scale, outside := Skips())
+        for first in outside.examples.values():
+            raise InputError(
+                f"The threshold is {threshold:g}, and at {first.where} {first.value}: these are "
+                "not probabilities. Pass `scale='real'`."
+            )
 
 
 def screen_scores(batch: Batch, scale: str, skips: Skips) -> Batch:

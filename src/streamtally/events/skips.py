@@ -63,11 +63,13 @@ class Skips:
     """Skipped rows counted by reason, with the first example of each.
 
     `unread` has the default JSON fields that came too late to be read, and where each first stood.
+    `cautions` has, by kind, what else the reader of a report must know of how rows were read.
     """
 
     counts: dict[str, int] = field(default_factory=dict)
     examples: dict[str, Example] = field(default_factory=dict)
     unread: dict[str, str] = field(default_factory=dict)
+    cautions: dict[str, str] = field(default_factory=dict)
 
     def add(self, reason: str, count: int, where: str, value: str, mend: str | None = None) -> None:
         """Count rows under a key of REASONS. `value` must have been through `show`."""
@@ -84,6 +86,8 @@ class Skips:
             self.examples.setdefault(reason, example)
         for name, where in other.unread.items():
             self.unread.setdefault(name, where)
+        for kind, text in other.cautions.items():
+            self.cautions.setdefault(kind, text)
         return self
 
     @property

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,33 +18,30 @@ from streamtally.events.limits import MAX_VALUE_CHARS
 from streamtally.events.values import NA_WORDS, Fault, number, spell
 
 _SECOND = 10**9
+_EPOCH = datetime(1970, 1, 1)
 _LIMIT = 9_214_646_400 * _SECOND  # The start of 2262, the year in which int64 runs out.
 # An epoch number's size gives its unit: seconds below 1e11, then milli-, micro- and nanoseconds.
 _UNIT_EDGES = np.array([1e11, 1e14, 1e17])
 _UNIT_SIZES = np.array([_SECOND, 10**6, 10**3, 1])
 
-_MONTH_NAMES = (
-    *("january", "february", "march", "april", "may", "june", "july", "august"),
-    *("september", "october", "november", "december"),
-)
-_MONTHS = {name[:n]: i for i, name in enumerate(_MONTH_NAMES, 1) for n in (3, 4, len(name))}
 _CLOCK = (
     r"(?:(?:T|,? +)(?P<H>\d\d?)(?::?(?P<M>\d\d)(?::?(?P<S>\d\d)(?:[.,](?P<f>\d+))?)?)?"
     r" ?(?P<half>[AP]M)? ?(?P<utc>Z|UTC|GMT)? ?"
     r"(?:(?P<sign>[+-])(?P<zh>[01]\d|2[0-3])(?::?(?P<zm>[0-5]\d))?(?: UTC|\[[\w/+-]+\])?)?)?"
 )
-_YEAR = r"(?P<y>\d{4}|\d\d)"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_EITHER_WAY, *_ONE_WAY = (
-    re.compile(day + _CLOCK, re.ASCII | re.IGNORECASE)
-    for day in (
-        r"(?P<d>\d\d?)(?P<mark>[-/.])(?P<m>\d\d?)(?P=mark)" + _YEAR,
-        r"(?P<y>\d{4})(?P<mark>[-/.])(?P<m>\d\d?)(?P=mark)(?P<d>\d\d?)",
-        r"(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)",
-        _WEEKDAY + r"(?P<d>\d\d?)\.?[- ](?P<m>[a-z]{3,9})\.?[- ]" + _YEAR,
-        _WEEKDAY + r"(?P<m>[a-z]{3,9})\.? (?P<d>\d\d?),? (?P<y>\d{4})",
-    )
+_SHAPES = (
+    r"\d{8}|\d{1,4}(?P<mark>[-/.])\d\d?(?P=mark)\d{1,4}"
+    r"|\d\d?\.?[- ][a-z]{3,9}\.?[- ]\d{2,4}|[a-z]{3,9}\.? \d\d?,? \d{4}"
 )
+# It only parts the date from the clock. What a date means is for `strptime` to say.
+_PARTS = re.compile(f"{_WEEKDAY}(?P<date>{_SHAPES}){_CLOCK}", re.ASCII | re.IGNORECASE)
+# With a space for the marks between the parts.
+_DATES = (
+    *("%Y %m %d", "%Y%m%d"),
+    *("%d %b %Y", "%d %B %Y", "%d %b %y", "%d %B %y", "%b %d %Y", "%B %d %Y"),
+)
+_ORDERS = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y")}
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 _YEAR_ALONE = re.compile(r"((?:19|20|21)\d\d|2200)(?:\.0)?")
 _DIGITS_DATE = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))(\d{4}|\d{6})?")
@@ -62,9 +61,8 @@ class TimeStyle:
         """The style that the sample proves. An `order` that is given holds."""
         texts = [text for text in map(spell, sample) if text and text not in NA_WORDS]
         if order is None:
-            dates = filter(None, map(_EITHER_WAY.fullmatch, texts))
-            pairs = {(int(found["d"]), int(found["m"])) for found in dates}
-            proven = {"dmy" if a > b else "mdy" for a, b in pairs if min(a, b) <= 12 < max(a, b)}
+            dates = {found["date"] for found in map(_PARTS.fullmatch, texts) if found}
+            proven = {next(iter(ways)) for ways in map(_readings, dates) if len(ways) == 1} - {""}
             order = proven.pop() if len(proven) == 1 else None
         digit_dates = sum(1 for text in texts if _DIGITS_DATE.fullmatch(text))
         return cls(order, 2 * digit_dates >= len(texts) > 0, zone)
@@ -119,12 +117,11 @@ def time(value: object, style: TimeStyle) -> int | Fault:
         return Fault.BAD  # 0 and 99999999 stand for no date.
     if _INTEGER.fullmatch(text):
         return _epoch(int(text)) if abs(int(text)) < _LIMIT else Fault.BAD
-    for pattern in _ONE_WAY:
-        if found := pattern.fullmatch(text):
-            month = int(found["m"]) if found["m"].isdigit() else _MONTHS.get(found["m"].lower(), 0)
-            return _instant(found, month, int(found["d"]), style.zone)
-    if found := _EITHER_WAY.fullmatch(text):
-        return _either_way(found, style.order, style.zone)
+    if (found := _PARTS.fullmatch(text)) and (ways := _readings(found["date"])):
+        if style.order is None and len(set(ways.values())) > 1 and "." not in found["date"]:
+            return Fault.AMBIGUOUS
+        day = ways.get("", ways.get(style.order or next(iter(ways))))
+        return Fault.BAD if day is None else _instant(day, found, style.zone)
     amount = number(text)
     return amount if isinstance(amount, Fault) else _epoch(amount)
 
@@ -134,31 +131,27 @@ def _epoch(amount: float) -> int | Fault:
     return Fault.BAD if bad[0] else int(nanoseconds[0])
 
 
-def _either_way(found: re.Match[str], order: str | None, zone: str) -> int | Fault:
-    first, second = int(found["d"]), int(found["m"])
-    if len(found["y"]) == 2 and found["mark"] == "-":
-        return Fault.BAD  # In 26-01-15 even the year could be at either end.
-    if order is None:
-        if found["mark"] != "." and first != second and max(first, second) <= 12:
-            return Fault.AMBIGUOUS
-        order = "mdy" if second > 12 else "dmy"
-    month, day = (second, first) if order == "dmy" else (first, second)
-    return _instant(found, month, day, zone)
+@lru_cache(maxsize=4096)
+def _readings(date: str) -> dict[str, int]:
+    """The date in days since the epoch, by each order that fits, or by "" if it needs none."""
+    if re.fullmatch(r"\d\d?-\d\d?-\d\d", date):
+        return {}  # In 26-01-15 even the year could be at either end.
+    words = re.sub(r"[-/., ]+", " ", date.lower()).replace("sept ", "sep ")
+    ways = {}
+    for order, formats in {"": _DATES, **_ORDERS}.items():
+        for pattern in formats:
+            with suppress(ValueError):
+                ways[order] = (datetime.strptime(words, pattern) - _EPOCH).days
+                break
+    return ways
 
 
-def _instant(found: re.Match[str], month: int, day: int, zone: str) -> int | Fault:
-    year = int(found["y"])
-    if len(found["y"]) == 2:
-        year += 2000 if year < 69 else 1900
+def _instant(days: int, found: re.Match[str], zone: str) -> int | Fault:
     hour, minute, second = (int(found[part] or 0) for part in "HMS")
     if found["half"]:
         if not 1 <= hour <= 12:
             return Fault.BAD
         hour = hour % 12 + (12 if found["half"].upper() == "PM" else 0)
-    try:
-        days = (date(year, month, day) - date(1970, 1, 1)).days
-    except ValueError:
-        return Fault.BAD
     if hour > 23 or minute > 59 or second > 60:
         return Fault.BAD
     offset = int(found["zh"] or 0) * 60 + int(found["zm"] or 0)

@@ -6,7 +6,6 @@ Saved tallies hold these answers, so changing one would stop old and new shards 
 
 from __future__ import annotations
 
-import codecs
 import enum
 import math
 import re
@@ -55,15 +54,10 @@ _GROUPED = re.compile(
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]*|[0-9, ]+(?=\.)|[0-9. ]+(?=,))([.,])[0-9]+")
 _EITHER_MARK = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
-_WINDOWS_1252 = "".join(bytes([i]).decode("cp1252", "ignore") or chr(i) for i in range(256))
-
 
 def decode(data: bytes) -> str:
-    """UTF-8 where the bytes are that, and otherwise Windows-1252."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return codecs.charmap_decode(data, "strict", _WINDOWS_1252)[0]
+    """UTF-8. Any other byte is spelled out, so that unequal values stay unequal."""
+    return data.decode(errors="backslashreplace")
 
 
 def spell(value: object) -> str:
@@ -153,10 +147,10 @@ def decimal_mark(text: str) -> str | None:
     return found[1] if found else None
 
 
-def number(value: object, doubtful: str = "") -> float | Fault:
+def number(value: object, doubtful: str = "", thousands: str = "") -> float | Fault:
     """A finite float, from a decimal point or comma, thousands marks, or a percentage.
 
-    In a text such as 1,234 the mark is decimal, unless it is one of the `doubtful` marks.
+    In a text such as 1,234 the mark is decimal, unless it is `doubtful` or that for `thousands`.
     """
     text = spell(value).translate(_NUMERALS)
     if not text or text in NA_WORDS or text.lower() in ("nan", "-nan", "+nan"):
@@ -169,6 +163,8 @@ def number(value: object, doubtful: str = "") -> float | Fault:
     if _EITHER_MARK.fullmatch(text):
         if text[-4] in doubtful and isinstance(value, (str, bytes)):
             return Fault.AMBIGUOUS
+        if text[-4] in thousands and isinstance(value, (str, bytes)):
+            text = text.replace(text[-4], "")
     elif grouped := _GROUPED.fullmatch(text):
         text = f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}"
     text = text.replace(",", ".") + exponent

@@ -42,7 +42,7 @@ _COARSE = (
 _EMPTY = "The baseline holds no events, so there is no change."
 _ALL_ALERTS = "The alerts are about all of the monitor's events, not only those asked about."
 # What holds of the monitor as a whole, whatever is asked.
-_OF_THE_MONITOR = ("first_event", "last_event", "changes", "extra")
+_OF_THE_MONITOR = ("skipped_share", "first_event", "last_event", "changes", "extra")
 
 
 @dataclass

@@ -94,6 +94,7 @@ def recorded(spec: Spec, label_source: str | None = None) -> dict[str, Any]:
             "model": spec.model if spec.truth_from else None,  # elsewhere it is only a `by`
             "reference": fields.carries == "any" or None,
             "keep_na": spec.keep_na or None,
+            "encoding": spec.encoding,
             "scale": None if spec.scale == "probability" else spec.scale,
             "window": None if window is None else {window._name: window._shape()},
             "zone": None if spec.zone == "UTC" else spec.zone,

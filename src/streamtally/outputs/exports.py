@@ -51,6 +51,7 @@ def write_csv(report: Report, out: TextIO) -> None:
     columns += ["partial"] if report.range or report.windows else []
     columns += ["window"] if report.windows else []
     columns += list(_change_cells(report))
+    columns += ["skipped_share"] if report.many_skipped else []
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(map(_cell, columns))
     for scope, row in _rows(report):
@@ -81,6 +82,7 @@ def _rows(report: Report) -> Iterator[tuple[str, Row]]:
         covered["partial"] = not report.range.exact
     elif report.tumbling:  # Its end alone tells it from the rows of periods, which have a start.
         covered = {"end": report.tumbling.end}
+    covered["skipped_share"] = report.skipped_share
     yield "overall", row_of(report.overall) | covered | _change_cells(report)
     yield from (("class", row.to_dict()) for row in report.overall.classes)
     yield from (("group", row_of(group)) for group in report.groups)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, tzinfo
 
 from streamtally._errors import show
-from streamtally.outputs.text import amount, rate
+from streamtally.outputs.text import amount, percent, rate
 from streamtally.report import Report
 from streamtally.report.history import Change, Range
 
@@ -14,6 +14,11 @@ _NAMES = {"f1": "F1"}
 
 
 def sentences(report: Report) -> Iterator[str]:
+    if report.many_skipped:
+        yield (
+            f"{percent(report.skipped_share)} of the rows were skipped, so these figures may not "
+            "stand for the whole."
+        )
     if report.range:
         yield f"Range: {_range(report.range, report.zone)}."
     if report.where:

@@ -25,6 +25,7 @@ _JSON_FIELDS = (
     *("range", "where", "first_event", "last_event", "tumbling", "windows", "change", "changes"),
     *("notes", "compacted"),
 )
+MANY_SKIPPED = 0.1  # Above this share of skipped rows, every output says so by its headline.
 NO_MATCH = "no_match"  # the kind of the warning that a filter matched nothing
 
 
@@ -99,6 +100,7 @@ class Report(Record):
     change: Change | None = None
     changes: Sequence[SettingChange] = ()  # oldest first
     notes: tuple[str, ...] = ()  # on how to read the figures
+    skipped_share: float = field(default=0.0, compare=False)  # of all the rows that were read
     zone: str = "UTC"  # in which people are shown times
     warnings: tuple[Caution, ...] = ()
     left_out: tuple[Caution, ...] = ()  # those of the warnings that tell what was not counted
@@ -117,9 +119,16 @@ class Report(Record):
     partitions: Sequence[PartitionCounts] | None = field(default=None, compare=False)
     skip_reasons: tuple[str, ...] = ()  # exported even while no row has been skipped for them
 
+    @property
+    def many_skipped(self) -> bool:
+        """Whether so many rows were skipped that the figures may not stand for the whole."""
+        return self.skipped_share > MANY_SKIPPED
+
     def json_fields(self) -> Iterator[tuple[str, Any]]:
         """The JSON's names in order, with their values still typed and lazy."""
         yield from ((name, getattr(self, name)) for name in _JSON_FIELDS)
+        if self.many_skipped:
+            yield "skipped_share", self.skipped_share
         yield from self.extra.items()
         if self.status is not None:
             for name in ("time", "lag", "caught_up", "problem"):
@@ -132,6 +141,7 @@ class Report(Record):
     def metrics(self) -> dict[str, float]:
         """`events` and the overall figures, flat, under the CSV's names. NaN means undefined."""
         numbers = {"events": self.events, **self.overall.numbers()}
+        numbers |= {"skipped_share": self.skipped_share} if self.many_skipped else {}
         return {name: math.nan if x is None else float(x) for name, x in numbers.items()}
 
     def reading(self) -> Reading:

@@ -63,14 +63,17 @@ class Parser:
         self._layout = layout
         self._place = f"{name}, line"
         self._records = Records(layout.separator, len(layout.names))
-        found, constants = fields.find_with(layout.names, constants, name)
+        self._name, names = name, header.numbered(layout.names)
+        found, constants = fields.find_with(names, constants, name)
         self._cleaner = Cleaner(
             fields, found, separator=layout.separator, constants=constants, learn=True
         )
         # Arrow gets positions for names, since the real ones may repeat or not be UTF-8.
-        self._keys = {column: str(layout.names.index(column)) for column in self._cleaner.names}
-        self._labels = [column for column in (found.true, found.pred) if column in self._keys]
-        coded = {*self._labels, *found.by}
+        self._twins = header.twins(layout.names, self._cleaner.names)
+        self._keys = {c: str(names.index(c)) for c in (*self._cleaner.names, *self._twins)}
+        self._written = [layout.names[int(key)] for key in self._keys.values()]
+        coded = {found.true, found.pred, *found.by}
+        coded |= {own for own, first in self._twins.items() if first in coded}
         self._convert = pyarrow.csv.ConvertOptions(
             include_columns=list(self._keys.values()),
             column_types={k: _CODED if c in coded else pa.binary() for c, k in self._keys.items()},
@@ -81,7 +84,7 @@ class Parser:
         )
         self._names = [fold(column) for column in layout.names if column]
         self._header_cells = {_cell(column.encode()) for column in layout.names if column}
-        anchor = max(re.findall(r"[ !#-~]*", next(iter(self._keys), "")), key=len)
+        anchor = max(re.findall(r"[ !#-~]*", next(iter(self._written), "")), key=len)
         self._anchor = re.compile(re.escape(anchor.encode()) + rb"[^\n]*", re.IGNORECASE)
         self._padding = re.compile(rb'(%b|\n|^) +"' % re.escape(layout.separator.encode()))
 
@@ -108,11 +111,8 @@ class Parser:
             block = self._padding.sub(rb'\1"', block)
         return self._records.parts(self._records.unescaped(block, whole=True), text.BLOCK_BYTES)
 
-    def parse(self, data: bytes, line: int, lines: int, before: bytes = b"") -> Batch:
-        """The batch of a block that has `lines` line ends and starts on line `line`.
-
-        The labels in `before`, an earlier block, help to tell whether the last row is cut off.
-        """
+    def parse(self, data: bytes, line: int, lines: int) -> Batch:
+        """The batch of a block that has `lines` line ends and starts on line `line`."""
         unfinished = bool(data) and not data.endswith(b"\n")
         if unfinished:
             data, lines = data + b"\n", lines + 1
@@ -128,11 +128,9 @@ class Parser:
                     reason = "cut_off" if unfinished and line + offset == last else "malformed_row"
                     self._skip(skipped, reason, line + offset, bad)
         ignore = self._not_rows(data, raw, rows, line)
-        if unfinished and len(rows) and rows[-1] == last and self._ends_mid_label(raw, before):
-            ignore = np.zeros(len(rows), np.bool_) if ignore is None else ignore
-            if not ignore[-1]:
-                self._skip(skipped, "cut_off", last, data[data.rfind(b"\n", 0, -1) + 1 :])
-            ignore[-1] = True
+        for own, first in self._twins.items():
+            if not raw[own].equals(raw[first]):
+                skipped.cautions |= header.about_twin(own, first, self._name)
         return self._cleaner.clean(raw, rows, self._place, skipped, ignore)
 
     def _skip(self, skipped: Skips, reason: str, line: int, content: bytes) -> None:
@@ -195,26 +193,12 @@ class Parser:
             return False
         cells = header.split(values.spell(content).removeprefix("# "), self._layout.separator)
         names = [fold(cell) for cell in cells if cell.strip()]
-        if names != self._names and all(fold(column) in names for column in self._keys):
+        if names != self._names and all(fold(column) in names for column in self._written):
             raise InputError(
                 f"{self._place} {line} is a second header, with other columns or another order "
                 "than the first. Give the files as separate paths instead of joining them."
             )
         return names == self._names
-
-    def _ends_mid_label(self, raw: dict[str, pa.Array], before: bytes) -> bool:
-        """Whether the last row ends in a new text label that is the start of a known one."""
-        column = self._layout.names[-1]
-        if column not in self._labels:
-            return False
-        last = arrays.distinct(raw[column])
-        stub = values.label(last.values[last.codes[-1]])
-        if not isinstance(stub, str) or np.count_nonzero(last.codes == last.codes[-1]) > 1:
-            return False
-        earlier = self._columns(self._records.sift(before).good)
-        columns = [block[name] for block in (raw, earlier) for name in self._labels]
-        known = [values.spell(v) for c in columns if len(c) for v in arrays.distinct(c).values]
-        return known.count(stub) == 1 and any(v != stub and v.startswith(stub) for v in known)
 
 
 def _cell(value: bytes) -> str:

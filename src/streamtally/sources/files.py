@@ -33,6 +33,7 @@ _OTHER_FORMATS = {
 }
 _NOT_DATA = re.compile(r".*\.(md|crc)|readme(\..*)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
 _REMARKS = re.compile(rb"(?:\s*+(?://|/\*|#|```)[^\n]*+\n)++")
+_ARFF = re.compile(rb"(?:\s*+%[^\n]*+)*+\s*+@relation\s", re.IGNORECASE)
 _NESTED = ("array", "objects")
 # Skipping these rows would count a slanted sample, such as only the days after the 12th.
 _FATAL = ("ambiguous_date", "ambiguous_number")
@@ -75,8 +76,10 @@ def _batches(source: InputFile, fields: Fields, progress: Progress) -> Iterator[
         yield from parquet.read(source, fields, constants, share)
         return
 
+    encoding = text.Encoding(fields.encoding)
+
     def reported() -> Iterator[bytes]:
-        for piece in text.chunks(source):
+        for piece in text.chunks(source, encoding):
             progress(source.consumed, source.size)
             yield piece
 
@@ -88,7 +91,9 @@ def _batches(source: InputFile, fields: Fields, progress: Progress) -> Iterator[
         return
     refuse_odd_text(head, source.name)
     reader = jsonfiles.read if jsonfiles.layout(head) else delimited.read
-    yield from reader(chain([head], pieces), source.name, fields, constants)
+    for batch in reader(chain([head], pieces), source.name, fields, constants):
+        batch.skipped.cautions |= encoding.cautions(source.name)
+        yield batch
 
 
 def is_parquet(head: bytes) -> bool:
@@ -104,6 +109,8 @@ def refuse_other_formats(head: bytes, name: str) -> None:
 def refuse_odd_text(head: bytes, name: str) -> None:
     if sum(byte < 9 or 13 < byte < 26 for byte in head[:1024]) > max(2, len(head[:1024]) // 32):
         raise InputError(f"{name} is not text, or any format that is read. {_SAVE_AS}")
+    if _ARFF.match(head):
+        raise InputError(f"{name} is an ARFF file, as Weka and MOA write. {_SAVE_AS}")
     if (remark := _REMARKS.match(head)) and jsonfiles.layout(head[remark.end() :]) in _NESTED:
         raise InputError(f"{name} has a comment or code fence before its JSON. Remove it.")
 

@@ -27,6 +27,7 @@ class _Position(msgspec.Struct):
     offset: int
     mark: Mark
     progress: TextPosition
+    renamed: tuple[Mark, TextPosition] | None = None
 
 
 class Follower:
@@ -52,6 +53,8 @@ class Follower:
         self.caught_up = self.finished = False
         self._fields, self._until_end = fields, until_end
         self._text = self._new_text()
+        # The file before the last rotation. Other writers may still have it open.
+        self._renamed: tuple[File, GrowingText] | None = None
         self._leaving = False  # The writer has moved on to a new file.
         self._shown = 0  # Pending bytes in which the parser has found nothing to take.
         self._input: File | Pipe
@@ -92,6 +95,9 @@ class Follower:
 
     def _resume(self, saved: _Position) -> None:
         self.offset, mark = saved.offset, saved.mark
+        if saved.renamed and (old := tail.find_moved(self._path, saved.renamed[0])):
+            self._renamed = old, self._new_text()
+            self._renamed[1].resume(saved.renamed[1], old.bytes_at)
         file = File(self._path) if os.path.exists(self._path) else None
         if file is None or file.inode != mark.inode or not file.go_to(mark):
             if file is not None:
@@ -99,13 +105,14 @@ class Follower:
             file = tail.find_moved(self._path, mark) or self._replacement(mark)
         if file is None:
             self._input = File(self._path)
+            self._text.progress.table = saved.progress.table
             self.warnings.append(
                 f"{self.name} was rotated or replaced since it was last read, and the old file "
                 "is not beside it, uncompressed. Rows at its end may have been missed."
             )
             return
         self._input = file
-        self._text.resume(saved.progress, file.at, file.bytes_at)
+        self._text.resume(saved.progress, file.bytes_at)
 
     def _replacement(self, mark: Mark) -> File | None:
         """The file at the path, if it is a copy of the one that was read, as rsync makes."""
@@ -126,6 +133,8 @@ class Follower:
         if isinstance(self._input, Pipe):
             return None
         position = _Position(self.offset, self._input.mark(), self._text.progress)
+        if self._renamed:
+            position.renamed = self._renamed[0].mark(), self._renamed[1].progress
         return dict(msgspec.json.decode(msgspec.json.encode(position)))
 
     @property
@@ -144,7 +153,8 @@ class Follower:
                 if isinstance(self._input, Pipe):
                     batch = self._from_pipe(self._input, deadline - time.monotonic())
                 else:
-                    batch = self._from_file(self._input)
+                    batch = self._from_renamed() if self._renamed else None
+                    batch = self._from_file(self._input) if batch is None else batch
                 if batch is not None and (len(batch) or batch.skipped):
                     return batch
                 if (left := deadline - time.monotonic()) <= 0:
@@ -159,6 +169,27 @@ class Follower:
         self.caught_up = drained and not more
         self.finished = drained and pipe.closed
         return batch
+
+    def _from_renamed(self) -> Batch | None:
+        assert self._renamed
+        file, text = self._renamed
+        deleted, had = not file.status().st_nlink, len(file.pending)
+        more = file.fill()
+        final = not more and (deleted or self._until_end or self._leaving)
+        batch, size = None, 0
+        if file.pending and (final or len(file.pending) > had):
+            batch, size = text.take(file.pending, file.at, final=final, idle=not more)
+            file.consume(size)
+            self.offset += size
+        if file.truncated or (deleted and not more and not size):
+            self._drop_renamed()
+        self.caught_up &= batch is None
+        return batch
+
+    def _drop_renamed(self) -> None:
+        if self._renamed:
+            self._renamed[0].stream.close()
+        self._renamed = None
 
     def _from_file(self, file: File) -> Batch | None:
         # The old file is read once more after its successor is seen, to get its last rows.
@@ -223,7 +254,8 @@ class Follower:
             for other, status in tail.neighbours(self._path)
             if tail.is_rotation(other, self._path)
             and status.st_mtime_ns > old.mark().modified
-            and status.st_ino not in (old.inode, new.inode)
+            and status.st_ino
+            not in (old.inode, new.inode, self._renamed and self._renamed[0].inode)
             and status.st_size
         ]
         if passed:
@@ -231,11 +263,16 @@ class Follower:
                 f"{self.name} may have been rotated more than once: rows in "
                 f"{', '.join(passed[:5])} may have been missed."
             )
-        self._text = self._new_text()
+        self._drop_renamed()
+        text, self._text = self._text, self._new_text()
+        self._text.progress.table = text.progress.table
+        if not old.truncated and text.progress.sample is not None:
+            self._renamed = old, text
         self._switch(new)
 
     def _switch(self, file: File) -> None:
-        self._input.stream.close()
+        if not self._renamed or self._renamed[0] is not self._input:
+            self._input.stream.close()
         self._input, self._leaving, self._shown = file, False, 0
 
     @contextmanager
@@ -248,6 +285,8 @@ class Follower:
             raise InputError(f"Cannot read {self.name}: {error.strerror}.") from None
 
     def close(self) -> None:
+        if self._renamed:
+            self._renamed[0].stream.close()
         if self._path != "-" and hasattr(self, "_input"):
             self._input.stream.close()
 

@@ -20,8 +20,7 @@ from streamtally.sources.opening import packing_of
 _NESTED = ("array", "objects")
 # Rows of another width than their header's may be faulty, or may show a column without a name.
 _ROWS_TO_TELL = 3
-# Enough recent rows to know the labels, should the last line turn out to be cut off.
-_CONTEXT_BYTES = 1 << 16
+_NOT_ASCII = bytes(range(128, 256))
 
 # A batch, if there is one, and the number of bytes that are dealt with.
 Step = tuple[Batch | None, int]
@@ -32,12 +31,13 @@ class TextPosition(msgspec.Struct):
 
     line: int = 1
     depth: int = 0  # of JSON brackets
-    encoding: str | None = None  # if it is UTF-16 or UTF-32
+    encoding: str | None = None  # once the text has shown more than ASCII
     in_long_line: bool = False
     in_counted_line: bool = False
     # The bytes that showed the format and columns: their start, their size, and whether they
     # were taken as the whole text.
     sample: tuple[int, int, bool] | None = None
+    table: header.Header | None = None  # of this file, or until that is known, of the one before
 
 
 class GrowingText:
@@ -52,19 +52,17 @@ class GrowingText:
         self._warned = False
         self._reader: delimited.Parser | JsonDecoder | None = None
         self._layout: str | None = None
-        self._before = b""
 
-    def resume(self, progress: TextPosition, at: int, read: Callable[[int, int], bytes]) -> None:
-        """Goes on from `progress`, at byte `at`. `read(start, size)` gives the earlier bytes."""
+    def resume(self, progress: TextPosition, read: Callable[[int, int], bytes]) -> None:
+        """Goes on from `progress`. `read(start, size)` gives the earlier bytes."""
         if progress.sample is not None:
             start, size, final = progress.sample
-            self.progress.encoding = progress.encoding
+            self.progress = TextPosition(encoding=progress.encoding, table=progress.table)
+            self._warned = True
             self.take(read(start, size), start, final=final)
             if self._reader is None:
                 raise InputError(f"The first lines of {self._name} have changed. Use a new state.")
-            size = min(at - start, _CONTEXT_BYTES)
-            recent = _narrow(read(at - size, size), progress.encoding, True)
-            self._before = recent[recent.find(b"\n") + 1 : text.after_last_line(recent)]
+            progress = msgspec.structs.replace(progress, table=self.progress.table)
         self.progress = progress
 
     def take(self, raw: bytes, at: int, *, final: bool, idle: bool = False) -> Step:
@@ -78,8 +76,11 @@ class GrowingText:
             if raw.startswith(bytes(4)):
                 return None, len(raw) - len(raw.lstrip(b"\0"))
             self._refuse_other_formats(raw, final)
-            state.encoding = state.encoding or text.wide_encoding(raw[:256])
-        data = _narrow(raw, state.encoding, final)
+        encoding = text.Encoding(self._fields.encoding, state.encoding)
+        # The last character may be half written.
+        encoding.settle(raw if final else raw.rstrip(_NOT_ASCII), self._reader is None)
+        state.encoding = encoding.name
+        data = _narrow(raw, encoding.other, final)
         batch, end = None, 0
         if state.in_long_line or state.in_counted_line:
             end = self._rest_of_line(data, state)
@@ -94,8 +95,9 @@ class GrowingText:
                 state.sample = (at, len(raw), final)
         if batch is not None:
             files.refuse_ambiguous(batch)
-        if state.encoding:
-            end = len(data[:end].decode().encode(state.encoding))
+            batch.skipped.cautions |= encoding.cautions(self._name)
+        if encoding.other:
+            end = len(data[:end].decode().encode(encoding.other, "replace"))
         if end or batch is not None:
             self.progress = state
         elif state.sample != self.progress.sample:
@@ -177,11 +179,16 @@ class GrowingText:
             jsonfiles.settle(decoder, records, self._name)
             self._reader, self._layout = decoder, layout
             return 0
-        found = header.find(head, self._fields, self._name)
+        inherited = state.table and header.continued(head, state.table, self._fields)
+        found = inherited or header.find(head, self._fields, self._name)
         parser = delimited.Parser(found, self._name, self._fields, self._constants)
-        if not last_chance and not self._rows_confirm(found, head):
+        if not (inherited or last_chance or self._rows_confirm(found, head)):
             return None
-        self._reader = parser
+        self._reader, state.table = parser, found
+        if inherited:
+            if not self._warned:
+                self._warn(f"{self._name} starts again with no header, so the last one serves.")
+            return 0
         state.line += found.lines - (not head[: found.size].endswith(b"\n"))
         state.in_counted_line = not head[: found.size].endswith(b"\n")
         return found.size
@@ -209,12 +216,7 @@ class GrowingText:
         block = data[:end]
         lines = text.count_lines(block)
         if isinstance(reader, delimited.Parser):
-            block = b"".join(reader.parts(block))
-            batch = reader.parse(block, state.line, lines, self._before)
-            if block.endswith(b"\n"):
-                kept = self._before.find(b"\n", -_CONTEXT_BYTES) + 1
-                full = len(self._before) > _CONTEXT_BYTES
-                self._before = self._before[kept if full else 0 :] + block
+            batch = reader.parse(b"".join(reader.parts(block)), state.line, lines)
         else:
             assert reader is not None
             batch, _ = reader.decode_lines(block, state.line, f"{self._name}, line")
@@ -240,9 +242,11 @@ class GrowingText:
 
 def _narrow(raw: bytes, encoding: str | None, final: bool) -> bytes:
     """The text as `text.chunks` gives it, but with its BOM, so that positions carry over."""
-    data = (
-        codecs.getincrementaldecoder(encoding)("replace").decode(raw).encode() if encoding else raw
-    )
+    data = raw
+    if encoding:
+        data = (
+            codecs.getincrementaldecoder(encoding)("replace").decode(raw).encode(errors="replace")
+        )
     if b"\r" not in data:
         return data
     # The LF of a last CR may be yet to come.

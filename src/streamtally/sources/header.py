@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from streamtally._errors import InputError
+from streamtally._errors import InputError, show
 from streamtally.events.fields import Fields, fold
 from streamtally.events.limits import MAX_COLUMNS, MAX_LINES_ABOVE_HEADER
-from streamtally.events.values import decode
+from streamtally.events.values import NUMBER, decode
 
 _SEPARATORS = ",;\t|"
 _SAMPLE_ROWS = 20
+_NUMBER = re.compile(NUMBER)
 _RULE = re.compile(r"(?=.*---)[-+: ,;\t|]++\r?\n")  # under the header, as database shells draw it
 
 
@@ -51,13 +53,78 @@ def rank(rows: Sequence[Sequence[str]], fields: Fields) -> tuple[tuple[int, int]
     filled = [sum(1 for cell in row if cell.strip()) for row in rows]
     if max(hits):
         labels = replace(fields, weight=None, sample_prob=None, unit=None, time=None, id=(), by=())
-        likely = [i for i, row in enumerate(rows) if hits[i] and labels.fits(row)]
+        likely = [i for i, row in enumerate(rows) if hits[i] and labels.fits(numbered(row))]
         likely = likely or [i for i, n in enumerate(hits) if n == max(hits)]
         # A title such as "score" or a comment may hold names too.
         index = min(likely, key=lambda i: (filled[i] == 1, rows[i][0].startswith("# ")))
         return (hits[index], filled[index]), index
     usual = sorted(filled)[len(filled) // 2]
     return (0, usual), next(i for i, n in enumerate(filled) if n >= max(usual - 1, min(usual, 2)))
+
+
+def numbered(names: Sequence[str]) -> list[str]:
+    """The names, with each repeat numbered as pandas does it: score, score.1."""
+    taken, repeats, result = set(names), Counter[str](), []
+    for name in names:
+        own = name
+        while name and repeats[name] and own in taken:
+            own = f"{name}.{repeats[name]}"
+            repeats[name] += own in taken
+        repeats[name] += 1
+        taken.add(own)
+        result.append(own)
+    return result
+
+
+def twins(names: Sequence[str], read: Sequence[str]) -> dict[str, str]:
+    """The numbered names of the unread columns that repeat the name of a `read` one."""
+    pairs = zip(numbered(names), names, strict=True)
+    return {own: name for own, name in pairs if name in read and own not in read}
+
+
+def about_twin(own: str, name: str, source: str) -> dict[str, str]:
+    """For `Skips.cautions`, once a twin has turned out to differ."""
+    return {
+        f"twin:{name}": f"{source} has several columns named {show(name)}, and they differ. The "
+        f"first is read. To read the other, call it {show(own)}."
+    }
+
+
+def refuse_data(rows: Sequence[Sequence[str]], name: str) -> None:
+    """Raises if the first of these rows, which names no wanted column, is like the rest."""
+    first, *rest = ([cell.strip() for cell in row] for row in rows[: _SAMPLE_ROWS + 1])
+    rest = [row for row in rest if len(row) == len(first)]
+    numbers = [cell for cell in first if _NUMBER.fullmatch(cell)]
+    recurs = any(
+        a == b != "" for row in rest if row != first for a, b in zip(first, row, strict=True)
+    )
+    fractions = any("." in cell for cell in numbers)
+    if (recurs or fractions or len(numbers) == len(first)) and not _names_numbers(first, rest):
+        raise InputError(
+            f"{name} has no header: its first row, {show(','.join(first))}, looks like data. "
+            "Add a first row that names the columns, such as y_true,y_pred."
+        )
+
+
+def _names_numbers(first: Sequence[str], rest: Sequence[Sequence[str]]) -> bool:
+    """Whether a text in the first row stands above nothing but numbers, as a name does."""
+    return bool(rest) and any(
+        top.strip() and not _NUMBER.fullmatch(top) and all(map(_NUMBER.fullmatch, below))
+        for top, *below in zip(first, *rest, strict=True)
+    )
+
+
+def continued(data: bytes, earlier: Header, fields: Fields) -> Header | None:
+    """The layout of an earlier file, if `data` starts with rows of it and has no header."""
+    lines = data.split(b"\n", MAX_LINES_ABOVE_HEADER + 1)[: MAX_LINES_ABOVE_HEADER + 1]
+    texts = [decode(line) for line in lines if line.strip()]
+    wanted = set(map(fold, fields.wanted()))
+    if any(wanted.intersection(map(fold, split(t, s))) for t in texts for s in _SEPARATORS + " "):
+        return None
+    rows = [row for t in texts if len(row := split(t, earlier.separator)) == len(earlier.names)]
+    if not rows or _names_numbers(rows[0], rows[1:]):
+        return None
+    return replace(earlier, lines=0, size=0)
 
 
 def find(data: bytes, fields: Fields, name: str) -> Header:
@@ -80,6 +147,8 @@ def find(data: bytes, fields: Fields, name: str) -> Header:
             ranks = {" ": spaced}
     separator = max(ranks, key=lambda s: ranks[s][0])
     first = last = ranks[separator][1]
+    if not ranks[separator][0][0]:
+        refuse_data([split(line, separator) for line in lines[first:]], name)
     # A name may hold a line break, if it is quoted.
     while first and "".join(lines[first : last + 1]).count('"') % 2 and '"' in lines[first - 1]:
         first -= 1

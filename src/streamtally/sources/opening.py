@@ -9,6 +9,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from typing import IO, Any, Self
 
 from streamtally._errors import Error, InputError, show
@@ -22,6 +23,7 @@ _PACKINGS = {
     b"\x28\xb5\x2f\xfd": "zstd",
     b"\x04\x22\x4d\x18": "lz4",
 }
+_MODULES = {"gzip": "gzip", "bzip2": "bz2", "xz": "lzma"}  # Arrow reads the rest.
 # By name, since their modules are loaded only for the files that need them.
 _DAMAGE = ("LZMAError", "ArrowInvalid", "BadZipFile")
 
@@ -87,29 +89,14 @@ class InputFile:
     def _unpack(self, head: bytes) -> Any:
         stream: Any = self._stream
         packing = packing_of(head)
-        if packing == "gzip":
-            import gzip
+        if packing is None or packing == "zip":
+            return packing and self._unzip()
+        self._packing = packing
+        if packing in _MODULES:
+            return import_module(_MODULES[packing]).open(stream)
+        import pyarrow as pa
 
-            self._packing = "gzip"
-            return gzip.GzipFile(fileobj=stream, mode="rb")
-        if packing == "bzip2":
-            import bz2
-
-            self._packing = "bzip2"
-            return bz2.BZ2File(stream)
-        if packing == "xz":
-            import lzma
-
-            self._packing = "xz"
-            return lzma.LZMAFile(stream)
-        if packing == "zip":
-            return self._unzip()
-        if packing:
-            import pyarrow as pa
-
-            self._packing = packing
-            return pa.CompressedInputStream(pa.PythonFile(stream, mode="r"), packing)
-        return None
+        return pa.input_stream(pa.PythonFile(stream, mode="r"), compression=packing)
 
     def _unzip(self) -> IO[bytes] | None:
         import zipfile

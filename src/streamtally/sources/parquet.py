@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from streamtally._errors import InputError, show
 from streamtally.events import nested, unpack
 from streamtally.events.arrays import is_text
 from streamtally.events.batch import Batch
@@ -39,6 +40,11 @@ def read(
     try:
         with _open(source) as handle:
             yield from _read(handle, source, fields, constants, progress)
+    except pa.ArrowNotImplementedError as error:
+        raise InputError(
+            f"{source.name} is damaged, or holds a type that cannot be read ({show(str(error))}). "
+            "Write the columns as plain numbers or text."
+        ) from None
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise source.damaged("Parquet", error) from None
 
@@ -81,7 +87,8 @@ def _read(
     # Spark's old timestamps name no zone, yet they are instants.
     in_utc = {column.path for column in plain.schema if column.physical_type == "INT96"}
     # Arrow's threads are kept off a Python file, which they could touch while Python exits.
-    for records in file.iter_batches(size, columns=cleaner.names, use_threads=source.is_plain_file):
+    how = {"batch_size": size, "columns": cleaner.names, "use_threads": source.is_plain_file}
+    for records in _records(file, plain, how):
         raw = {name: _column(records, leaves[name][0]) for name in cleaner.names}
         for name in in_utc.intersection([found.time]):
             raw[name] = raw[name].view(pa.timestamp("us", "UTC"))
@@ -90,6 +97,22 @@ def _read(
         progress(done / max(plain.metadata.num_rows, 1))
         yield cleaner.clean(raw, rows, f"{source.name}, row")
     _check_count(done, plain)
+
+
+def _records(
+    coded: pq.ParquetFile, plain: pq.ParquetFile, how: Mapping[str, object]
+) -> Iterator[pa.RecordBatch]:
+    """Arrow cannot read delta-encoded text as a dictionary, and any page may turn to that."""
+    done = 0
+    try:
+        for records in coded.iter_batches(**how):
+            done += len(records)
+            yield records
+    except OSError:  # If it was damage, it comes again.
+        for records in plain.iter_batches(**how):
+            if done < len(records):
+                yield records.slice(done)
+            done = max(done - len(records), 0)
 
 
 def _check_count(rows: int, file: pq.ParquetFile) -> None:

@@ -12,20 +12,55 @@ from streamtally.events.limits import MAX_RECORD_BYTES
 from streamtally.sources.opening import InputFile
 
 BLOCK_BYTES = 1 << 20
+_WIDE = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+_GUESSED = "cp1252"
 
 
-def chunks(source: InputFile) -> Iterator[bytes]:
-    """The text in pieces without a BOM, in which ASCII is ASCII and every line ends in LF or CRLF.
+class Encoding:
+    """That of one text. Unless it is given, `name` is None while all has been ASCII."""
 
-    UTF-16 and UTF-32 become UTF-8. Other bytes pass as they are, to be decoded value by value.
-    """
-    encoding = wide_encoding(source.peek(256))
-    decoder = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
+    def __init__(self, given: str | None, found: str | None = None) -> None:
+        self._given, self.name = given, found
+
+    def settle(self, data: bytes, at_start: bool) -> None:
+        """Looks at the next bytes. ASCII needs no detection, which is slow to load."""
+        if self.name is not None:
+            return
+        if self._given not in (None, "utf-16", "utf-32"):  # Those two leave the byte order open.
+            self.name = self._given
+        elif not data.isascii() or (at_start and b"\0" in data[:4]):
+            import chardet
+
+            among = ["utf-8", _GUESSED, *(_WIDE if at_start else ())]
+            found = chardet.detect(data, include_encodings=among, max_bytes=len(data))
+            self.name = codecs.lookup(found["encoding"] or "utf-8").name
+
+    @property
+    def other(self) -> str | None:
+        """The name, unless the bytes are UTF-8 as they stand."""
+        return None if self.name == "utf-8" else self.name
+
+    def cautions(self, source: str) -> dict[str, str]:
+        """For `Skips`. Bytes cannot prove which of the one-byte encodings they are in."""
+        if self._given or self.name != _GUESSED:
+            return {}
+        return {
+            "encoding": f"{source} is not UTF-8, and is read as Windows-1252. That is a guess: if "
+            "labels look wrong, name the encoding, as in `encoding='cp1251'`."
+        }
+
+
+def chunks(source: InputFile, encoding: Encoding) -> Iterator[bytes]:
+    """The text in pieces of UTF-8 without a BOM, in which every line ends in LF or CRLF."""
+    decoder = None
     held = b""
     first = True
     while data := source.read(BLOCK_BYTES):
-        if decoder:
-            data = decoder.decode(data).encode()
+        if encoding.name is None:  # With a little more, in case a character is cut in two.
+            encoding.settle(data + source.peek(64), first)
+        if encoding.other:
+            decoder = decoder or codecs.getincrementaldecoder(encoding.other)("replace")
+            data = decoder.decode(data).encode(errors="replace")
         if first:
             data, first = data.removeprefix(codecs.BOM_UTF8), False
         data, held = held + data, b""
@@ -37,16 +72,6 @@ def chunks(source: InputFile) -> Iterator[bytes]:
             yield data
     if held:
         yield b"\n"
-
-
-def wide_encoding(head: bytes) -> str | None:
-    for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-        if head.startswith("\ufeff".encode(encoding)):
-            return encoding
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 4 and min(even, odd) < len(head) / 32:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
 
 
 def without_lone_returns(data: bytes) -> bytes:

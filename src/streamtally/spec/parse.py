@@ -5,6 +5,7 @@ Each function takes the value and the setting's name, and raises InputError for 
 
 from __future__ import annotations
 
+import codecs
 import math
 import os
 import re
@@ -34,6 +35,16 @@ def text(value: Any, name: str) -> str:
     if not isinstance(value, str):
         raise refused(value, name, "a name, as text")
     return str(value)
+
+
+def encoding(value: Any, name: str) -> str:
+    """Python's own name for it, so that two spellings are one setting."""
+    try:
+        if "a,\n".encode(text(value, name)).decode(value, "replace") == "a,\n":
+            return codecs.lookup(value).name.removesuffix("-sig")
+    except (LookupError, ValueError):
+        pass
+    raise refused(value, name, "an encoding, such as utf-8, cp1251 or shift_jis")
 
 
 def texts(value: Any, name: str) -> tuple[str, ...]:

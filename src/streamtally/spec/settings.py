@@ -17,7 +17,7 @@ DEFAULT_GROUP = "streamtally"
 WINDOWS = {"last": "last", "sliding": "sliding", "tumbling": "tumbling", "decay": "half_life"}
 COLUMN_SETTINGS = (
     *("true", "pred", "score", "weight", "sample_prob", "unit", "time", "id"),
-    *("keep_na", "date_order"),
+    *("keep_na", "date_order", "encoding"),
 )
 # Counts add up only if these are equal. Each has its name in messages.
 COUNTING = {
@@ -80,6 +80,9 @@ class Spec:
     date_order: Annotated[
         Literal["dmy", "mdy"] | None,
         Setting(parse.date_order, "Columns", "dmy|mdy", "How to read a date like 01/02/2026."),
+    ] = None
+    encoding: Annotated[
+        str | None, Setting(parse.encoding, "Columns", "NAME", "A text file's, such as cp1251.")
     ] = None
 
     pos_label: Annotated[

@@ -31,6 +31,7 @@ class _Notes(msgspec.Struct):
     skipped: dict[str, _Count] = {}
     examples: dict[str, Example] = {}
     unread: dict[str, str] = {}
+    cautions: dict[str, str] = {}
     threshold: float | None = None
     default_threshold: bool = False
     scale: Literal["probability", "real"] = "probability"
@@ -46,6 +47,7 @@ def write(shard: Peers, parts: Iterable[Saved], more_notes: dict[str, Any]) -> b
         skipped=skips.counts,
         examples=skips.examples,
         unread=skips.unread,
+        cautions=skips.cautions,
         threshold=shard.spec.threshold,
         default_threshold=seen.default_threshold,
         scale="real" if shard.spec.scale == "real" else "probability",
@@ -84,7 +86,7 @@ def read_file(data: bytes) -> tuple[Spec, int, Skips, Seen, Saved]:
         first_labels=frozenset(notes.first_labels),
         lookalikes=frozenset(notes.lookalikes),
     )
-    skips = Skips(notes.skipped, notes.examples, notes.unread)
+    skips = Skips(notes.skipped, notes.examples, notes.unread, notes.cautions)
     spec = _spec_of(counts, notes)
     if "selection" in saved.notes:
         spec = replace(spec, selection=saved.note("selection", Selection, Selection()))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, Self, TypeVar, cast
 
 from streamtally._errors import InputError, MergeError
-from streamtally.events import labels, prepare, screen
+from streamtally.events import labels, prepare, screen, spare_scores
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import Decisions
 from streamtally.events.join_counts import JoinCounts
@@ -88,6 +88,7 @@ class Shard:
         events, seen, expected = None, self.seen, None
         selecting, times = self.get(SelectionTracker), batch.time
         batch = selecting.rows(batch) if selecting else batch
+        batch, seen = self._settle_scores(batch, skips, doubt)
         if coverage is not None and (batch.y_true is None or coverage.join is None):
             batch = self._usable(batch, self.spec, skips)
             if len(batch):
@@ -122,6 +123,12 @@ class Shard:
         if expected:  # Last, or its clock would make the batch's first events too old.
             self._expect(expected)
 
+    def _settle_scores(self, batch: Batch, skips: Skips, doubt: Doubt) -> tuple[Batch, Seen]:
+        """Tells a few bad scores from a column that holds something else."""
+        if doubt is Doubt.STOP or not self.rows:
+            screen.check_threshold(batch, self.spec.scale, self.spec.threshold)
+        return spare_scores.settle(batch, self.spec, self.seen, self.rows, self.skips, skips)
+
     def _check_like_earlier(self, batch: Batch) -> None:
         by_default = batch.y_pred is None
         if (
@@ -149,6 +156,7 @@ class Shard:
         spec, skips = self.spec, Skips().merge(batch.skipped)
         if live and spec.window is None:  # A time far ahead would expire all that is pending.
             spec = spec.with_window(_ANY_TIME_WINDOW)
+        batch, self.seen = self._settle_scores(batch, skips, Doubt.GO_ON if live else Doubt.STOP)
         needs_scores = spec.reference is not None or prepare.predicts_from_scores(batch, spec)
         if batch.score is not None and spec.pos_label is None and not needs_scores:
             self.seen = self.seen.with_labels_of(batch, batch.y_pred)
@@ -254,16 +262,22 @@ class Shard:
     def left_out(self) -> tuple[Caution, ...]:
         """The warnings about what was not counted, which cost nothing to work out."""
         seen = self.seen
-        lost = [warnings.scores_left_out(seen.binary)] if seen.had_scores != seen.has_scores else []
+        dropped = seen.had_scores and not seen.has_scores
+        explained = spare_scores.UNUSABLE in self.skips.cautions
+        lost = [warnings.scores_left_out(seen.binary)] if dropped and not explained else []
         if coverage := self.get(CoverageTracker):
             lost += coverage.left_out()
         return *warnings.about_skips(self.skips), *warnings.about_lookalikes(seen.lookalikes), *lost
 
     def report(self, start: R) -> R:
         """`start` with every section. They are worked out when read, so leave the shard be."""
+        coverage = self.get(CoverageTracker)
+        # Without a join, a labelled row is among both the events and the predictions.
+        read = self.rows - (self.events if coverage and coverage.join is None else 0)
         report = start.replace(
             events=self.events,
             skipped=dict(self.skips.counts),
+            skipped_share=self.skips.total / max(self.skips.total + read, 1),
             skip_reasons=tuple(REASONS),
             beta=self.spec.beta,
             zone=self.spec.zone,

@@ -69,6 +69,8 @@ def add_report(out: Series, report: Report, with_status: bool = True) -> None:
         out.add(_status_samples(status, status))
     layout.add_alerts(out, report.rules, report.alerts)
     out.add(_overall_labelling(report))
+    if report.many_skipped:
+        out.add([("skipped_share", {}, report.skipped_share)])
     for window in report.windows:
         named = {"window": window.window}
         out.add(within([*_of_window(window), ("partial", {}, window.partial)], named, "window_"))

@@ -54,6 +54,7 @@ _GAUGES = {
         for name in ("weight", "accuracy", *RATES)
     },
     "window_partial": "1 while a window that was added has not yet filled, else 0.",
+    "skipped_share": "Share of all rows that could not be counted, while it is above a tenth.",
     "ungrouped_weight": "Weight in view whose group came after the limit on groups.",
     "join_pending": "Predictions that are still waiting for a label.",
     "join_unmatched": "Labels that have met no prediction.",

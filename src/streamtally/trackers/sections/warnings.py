@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from streamtally._core import Label
 from streamtally._errors import show
@@ -12,6 +15,7 @@ from streamtally.events.ids import scores_as_labels
 from streamtally.events.values import likeness
 from streamtally.report import Caution, Deferred, Report
 from streamtally.report.figures import Figures
+from streamtally.tallies import Confusion, Scores
 from streamtally.tallies.state import Key
 from streamtally.trackers.sections.parts import Parts
 
@@ -19,6 +23,9 @@ if TYPE_CHECKING:
     from streamtally.events.join_counts import JoinCounts
     from streamtally.events.skips import Skips
     from streamtally.report.coverage import JoinSummary
+
+_FEW_EVENTS = 20  # So few in a window may all be wrong by chance.
+_STRAY_BYTE = re.compile(r"\\x[89a-f][0-9a-f]|\ufffd")
 
 NO_ESTIMATE = Caution(
     "There is no estimate, since some of the predictions were counted without a score.",
@@ -59,6 +66,7 @@ def about_skips(skips: Skips) -> Iterator[Caution]:
             f"{where}. To use it, count the events from there on in a run of their own.",
             f"unread:{name}",
         )
+    yield from (Caution(text, kind) for kind, text in skips.cautions.items())
 
 
 def about_lookalikes(labels: Iterable[Label]) -> Iterator[Caution]:
@@ -90,7 +98,18 @@ def about_labels(
     if alike := _lookalikes([*overall.labels, *earlier]):
         text = f"Labels that differ only in case or form count as different classes: {alike}."
         yield Caution(text, "labels_alike", tentative=True)
-    for kind, text in (*_about_groups(parts, keys, events), *_about_classes(parts, overall)):
+    texts = (*overall.labels, *(value for key in keys for value in key))
+    if garbled := [text for text in texts if isinstance(text, str) and _STRAY_BYTE.search(text)]:
+        yield Caution(
+            f"Some values are garbled, and count apart: {_some(garbled, 3)}. Name a file's "
+            "encoding with `encoding`, or write all of it as UTF-8.",
+            "garbled",
+        )
+    for kind, text in (
+        *_about_groups(parts, keys, events),
+        *_about_classes(parts, overall, events),
+        *_about_scores(parts, overall),
+    ):
         yield Caution(text, kind, tentative=True)
 
 
@@ -107,18 +126,24 @@ def _about_groups(parts: Parts, keys: Sequence[Key], events: int) -> Iterator[tu
         yield "groups_of_one", f"Nearly every row is a group of its own. {mend}"
 
 
-def _about_classes(parts: Parts, overall: Figures) -> Iterator[tuple[str, str]]:
+def _about_classes(parts: Parts, overall: Figures, events: int) -> Iterator[tuple[str, str]]:
     if parts.threshold is None and overall.task == "single_label":
         true = [row.label for row in overall.classes if row.support]
         predicted = [row.label for row in overall.classes if row.precision is not None]
         if text := scores_as_labels(true, predicted):
             yield "scores_as_labels", text
-        elif true and set(true).isdisjoint(predicted):
+        elif true and set(true).isdisjoint(predicted) and _never_right(parts, overall, events):
             text = (
                 f"Truth ({_some(true)}) and prediction ({_some(predicted)}) share no label, so "
                 "every row counts as wrong. Check that both columns name the classes alike."
             )
             yield "no_shared_label", text
+        elif _coded_apart(set(true), set(predicted)):
+            text = (
+                f"Truth ({_some(true)}) and prediction ({_some(predicted)}) each have a label "
+                "that the other lacks. Check that both columns name the classes alike."
+            )
+            yield "labels_differ", text
     if parts.pos_label is not None and overall.labels:
         positive = f"positive label {show(parts.pos_label)}"
         if parts.pos_label not in overall.labels:
@@ -126,6 +151,49 @@ def _about_classes(parts: Parts, overall: Figures) -> Iterator[tuple[str, str]]:
             yield "pos_label_absent", text
         elif parts.threshold is not None and not overall.support:
             yield "no_positives", f"No row in view has the {positive} as its truth."
+
+
+def _never_right(parts: Parts, overall: Figures, events: int) -> bool:
+    """Whether a view in which every row is wrong stands for the whole stream."""
+    if parts.window is None or overall.total >= events:
+        return True
+    periods = [part.predictions for part in parts.periods.values()]
+    right = any(isinstance(own, Confusion) and own.total and own.accuracy() for own in periods)
+    seen = max(overall.total, sum(part.total for part in parts.periods.values()))
+    return not right and seen >= min(events, _FEW_EVENTS)
+
+
+def _coded_apart(true: set[Label], predicted: set[Label]) -> bool:
+    """As are 0 and 1 against -1 and 1, or classes that are numbered from 0 and from 1."""
+    if len(true) != len(predicted) or len(true - predicted) != 1 or len(true) < 2:
+        return False
+    numbers = sorted(label for label in true | predicted if isinstance(label, int))
+    return len(true) == 2 or (
+        len(numbers) > len(true) and true ^ predicted == {*numbers[:: len(true)]}
+    )
+
+
+def _about_scores(parts: Parts, overall: Figures) -> Iterator[tuple[str, str]]:
+    """The winning class has a chance of at least 1 in k, and no cut in that gives the winner."""
+    counts, scores, label = parts.whole.predictions, parts.whole.scores, parts.pos_label
+    if parts.threshold is not None or label is None or not isinstance(counts, Confusion):
+        return
+    if not isinstance(scores, Scores) or scores.scale != "probability" or overall.roc_auc is None:
+        return
+    fpr, tpr, cuts = scores.roc_curve()
+    if cuts[-1] < 1 / max(len(overall.labels), 2) - 0.001 or overall.precision is None:
+        return
+    hits, false_alarms = (own := counts.counts(label)).tp, own.fp
+    curve = np.array([tpr * overall.support, fpr * (overall.total - overall.support)])
+    slack = 0.01 * (hits + false_alarms)
+    at = min(int(curve.sum(axis=0).searchsorted(hits + false_alarms)), len(cuts) - 1)
+    if hits > curve[0, at] + slack or false_alarms > curve[1, at] + slack:
+        text = (
+            f"No score is below {cuts[-1]:.2f}, and no threshold gives the predictions: this looks "
+            "like the predicted class's confidence. The score metrics need the probability of "
+            f"{show(label)}. Name that column with `score`, or pass `score=''`."
+        )
+        yield "scores_are_confidence", text
 
 
 def about_rules(report: Report, macro_rules: Sequence[str]) -> Iterator[Caution]:
