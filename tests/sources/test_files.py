@@ -223,6 +223,7 @@ def test_a_spark_folder(tmp_path):
     (tmp_path / "_delta_log").mkdir()
     with pytest.raises(InputError, match="no data files"):
         files.expand([tmp_path / "_delta_log"])
+    (tmp_path / "_delta_log").rename(tmp_path / ".hoodie")
     with pytest.raises(InputError, match="deleted rows"):
         files.expand([tmp_path])
 

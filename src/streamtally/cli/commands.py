@@ -16,7 +16,7 @@ _PATHS = (
     "CSV, TSV, JSON Lines, Parquet, saved tallies, folders of them, a store of checkpoints, "
     "or - for standard input."
 )
-_SOURCE = "kafka://HOST:PORT/TOPIC, a growing file, or - for standard input."
+_SOURCE = "kafka://HOST:PORT/TOPIC, a growing file or folder, or - for standard input."
 _ADDRESS = "Where --serve listens. Default: a free port."
 
 

@@ -13,6 +13,7 @@ from streamtally.events.question import Question
 from streamtally.monitor import answers, asking, logs, modes, stored
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.snapshot import Home
+from streamtally.sources import s3
 from streamtally.spec import Spec
 from streamtally.spec.settings import WINDOWS
 from streamtally.store.checkpoints import Store
@@ -76,7 +77,7 @@ def in_range(spec: Spec, home: Home | None = None, paths: Sequence[str] = ()) ->
 
 def _can_be_read_twice(path: str) -> bool:
     is_pipe = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
-    return not (is_pipe or path == "-" or "://" in path)
+    return not (is_pipe or path == "-" or ("://" in path and not s3.is_address(path)))
 
 
 def _plain(spec: Spec) -> Spec:

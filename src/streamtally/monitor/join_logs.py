@@ -15,8 +15,7 @@ from streamtally.monitor.join_alerts import tester
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.policy import Policy, refuse_unusable
 from streamtally.monitor.pump import pump
-from streamtally.sources import files
-from streamtally.sources.opening import InputFile
+from streamtally.sources import files, folders
 from streamtally.trackers.shard import Shard
 from streamtally.windows.times import SECOND, duration_text
 
@@ -56,7 +55,7 @@ def join_logs(shard: Shard, paths: Sequence[str], listener: Listener) -> Shard:
                     latest.append(int(batch.time.view("i8").max()))
 
         for path in files.expand(side):
-            with InputFile(path) as file:
+            with folders.open_input(path) as file:
                 for _ in pump(shard, file, fields, take):
                     listener.progress(f"{rows:,} rows  {path}", None)
         if not rows and shard.skips.total > skipped:

@@ -19,8 +19,8 @@ from streamtally.monitor import modes, saved_files, workers
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.policy import Policy
 from streamtally.monitor.pump import pump
-from streamtally.sources import files
-from streamtally.sources.opening import InputFile
+from streamtally.sources import files, folders, s3
+from streamtally.sources.opening import InputFile, printable
 from streamtally.spec import Spec
 from streamtally.spec.settings import COLUMN_SETTINGS
 from streamtally.trackers.selection import NEEDS_TIMES
@@ -34,14 +34,15 @@ def count(shard: Shard, paths: Sequence[str], listener: Listener, in_parallel: b
     A blank shard takes the settings that were not given from the first saved tally.
     """
     spec = shard.spec
-    if any("://" in path for path in (*paths, spec.truth_from or "")):
+    if any("://" in path and not s3.is_address(path) for path in (*paths, spec.truth_from or "")):
         raise InputError(
-            "An address can only be postgresql://, and then alone. For a topic, use watch."
+            "An address can only be s3://, or postgresql:// alone. For a topic, use watch."
         )
     if spec.truth_from is not None:
         from streamtally.monitor.join_logs import join_logs
 
         return join_logs(shard, paths, listener)
+    _warn_of_table_files(paths, listener)
     paths = files.expand(paths)
     _warn_of_repeats(paths, listener)
     # A log must be counted as the saved tallies were, even if they come after it.
@@ -61,11 +62,15 @@ def count(shard: Shard, paths: Sequence[str], listener: Listener, in_parallel: b
 
 def _latest(spec: Spec, paths: Sequence[str]) -> int | None:
     """The time of the latest event, if a duration counts back from it and no log is a pipe."""
-    if not (spec.time and Question.of(spec).counts_back and all(map(os.path.isfile, paths))):
+    if not (spec.time and Question.of(spec).counts_back and all(map(_can_be_read_twice, paths))):
         return None
     nothing = Selection(since=0, until=0)
     probe = replace(spec, by=(), alert=(), history="none", selection=nothing)
     return SpanTracker.of(_in_turn(Shard(probe), paths, Listener(), None)).last
+
+
+def _can_be_read_twice(path: str) -> bool:
+    return os.path.isfile(path) or s3.is_address(path) or isinstance(path, folders.DeltaPath)
 
 
 def _in_worker(spec: Spec, paths: Sequence[str]) -> Shard:
@@ -78,7 +83,7 @@ def _in_turn(
     spec, policy, any_log = shard.spec, Policy(Doubt.STOP, Decisions()), False
     numbered: set[str] = set()
     for index, path in enumerate(paths):
-        with InputFile(path) as file:
+        with folders.open_input(path) as file:
             title = os.path.basename(file.name)
             title += f" ({index + 1} of {len(paths)})" if len(paths) > 1 else ""
             if not file.is_tally and spec.only_saved:
@@ -133,3 +138,13 @@ def _warn_of_repeats(paths: Sequence[str], listener: Listener) -> None:
         if (real := os.path.realpath(path)) in seen and os.path.isfile(path):
             listener.warn(f"{path} is given more than once, and counts each time.")
         seen.add(real)
+
+
+def _warn_of_table_files(paths: Sequence[str], listener: Listener) -> None:
+    for folder in {os.path.dirname(path) for path in paths if os.path.isfile(path)}:
+        if table := folders.table_of(folder or "."):
+            listener.warn(
+                f"Files of the Delta table {printable(table.root)} may hold deleted rows. "
+                "Give its folder instead."
+            )
+            return

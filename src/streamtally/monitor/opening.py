@@ -22,7 +22,9 @@ from streamtally.monitor.settings import recorded
 from streamtally.monitor.snapshot import Home
 from streamtally.monitor.topic_counts import keeping_file, keeping_partitions, of_partition
 from streamtally.monitor.topic_run import TopicRun
+from streamtally.sources import s3
 from streamtally.sources.growing_file import GrowingFile
+from streamtally.sources.growing_folder import GrowingFolder
 from streamtally.sources.kafka import settings
 from streamtally.sources.source import Source
 from streamtally.spec import Spec
@@ -35,6 +37,8 @@ from streamtally.trackers.shard import Shard
 def open_run(stack: ExitStack, spec: Spec, address: str) -> Run:
     """Whatever it opens is closed with `stack`."""
     addresses = [address] if spec.truth_from is None else [address, spec.truth_from]
+    if any(map(s3.is_address, addresses)):
+        raise InputError("S3 cannot be watched. Read it with streamtally report.")
     topics = {each: settings.address(each)[1] for each in addresses if "://" in each}
     if (spec.kafka or spec.properties) and not topics:
         raise InputError("`kafka` and `properties` are for Kafka. Leave them out.")
@@ -111,6 +115,7 @@ def _open_source(
         source = kind(topic, config, decoder, partitions, spec.until_end)
     else:
         name = f"file of {fields.carries}" if joining else os.path.abspath(address)
-        source = GrowingFile(address, name, fields, partitions, spec.until_end)
+        growing = GrowingFolder if address != "-" and os.path.isdir(address) else GrowingFile
+        source = growing(address, name, fields, partitions, spec.until_end)
     stack.callback(source.close)
     return source

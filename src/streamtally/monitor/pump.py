@@ -12,6 +12,7 @@ from streamtally.events.fields import Fields
 from streamtally.monitor.partitions import Keeping, Partitions
 from streamtally.monitor.run import Input, Run
 from streamtally.sources import files
+from streamtally.sources.folders import DeltaInput
 from streamtally.sources.opening import InputFile
 from streamtally.sources.whole_file import WholeFile
 from streamtally.trackers.shard import Shard
@@ -33,7 +34,13 @@ def pump(
         take(batch)
 
     partitions = Partitions(Keeping(lambda: shard, Shard.from_bytes, count_batch), Decisions())
-    with closing(files.read(file, fields, progress=note_progress)) as batches:
+    if isinstance(file, DeltaInput):
+        from streamtally.sources import delta
+
+        batches = delta.read(file, fields)
+    else:
+        batches = files.read(file, fields, progress=note_progress)
+    with closing(batches):
         source = WholeFile(file.name, batches, partitions)
         yield share
         for _ in Run(replace(shard.spec, notify=()), [Input(source, partitions)]).follow(

@@ -10,6 +10,7 @@ from typing import Any
 from streamtally._errors import InputError
 from streamtally.codec.frame import HEAD, stated_size
 from streamtally.events import values
+from streamtally.sources import s3
 from streamtally.sources.opening import InputFile
 from streamtally.spec import Spec
 from streamtally.tallies import Grouped, convert, read
@@ -21,6 +22,8 @@ _BOOLEANS = {0: "false", 1: "true"}
 
 def first(paths: Sequence[str], spec: Spec) -> tuple[int, Shard] | None:
     for index, path in enumerate(paths):
+        if s3.is_address(path) and not path.endswith(".tally"):  # Each look is a download.
+            continue
         # A pipe can be opened only once. A path that is missing is best named straight away.
         if path != "-" and (os.path.isfile(path) or not os.path.exists(path)):
             with InputFile(path) as file:

@@ -13,7 +13,7 @@ from streamtally._errors import InputError
 from streamtally.events.batch import Batch
 from streamtally.events.fields import Fields
 from streamtally.events.limits import MAX_LINES_ABOVE_HEADER, MAX_RECORD_BYTES
-from streamtally.sources import delimited, jsonfiles, text
+from streamtally.sources import delimited, folders, jsonfiles, text
 from streamtally.sources.opening import TALLY_MAGIC, InputFile, printable
 
 __all__ = ["InputFile", "expand", "read"]
@@ -31,7 +31,6 @@ _OTHER_FORMATS = {
     b"%PDF-": f"is a PDF document. {_SAVE_AS}",
     b"version https://git-lfs": "is a Git LFS pointer. Fetch its data with git lfs pull.",
 }
-_NOT_DATA = re.compile(r".*\.(md|crc)|readme(\..*)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
 _REMARKS = re.compile(rb"(?:\s*+(?://|/\*|#|```)[^\n]*+\n)++")
 _ARFF = re.compile(rb"(?:\s*+%[^\n]*+)*+\s*+@relation\s", re.IGNORECASE)
 _NESTED = ("array", "objects")
@@ -146,37 +145,15 @@ def folder_columns(path: str | None) -> dict[str, str]:
 def expand(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
     """The paths, with each folder replaced by the data files in and below it, sorted.
 
-    Hidden files, markers such as _SUCCESS, and notes are left out of a folder.
+    Hidden files, markers such as _SUCCESS, and notes are left out of a folder. A Delta table
+    stays one path. Open each with `folders.open_input`.
     """
     expanded = []
     for path in [os.fspath(path) for path in paths]:
-        if path == "-" or not os.path.isdir(path):
+        if not folders.is_folder(path):
             expanded.append(path)
-        elif found := list(_walk(path, set())):
+        elif found := folders.data_in(path):
             expanded += found
         else:
             raise InputError(f"The folder {printable(path)} holds no data files. Check the path.")
     return expanded
-
-
-def _walk(folder: str, seen: set[str]) -> Iterator[str]:
-    if (real := os.path.realpath(folder)) in seen:
-        return
-    seen.add(real)
-    try:
-        names = sorted(os.listdir(folder))
-    except OSError as error:
-        raise InputError(f"Cannot read {printable(folder)}: {error.strerror}.") from None
-    if "_delta_log" in names or ".hoodie" in names:
-        raise InputError(
-            f"{printable(folder)} is a Delta or Hudi table, whose files hold deleted rows too. "
-            "Export its current rows as Parquet."
-        )
-    for name in names:
-        path = os.path.join(folder, name)
-        if name.startswith((".", "_", "~$")) and not (name.startswith("_") and "=" in name):
-            continue
-        if os.path.isdir(path):
-            yield from _walk(path, seen)
-        elif not _NOT_DATA.fullmatch(name):
-            yield path

@@ -31,7 +31,7 @@ _BATCH_ROWS = 1 << 17
 _MAX_KEYS = 10_000  # of events' keys that are remembered; a program may use ids as keys
 
 
-def read(frame: Any, fields: Fields, name: str = "The frame") -> Iterator[Batch]:
+def read(frame: Any, fields: Fields, name: str = "The frame", first: int = 0) -> Iterator[Batch]:
     """The rows of a dataframe or of a dict of columns."""
     if not (own := _columns(frame, name)):  # as in pandas.DataFrame([])
         return
@@ -44,7 +44,7 @@ def read(frame: Any, fields: Fields, name: str = "The frame") -> Iterator[Batch]
         raise InputError(f"The columns differ in length: {listed}. Give each the same rows.")
     for start in range(0, size := max(lengths.values()), _BATCH_ROWS):
         part = {n: column[start : start + _BATCH_ROWS] for n, column in raw.items()}
-        rows = range(start, min(start + _BATCH_ROWS, size))
+        rows = range(first + start, first + min(start + _BATCH_ROWS, size))
         batch = cleaner.clean(part, rows, f"{name}, row", objects=part)
         refuse_ambiguous(batch)
         yield batch

@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import IO, Any, Self
 
 from streamtally._errors import Error, InputError, show
+from streamtally.sources import s3
 
 TALLY_MAGIC = b"\x89TALLY\r\n"
 _MAX_LAYERS = 3
@@ -73,13 +74,17 @@ class InputFile:
             raise
 
     def _open(self) -> None:
-        if self.path is not None:
-            self._file: IO[bytes] = self._stack.enter_context(open(self.path, "rb"))  # noqa: SIM115
+        remote_size = None
+        if self.path is not None and s3.is_address(self.path):
+            remote, remote_size = s3.open_object(self.path)
+            self._file: IO[bytes] = self._stack.enter_context(remote)
+        elif self.path is not None:
+            self._file = self._stack.enter_context(open(self.path, "rb"))  # noqa: SIM115
         elif sys.stdin is None:
             raise InputError("Standard input is closed. Pipe a file in, or give its path.")
         else:
             self._file = sys.stdin.buffer
-        self.size = _size(self._file)
+        self.size = _size(self._file) if remote_size is None else remote_size
         self._stream = self._stored = _Peekable(self._file)
         for _ in range(_MAX_LAYERS):
             if (inner := self._unpack(self._stream.peek(10))) is None:
@@ -121,7 +126,11 @@ class InputFile:
 
     @property
     def is_plain_file(self) -> bool:
-        """Whether `path` leads to these very bytes."""
+        """Whether `path` leads to these very bytes, on this machine."""
+        return self._can_seek and not s3.is_address(self.path)
+
+    @property
+    def _can_seek(self) -> bool:
         return self.size is not None and self.path is not None and self._packing is None
 
     @property
@@ -152,7 +161,7 @@ class InputFile:
         """All the bytes as a file that can seek: a temporary copy, unless it is one already."""
         if self._workbook is not None:
             return self._workbook
-        if self.is_plain_file:
+        if self._can_seek:
             self._file.seek(0)
             return self._file
         import tempfile

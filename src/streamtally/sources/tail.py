@@ -116,6 +116,11 @@ class File:
     def mark(self) -> Mark:
         return Mark(self.inode, self._modified, self.at, _digest(self._first, self._last))
 
+    def skip_to(self, at: int) -> None:
+        size = min(at, _EDGE_BYTES)
+        self._first, self._last = self.bytes_at(0, size), self.bytes_at(at - size, size)
+        self.at, self.pending = at, b""
+
     def go_to(self, mark: Mark) -> bool:
         """Moves to `mark` if this file has the bytes that it was made from."""
         size = min(mark.at, _EDGE_BYTES)
