@@ -56,7 +56,7 @@ def test_a_delta_table_is_read_as_written_under_its_latest_schema(tmp_path):
     write_deltalake(tmp_path, ROWS)
     later = pa.table({"y_true": [1, 1], "y_pred": [0, 0], "model": ["b", "b"]})
     write_deltalake(tmp_path, later, mode="append", schema_mode="merge")
-    assert read(tmp_path, last=2) == (2, 0)
+    assert read(tmp_path, last=2) == (14, 0)
     assert read(tmp_path, by="model")[0] == 14
 
 

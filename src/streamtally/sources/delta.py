@@ -34,9 +34,11 @@ def read(source: DeltaInput, fields: Fields) -> Generator[Batch, None, None]:
     try:
         table = DeltaTable(path.root, storage_options=_storage_options(path.root))
         schema = pa.schema(table.schema().to_arrow())
-        keys = {unquote(k): unquote(v) for k, _, v in (f.partition("=") for f in path.partition)}
+        keys = {unquote(k): unquote(v) for k, _, v in (f.partition("=") for f in path.below)}
         if odd := [key for key in keys if key not in table.metadata().partition_columns]:
-            raise InputError(f"{name} is in a Delta table that has no partitions by {show(odd[0])}.")
+            raise InputError(
+                f"{name} is in a Delta table that has no partitions by {show(odd[0])}."
+            )
         wanted = pc.scalar(True)
         for key, value in keys.items():
             if value == "__HIVE_DEFAULT_PARTITION__":
@@ -62,7 +64,9 @@ def read(source: DeltaInput, fields: Fields) -> Generator[Batch, None, None]:
 def _is_wanted(column: str, fields: Fields) -> bool:
     """Whether a name that is looked for is this column, leads into it, or is a pattern for it."""
     own = fold(column)
-    return any(name.startswith(own) or fnmatchcase(own, name) for name in map(fold, fields.wanted()))
+    return any(
+        name.startswith(own) or fnmatchcase(own, name) for name in map(fold, fields.wanted())
+    )
 
 
 def _storage_options(root: str) -> dict[str, str] | None:
@@ -91,11 +95,15 @@ def _rows(table: Any, root: str, columns: list[str], wanted: Any) -> Iterator[An
     except DeltaProtocolError:
         # Only deltalake's own engine reads deletion vectors and mapped columns. It keeps no order.
         for records in pa.RecordBatchReader.from_stream(table.scan(columns)):
-            yield pa.table(records).filter(wanted)
+            # It gives text as views, which Arrow cannot filter.
+            stated = pa.schema(table.schema().to_arrow())
+            yield pa.table(records).cast(pa.schema(map(stated.field, columns))).filter(wanted)
         return
     added = pa.table(table.get_add_actions()).select(["path", "modification_time"]).to_pydict()
     written = dict(zip(map(unquote, added["path"]), added["modification_time"], strict=True))
-    for part in sorted(dataset.get_fragments(wanted), key=lambda p: (written.get(p.path, 0), p.path)):
+    for part in sorted(
+        dataset.get_fragments(wanted), key=lambda p: (written.get(p.path, 0), p.path)
+    ):
         yield from part.to_batches(
             dataset.schema, columns=columns, batch_size=_BATCH_ROWS, batch_readahead=1
         )

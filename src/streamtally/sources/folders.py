@@ -22,7 +22,7 @@ class DeltaPath(str):
     """The path of a Delta table, or of a partition's folder in the table at `root`."""
 
     root: str
-    partition: list[str]  # the folders below the root, such as day=2026-01-31
+    below: list[str]  # the folders below the root, such as day=2026-01-31
 
 
 class DeltaInput(InputFile):
@@ -72,7 +72,7 @@ def table_of(folder: str) -> DeltaPath | None:
     for root, partition in _roots(folder):
         if _has(root, _DELTA_LOG):
             table = DeltaPath(folder)
-            table.root, table.partition = root, partition
+            table.root, table.below = root, partition
             return table
     return None
 

@@ -63,7 +63,7 @@ class GrowingFolder(Source):
         self.close()
         cursor = self._receiver.cursor(self._place)
         cursor.owned, cursor.reloaded = True, False
-        # Each entry is replaced, never changed, so a shallow copy is a position that stays as it is.
+        # Each entry is replaced, never changed, so a shallow copy is a lasting position.
         self._entries: dict[str, Any] = dict((cursor.position or {}).get("files", {}))
         self._failed: dict[str, tuple[int, int]] = {}  # with their sizes and times
         self._unfinished: dict[str, tuple[int, int]] = {}  # texts that end in mid-line
@@ -214,7 +214,7 @@ class GrowingFolder(Source):
         text = GrowingText(printable(file.path), self._fields, constants, self._warnings.append)
         file.skip_to(entry.at)
         if entry.text is not None:
-            text.resume(entry.text, file.at, file.bytes_at)
+            text.resume(entry.text, file.bytes_at)
         more = True
         while more or file.pending:
             more = file.fill()
