@@ -14,6 +14,8 @@ from streamtally.tallies.coded import Coded
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from streamtally.events.score_table import ScoreTable
+
 
 Rows = range | NDArray[np.int64]
 
@@ -47,6 +49,7 @@ class Batch:
     unit: NDArray[np.uint64] | None = None  # hashes
     stamp: NDArray[np.int64] | None = None  # of each row's message, in epoch milliseconds
     score_faults: dict[str, Example] = field(default_factory=dict)  # the first of those, by reason
+    class_scores: ScoreTable | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -85,6 +88,7 @@ class Batch:
             unit=part(self.unit),
             stamp=part(self.stamp),
             score_faults=self.score_faults,
+            class_scores=part(self.class_scores),
         )
 
 

@@ -13,7 +13,16 @@ import numpy as np
 import pyarrow as pa
 
 from streamtally._errors import InputError, show
-from streamtally.events import arrays, columns, units, unpack, values
+from streamtally.events import (
+    arrays,
+    columns,
+    containers,
+    label_sets,
+    score_table,
+    units,
+    unpack,
+    values,
+)
 from streamtally.events.arrays import Mask, Raw
 from streamtally.events.batch import Batch, Rows
 from streamtally.events.columns import Faults
@@ -51,6 +60,8 @@ class Cleaner:
         self.names = [name for name in found.outer if name not in self._constants]
         lacking = (*fields.optional, found.time if fields.time_optional else None)
         self._unproven = [path for path in found.paths if learn and path.name not in lacking]
+        self._mends = label_sets.MENDS if fields.multilabel else {}
+        self._mends = score_table.MENDS if fields.class_scores else self._mends
         self._marks: set[str] | None = None if learn else set()
         years = bool(_NAMES_YEARS.search(found.time or ""))
         self._plain = TimeStyle(fields.date_order, zone=fields.zone, years=years)
@@ -95,7 +106,8 @@ class Cleaner:
                     if len(hit := np.flatnonzero(faults == fault.value)):
                         where = f"{place} {rows[hit[0]]}"
                         value = f"{show(name)} is {_describe(raw[name], int(hit[0]))}"
-                        skipped.add(_reason(role, fault), len(hit), where, value)
+                        reason = _reason(role, fault)
+                        skipped.add(reason, len(hit), where, value, self._mends.get(reason))
                 dropped = faults > 0 if dropped is None else dropped | (faults > 0)
             return column
 
@@ -120,10 +132,14 @@ class Cleaner:
             return score, faults
 
         labels = partial(columns.coded, meaning=self._label, as_labels=True)
+        truths = partial(labels, meaning=self._truth)
+        if self._fields.multilabel:
+            sets: Any = partial(label_sets.read, label=self._label, classes=self._fields.classes)
+            labels = truths = sets
         groups = partial(columns.coded, meaning=self._group)
         batch = Batch(
             rows,
-            read("true", found.true, partial(labels, meaning=self._truth)),
+            read("true", found.true, truths),
             read("pred", found.pred, labels),
             read("score", found.score, scores),
             read("weight", found.weight, self._weights),
@@ -138,12 +154,17 @@ class Cleaner:
             unit=read("unit", found.unit, units.read),
             score_faults=score_faults,
         )
+        if found.class_scores:
+            table = self._class_scores(partial(read, "score"))
+            y_pred = table.highest() if found.pred is None else batch.y_pred
+            batch = replace(batch, class_scores=table, y_pred=y_pred)
         if dropped is not None:
             batch = batch.take(~dropped)
 
         def tidy(column: Any) -> Any:
             # The values of a delimited block come from its rows, so all are in use at first.
             tight = dropped is None and self._separator is not None and not found.paths
+            tight = tight and not found.class_scores
             return column if column is None or tight else arrays.compact(column)
 
         by: dict[str, Coded] = {name: tidy(column) for name, column in batch.by.items()}
@@ -169,6 +190,13 @@ class Cleaner:
         if len(marks := self._marks or set()) == 1:
             return columns.numbers(column, thousands="," if "." in marks else ".")
         return columns.numbers(column, "" if self._separator == ";" else ",")
+
+    def _class_scores(self, read: Callable[..., Any]) -> score_table.ScoreTable:
+        fields, names = self._fields, self.columns.class_scores
+        if not self.columns.classes:
+            return read(names[0], partial(score_table.read, classes=fields.classes))  # type: ignore[no-any-return]
+        scores = (read(name, columns.numbers) for name in names)
+        return score_table.of_columns(dict(zip(self.columns.classes, scores, strict=True)))
 
     def _weights(self, column: Raw) -> columns.Converted:
         # Weights, unlike probabilities, run into the thousands, so 1,234 can be read in two ways.
@@ -261,6 +289,10 @@ def _reason(role: str, fault: Fault) -> str:
 
 def _describe(column: Raw, row: int) -> str:
     one = column[row : row + 1]
+    if isinstance(one, list) or pa.types.is_nested(one.type):
+        if type(cell := containers.cells(one)[0]) in (list, dict):
+            return show(cell)
+        one = [cell]
     single = arrays.distinct(one if isinstance(one, list) else arrays.decoded(one))
     text = values.spell(single.values[single.codes[0]])
     return show(text) if text else "empty"

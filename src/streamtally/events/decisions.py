@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 COLUMNS = "columns"  # which of the default columns the stream has
 POSITIVE, NEGATIVE = "positive", "negative"  # the labels under a threshold, if none was named
+CLASSES = "classes"  # those that have a score, if they were not named
 LABEL = "label"  # any one label from the user's own decoder, whose type all others must have
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from streamtally._core import Label
 from streamtally._errors import InputError, show
+from streamtally.events import class_columns
 from streamtally.events.paths import Path, outer_names, readings
 from streamtally.events.paths import fold as fold
 from streamtally.spec import Spec
@@ -38,6 +41,8 @@ class Columns:
     unit: str | None = None
     paths: tuple[Path, ...] = ()  # for the names that reach inside a column
     whole: tuple[str, ...] = ()  # the names of `Fields.whole`
+    class_scores: tuple[str, ...] = ()  # one of lists or maps, or one for each of `classes`
+    classes: tuple[Label, ...] = ()
 
     @property
     def outer(self) -> list[str]:
@@ -49,13 +54,14 @@ class Columns:
     def names(self) -> list[str]:
         """Every column to read, once."""
         named = (self.true, self.pred, self.score, self.weight, self.time, *self.id, *self.by)
-        named += (self.sample_prob, self.unit)
+        named += (self.sample_prob, self.unit, *self.class_scores)
         return list(dict.fromkeys(name for name in named if name is not None))
 
     @property
     def roles(self) -> dict[str, str]:
         """The columns that have a default name, as a stream records them. "" is not read."""
-        return {role: getattr(self, role) or "" for role in DEFAULT_NAMES}
+        roles = {role: getattr(self, role) or "" for role in DEFAULT_NAMES}
+        return roles | ({"class_scores": json.dumps(self.class_scores)} if self.classes else {})
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +91,10 @@ class Fields:
     encoding: str | None = None  # of a text file; None leaves it to be detected
     real_scores: bool = False  # they may run into the thousands
     spare_score: bool = False  # a row that has a prediction is kept whatever its score
+    class_scores: str | None = None
+    classes: tuple[Label, ...] = ()
+    class_columns: tuple[str, ...] = ()  # those that a pattern has been found to fit
+    multilabel: bool = False
 
     @classmethod
     def of(cls, spec: Spec) -> Fields:
@@ -94,6 +104,9 @@ class Fields:
         fields = replace(
             fields, real_scores=spec.scale == "real", spare_score=has_spare_score(spec)
         )
+        if spec.class_scores or spec.multilabel:
+            own = {name: getattr(spec, name) for name in ("class_scores", "classes", "multilabel")}
+            fields = replace(fields, score="", **own)
         if spec.selection is not None:
             filtered = tuple(name for name in spec.selection.where if name not in spec.by)
             fields = replace(fields, by=spec.by + filtered, filtered=filtered)
@@ -112,7 +125,7 @@ class Fields:
     def of_join(cls, spec: Spec) -> tuple[Fields, Fields]:
         """The columns that a join reads of the predictions, and of the labels."""
         fields = cls.of(spec)
-        truth = replace(fields, carries="truth", weight=None, unit=None, by=())
+        truth = replace(fields, carries="truth", weight=None, unit=None, by=(), class_scores=None)
         if spec.truth_time:
             truth = replace(truth, time=spec.truth_time)
         elif spec.wait is None:  # Their times then only tell which of an id's labels is first.
@@ -128,7 +141,9 @@ class Fields:
     @property
     def whole(self) -> tuple[str, ...]:
         """The names whose lists and objects are wanted as they are, not as one value."""
-        return ()
+        if self.multilabel:
+            return (*self.candidates("true"), *self.candidates("pred"))
+        return (self.class_scores,) if self.class_scores else ()
 
     def outer_names(self) -> list[str]:
         """Every column that `find` may look for, or reach into."""
@@ -139,12 +154,36 @@ class Fields:
         fixed: Any = {role: roles.get(role, "") for role in DEFAULT_NAMES}
         if self.carries == "any":  # Its first events may just have had no label.
             fixed["true"] = fixed["true"] or self.true
+        fixed["class_columns"] = tuple(json.loads(roles.get("class_scores", "[]")))
         return replace(self, **fixed)
+
+    def is_class_column(self, name: str) -> bool:
+        """Whether it fits the pattern of `class_scores`."""
+        return bool(class_columns.varying_part(self.class_scores or "", name))
+
+    def _class_names(self) -> Sequence[str]:
+        name = self.class_scores
+        if name and self.classes and class_columns.is_pattern(name):
+            return self.class_columns or class_columns.spelled_out(name, self.classes)
+        return self.class_columns or ([name] if name else [])
+
+    def _with_class_scores(self, found: Columns, available: Sequence[str], source: str) -> Columns:
+        if not (name := self.class_scores):
+            return found
+        one = None if self.class_columns else _match(name, available, source)
+        # A pattern such as probs.* would also pass for a path into probs.
+        if one and (one in available or not class_columns.is_pattern(name)):
+            return replace(found, class_scores=(one,))
+        free = self.class_columns or [each for each in available if each not in found.names]
+        if not (several := class_columns.find(name, self.classes, free, source)):
+            raise self._missing("class_scores", name, available, source)
+        return replace(found, class_scores=tuple(several), classes=tuple(several.values()))
 
     def wanted(self) -> list[str]:
         """Every name that `find` may look for."""
         names = [name for role in DEFAULT_NAMES for name in self.candidates(role)]
         others = (self.weight, self.sample_prob, self.unit, self.time, *self.id, *self.by)
+        names += self._class_names()
         return names + [name for name in others if name is not None]
 
     def find(self, available: Sequence[str], source: str) -> Columns:
@@ -173,7 +212,7 @@ class Fields:
         true, pred, score = usual("true"), usual("pred"), usual("score")
         if true is None and self.carries not in ("predictions", "any"):
             raise self._missing("true", None, available, source)
-        if pred is None and score is None and self.carries != "truth":
+        if pred is None and score is None and self.carries != "truth" and not self.class_scores:
             raise self._missing("pred", None, available, source)
         weight = named("weight", self.weight)
         lacking = self.time_optional and self.time and not _match(self.time, available, source)
@@ -184,7 +223,7 @@ class Fields:
         chance = None if elsewhere else named("sample_prob", self.sample_prob)
         unit = named("unit", self.unit)
         found = Columns(true, pred, score, weight, time, ids, by, chance, unit)
-        return self._located(found, available, source)
+        return self._located(self._with_class_scores(found, available, source), available, source)
 
     def _located(self, found: Columns, available: Sequence[str], source: str) -> Columns:
         inside = (_path(name, available, source) for name in found.names if name not in available)

@@ -6,7 +6,7 @@ import enum
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,9 @@ from streamtally.events.skips import Skips
 from streamtally.spec import Spec
 from streamtally.tallies.coded import Coded
 from streamtally.tallies.labels import implies_one
+
+if TYPE_CHECKING:
+    from streamtally.events.score_table import ScoreTable
 
 DEFAULT_THRESHOLD = 0.5
 NEEDS_THRESHOLD = "Real-valued scores have no default threshold. Pass `threshold`."
@@ -59,6 +62,7 @@ class Events:
     stamp: NDArray[np.int64] | None = None  # of each row's message, in epoch milliseconds
     sample_prob: Floats | None = None  # if `weight` has been divided by it
     row_weight: Floats | None = None  # then, the weight before that
+    class_scores: ScoreTable | None = None
 
     def __len__(self) -> int:
         return len(self.y_pred)
@@ -125,6 +129,10 @@ def prepare(
     """The events of labelled rows, and `seen` brought up to date. Other rows go to `skips`."""
     batch = screen_weights(screen_times(batch, spec.window, time.time(), skips), skips)
     batch = screen_chances(batch, skips)
+    if batch.class_scores is not None:
+        from streamtally.events import scored_classes
+
+        batch = scored_classes.screen(batch, spec, skips, decisions, doubt is Doubt.STOP)
     from_scores = predicts_from_scores(batch, spec)
     threshold = _threshold(batch, spec)
     scored = batch.score is not None and seen.scores_whole
@@ -153,6 +161,8 @@ def prepare(
         had_scores = seen.had_scores or batch.score is not None
         by_default = from_scores and spec.threshold is None
         seen = Seen(had_scores, scored, by_default, seen.first_labels, lookalikes)
+        if batch.class_scores is not None:
+            seen = replace(seen, had_scores=True, scores_whole=True)
     return events, seen
 
 
@@ -197,6 +207,7 @@ def _events(
         any_score=batch.score,
         unit=batch.unit,
         stamp=batch.stamp,
+        class_scores=batch.class_scores,
     )
 
 

@@ -21,6 +21,7 @@ REASONS = {
     "missing_true": _NA_MEND,
     "bad_true": "The scores are for 1 against 0 or -1. For other labels, pass `pos_label`.",
     "missing_pred": _NA_MEND,
+    "bad_pred": "Write a set of labels as a list, or as a;b.",
     "missing_score": "Fill it in, or pass `score=''` to count without scores.",
     "bad_score": "A score is a finite number.",
     "score_out_of_range": "A probability lies between 0 and 1. Pass `scale='real'` for others.",

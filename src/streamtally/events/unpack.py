@@ -163,7 +163,8 @@ def _usable(records: Records, name: str, cells: list[Any]) -> list[Any]:
 def _how_to_pick(name: str) -> str:
     return (
         f"Name one value of it, as in {show(name + '[1]')} or {show(name + '.KEY')}; "
-        f"for a batch of events, {show(name + '[*]')}."
+        f"for a batch of events, {show(name + '[*]')}. "
+        "For a set of labels pass `multilabel`, and for a score each `class_scores`."
     )
 
 

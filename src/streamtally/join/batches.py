@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamtally._core import Floats, native
-from streamtally.events import arrays
+from streamtally.events import arrays, score_table
 from streamtally.events.batch import Batch
 from streamtally.events.fields import Fields
 from streamtally.join.rows import Rows, label_values, prediction_columns, prediction_values
@@ -25,7 +25,7 @@ def model_place(spec: Spec) -> int | None:
 
 
 def of_predictions(batch: Batch, times: Any, spec: Spec) -> Rows:
-    """A value ends with the bits of the `sample_prob` and the `unit`, if the spec has those."""
+    """A value ends with the bits of the `sample_prob`, the `unit` and class scores, if any."""
     y_pred = batch.y_pred or Coded(np.zeros(len(batch), np.int32), [None])
     chances = np.full(len(batch), np.nan) if batch.sample_prob is None else batch.sample_prob
     more = [
@@ -33,7 +33,8 @@ def of_predictions(batch: Batch, times: Any, spec: Spec) -> Rows:
         for column in (chances if spec.sample_prob else None, batch.unit)
         if column is not None
     ]
-    values = prediction_values([y_pred, *batch.by.values(), *map(_as_bits, more)])
+    scores = [] if batch.class_scores is None else score_table.packed(batch.class_scores)
+    values = prediction_values([y_pred, *batch.by.values(), *map(_as_bits, more), *scores])
     return Rows.of(Texts(*arrays.text_buffers(batch.id)), times, values, batch.score, batch.weight)
 
 
@@ -68,6 +69,7 @@ def of_due(events: Due, spec: Spec, timed: bool = True) -> Batch:
 def to_batch(predictions: Rows, spec: Spec, timed: bool = True) -> Batch:
     """The batch of some predictions, without their labels."""
     y_pred, *keys = prediction_columns(predictions.values)
+    table = score_table.unpacked(keys.pop(-2), keys.pop()) if spec.class_scores else None
     unit = _from_bits(keys.pop()) if spec.unit else None
     chances = _from_bits(keys.pop()).view(np.float64) if spec.sample_prob else None
     ids = predictions.ids
@@ -83,4 +85,5 @@ def to_batch(predictions: Rows, spec: Spec, timed: bool = True) -> Batch:
         place="joined event",
         sample_prob=chances,
         unit=unit,
+        class_scores=table,
     )

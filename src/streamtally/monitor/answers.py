@@ -241,7 +241,7 @@ def report(
         other = at_path.counts.parts(at_path)
     if earlier is not None:
         cautions += [*earlier.inexact, *_about_baseline(earlier, found, shard)]
-        other = Parts.of(*_counts_of(earlier.total, shard.spec.with_window(None)).tallies.values())
+        other = Parts.named(_counts_of(earlier.total, shard.spec.with_window(None)).tallies)
         other = other.with_units(_no_buckets(shard))
     if other is not None:
         since_when = section.range_of(earlier) if earlier else None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from streamtally._core import Label
@@ -28,7 +30,9 @@ class Policy:
 
     def _check_ids(self, shard: Shard, batch: Batch) -> None:
         if self._ids and shard.events < ID_ROWS and batch.y_true is not None:
-            self._ids.check(batch)
+            # Sets of labels may well all differ.
+            sets = shard.spec.multilabel
+            self._ids.check(replace(batch, y_true=None, y_pred=None) if sets else batch)
 
     def count_or_skip(self, shard: Shard, batch: Batch, evidence: int = 1) -> None:
         """For a running stream: what is refused stops it only at its start, or under `strict`.
@@ -45,7 +49,7 @@ class Policy:
                 raise
             if predicts_from_scores(batch, shard.spec) and self.decisions.decide(POSITIVE) is None:
                 self.decisions.decide(POSITIVE, 1)  # Other labels are strays from now on.
-            if isinstance(error, ClassLimitError):
+            if isinstance(error, ClassLimitError) and not shard.spec.multilabel:
                 batch = within_class_limit(shard, batch)
             self._count_by_halves(shard, batch)
         self._note_start(shard)

@@ -15,6 +15,7 @@ from streamtally.events import labels, values
 from streamtally.events.fields import Fields
 from streamtally.events.question import Question
 from streamtally.join.window_check import check_window
+from streamtally.monitor import class_settings
 from streamtally.spec import Spec
 from streamtally.spec.settings import COUNTING, WINDOWS
 from streamtally.store import format1
@@ -31,6 +32,7 @@ _NOT_SAVED = {"state", "notify", "kafka", "properties", "reference", *COUNTING, 
 
 def resolved(spec: Spec) -> Spec:
     """The spec with its labels read and its reference loaded. Raises if it cannot work."""
+    spec = class_settings.resolved(spec)
     spec = replace(
         spec,
         pos_label=labels.of_setting(spec.pos_label, "pos_label"),
@@ -93,6 +95,10 @@ def recorded(spec: Spec, label_source: str | None = None) -> dict[str, Any]:
             "by": list(spec.by) or None,
             "model": spec.model if spec.truth_from else None,  # elsewhere it is only a `by`
             "reference": fields.carries == "any" or None,
+            "class_scores": spec.class_scores,
+            "classes": list(spec.classes) or None,
+            "top_k": spec.top_k,
+            "multilabel": spec.multilabel or None,
             "keep_na": spec.keep_na or None,
             "encoding": spec.encoding,
             "scale": None if spec.scale == "probability" else spec.scale,

@@ -33,6 +33,7 @@ from streamtally.windows import KINDS, Sliding
 
 # Counts made before and after a change of one of these cannot be added up.
 _RESTARTING = {"pos_label", "scale", "by", "reference", "model"}
+_FIXED = {"class_scores", "classes", "top_k", "multilabel"}
 # A join's pending rows were read under the others.
 _OPEN_TO_A_JOIN = {"threshold", "window", "zone", "unlabelled_as"}
 
@@ -45,6 +46,11 @@ def prepare(store: Store, stream: Stream, spec: Spec) -> None:
     changed = format1.changed(stored.options, stream.options)
     if changed and not (spec.accept_changes or _adds_a_window(store, stored, changed, spec)):
         return
+    if fixed := sorted(changed.keys() & _FIXED):
+        raise InputError(
+            f"`accept_changes` cannot change `{fixed[0]}`, on which the history depends. "
+            f"Go on as before or, to count anew, {stream.anew}."
+        )
     if spec.truth_from and (fixed := sorted(changed.keys() - _OPEN_TO_A_JOIN)):
         raise InputError(
             f"`accept_changes` cannot change `{fixed[0]}` of a join, whose pending rows depend on "

@@ -60,10 +60,14 @@ def overall(report: Report) -> TextTable:
         if report.beta is not None:
             values[_fbeta(report)] = figures.fbeta
         values["exact match" if figures.task == "multilabel" else "accuracy"] = figures.accuracy
+    if "top_k_accuracy" in figures.measured:
+        values[f"top-{report.top_k} accuracy"] = figures.top_k_accuracy
     if "hamming_loss" in figures.measured:
         values["Hamming loss"] = figures.hamming_loss
     if "roc_auc" in figures.measured:
-        values |= {"ROC AUC": figures.roc_auc, "average precision": figures.average_precision}
+        mean = "macro " * (report.pos_label is not None and _has_class_areas(figures))
+        values[f"{mean}ROC AUC"] = figures.roc_auc
+        values[f"{mean}average precision"] = figures.average_precision
     columns = {"metric": list(values), "value": list(map(rate, values.values()))}
     if ends := {HEADINGS[field]: interval(own) for field, own in figures.intervals.items()}:
         columns["95% interval"] = [ends.get(title, "") for title in values]
@@ -73,6 +77,8 @@ def overall(report: Report) -> TextTable:
 def classes(report: Report, most: int) -> TextTable:
     figures = report.overall
     shown, note, headings = figures.classes, "", _rates(figures) or {"roc_auc": "ROC AUC"}
+    if _has_class_areas(figures):
+        headings = headings | {"roc_auc": "ROC AUC"}
     if partial := len(shown) > most:
         note = f"the worst {most} of {len(shown):,} by {headings.get('f1', 'ROC AUC')}"
         shown = figures.worst_classes()[:most]
@@ -105,7 +111,8 @@ def history(report: Report, most: int) -> TextTable:
 
 def windows(report: Report) -> TextTable:
     names = [own.window + " (filling)" * own.partial for own in report.windows]
-    plain = report.replace(overall=report.overall.replace(measured=()))  # They keep no scores.
+    kept = tuple({"top_k_accuracy"}.intersection(report.overall.measured))  # They keep no scores.
+    plain = report.replace(overall=report.overall.replace(measured=kept))
     return TextTable("Windows", "", _breakdown(plain, "last", names, report.windows))
 
 
@@ -124,6 +131,8 @@ def _breakdown(
         columns[_fbeta(report)] = [rate(part.fbeta) for part in parts]
     if "roc_auc" in report.overall.measured:
         columns["ROC AUC"] = [rate(part.roc_auc) for part in parts]
+    if "top_k_accuracy" in report.overall.measured:
+        columns[f"top-{report.top_k}"] = [rate(part.top_k_accuracy) for part in parts]
     if "coverage" in report.overall.measured:
         columns["coverage"] = [
             percent(part.coverage) + " open" * (isinstance(part, PeriodFigures) and part.open)
@@ -135,6 +144,10 @@ def _breakdown(
 def _rates(figures: Figures) -> dict[str, str]:
     """The headings of the rates, which exist only where something was predicted."""
     return {} if figures.task == "class_scores" else HEADINGS
+
+
+def _has_class_areas(figures: Figures) -> bool:
+    return any("roc_auc" in row.measured for row in figures.classes[:1])
 
 
 def _fbeta(report: Report) -> str:

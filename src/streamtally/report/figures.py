@@ -13,7 +13,10 @@ from streamtally.report.record import OPTIONAL, GroupKey, Interval, Label, Recor
 RATES = ("precision", "recall", "f1")
 # What was counted: a label for each event, a set of labels, or only a score for each class.
 Task = Literal["single_label", "multilabel", "class_scores"]
-_OPTIONAL_COLUMNS = ("fbeta", "roc_auc", "average_precision", "hamming_loss", "coverage")
+_OPTIONAL_COLUMNS = (
+    *("fbeta", "roc_auc", "average_precision"),
+    *("top_k_accuracy", "hamming_loss", "coverage"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +53,7 @@ class Figures(Record):
     roc_auc: float | None = field(default=None, metadata=OPTIONAL)
     roc_auc_bounds: Interval | None = field(default=None, metadata=OPTIONAL)
     average_precision: float | None = field(default=None, metadata=OPTIONAL)
+    top_k_accuracy: float | None = field(default=None, metadata=OPTIONAL)
     hamming_loss: float | None = field(default=None, metadata=OPTIONAL)
     coverage: float | None = field(default=None, metadata=OPTIONAL)
     measured: tuple[str, ...] = field(default=(), metadata=OPTIONAL, repr=False)

@@ -101,6 +101,7 @@ class Report(Record):
     changes: Sequence[SettingChange] = ()  # oldest first
     notes: tuple[str, ...] = ()  # on how to read the figures
     skipped_share: float = field(default=0.0, compare=False)  # of all the rows that were read
+    top_k: int | None = None  # the k of `top_k_accuracy`, and in the JSON only with that
     zone: str = "UTC"  # in which people are shown times
     warnings: tuple[Caution, ...] = ()
     left_out: tuple[Caution, ...] = ()  # those of the warnings that tell what was not counted
@@ -129,6 +130,8 @@ class Report(Record):
         yield from ((name, getattr(self, name)) for name in _JSON_FIELDS)
         if self.many_skipped:
             yield "skipped_share", self.skipped_share
+        if self.top_k is not None:
+            yield "top_k", self.top_k
         yield from self.extra.items()
         if self.status is not None:
             for name in ("time", "lag", "caught_up", "problem"):

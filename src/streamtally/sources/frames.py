@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from streamtally._core import Ints
 from streamtally._errors import InputError, show
-from streamtally.events import arrays, nested, walk
+from streamtally.events import arrays, containers, nested, walk
 from streamtally.events.arrays import Raw
 from streamtally.events.batch import Batch, positions
 from streamtally.events.clean import Cleaner
@@ -149,12 +149,8 @@ class DictDecoder:
             row[name], self._columns[name] = found, name
 
     def _copy(self, name: str, value: Any) -> Any:
-        if name in self._whole and type(value) not in PLAIN:
-            inner = list(value) if isinstance(value, set | frozenset) else walk.listed(value)
-            if type(inner) is list:
-                return list(map(plain, inner))
-            if type(inner) is dict:
-                return {key: plain(each) for key, each in inner.items()}
+        if name in self._whole:
+            return containers.copied(value)
         return plain(value, name == self._zoned)
 
     def _column_of(self, key: Any) -> str | None:
@@ -162,6 +158,7 @@ class DictDecoder:
         text = str(key)
         alike = (name for name in (*self._named, *self._wanted) if fold(name) == fold(text))
         name = text if text in self._named else next(alike, None)
+        name = name or (text if self._fields.is_class_column(text) else None)
         if len(self._columns) < _MAX_KEYS:
             self._columns[key] = name
         return name
@@ -202,6 +199,7 @@ class DictDecoder:
         # These few events may just lack a group or a time that later ones have.
         optional = (asked.weight, asked.sample_prob, asked.unit, asked.time, *asked.by)
         available = [n for n in dict.fromkeys(self._wanted) if n in keys or n in optional]
+        available += sorted(filter(asked.is_class_column, keys.difference(available)))
         if not asked.fits(available):
             return None
         roles = asked.find(available, "An event").roles

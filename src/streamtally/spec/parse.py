@@ -89,6 +89,19 @@ def positive(value: Any, name: str) -> float:
     return result
 
 
+def count(value: Any, name: str) -> int:
+    if (result := number(value, name)) < 1 or result % 1:
+        raise refused(value, name, "a whole number from 1 up")
+    return int(result)
+
+
+def classes(value: Any, name: str) -> tuple[Any, ...]:
+    """A list of labels, or a text with commas between them."""
+    if not (isinstance(value, str) or _is_list(value)) or isinstance(value, set | frozenset):
+        raise refused(value, name, "the labels in their order, such as cat,dog")
+    return tuple(value.split(",") if isinstance(value, str) else value)
+
+
 def _one_of(*choices: str) -> Parser:
     def parse(value: Any, name: str) -> str:
         if value not in choices:

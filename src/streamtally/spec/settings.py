@@ -26,6 +26,9 @@ COUNTING = {
     "threshold": "threshold",
     "scale": "scale",
     "by": "grouping",
+    "multilabel": "`multilabel`",
+    "class_scores": "`class_scores`",
+    "top_k": "`top_k`",
     "selection": "the selection",
 }
 # What a report is asked. These change nothing in a store.
@@ -59,6 +62,16 @@ class Spec:
     score: Annotated[
         str | None, _column("The positive label's score. Default: score or y_score.")
     ] = None
+    class_scores: Annotated[
+        str | None, _column("A score for each class: columns as 'p*', or one of lists or maps.")
+    ] = None
+    classes: Annotated[
+        tuple[Any, ...],
+        Setting(parse.classes, "Columns", "A,B,C", "The classes, in the order of a list."),
+    ] = ()
+    multilabel: Annotated[
+        bool, Setting(parse.flag, "Columns", None, "Truth and prediction are sets of labels.")
+    ] = False
     weight: Annotated[str | None, _column("The weight of each row.")] = None
     sample_prob: Annotated[
         str | None, _column("Each row's chance of being labelled, if only a sample is.")
@@ -97,6 +110,9 @@ class Spec:
     ] = "probability"
     beta: Annotated[
         float | None, Setting(parse.positive, "Metrics", "B", "Add F-beta: 2 favours recall.")
+    ] = None
+    top_k: Annotated[
+        int | None, Setting(parse.count, "Metrics", "K", "Add top-K accuracy, of class scores.")
     ] = None
 
     last: Annotated["Window | None", Setting(parse.last, _WINDOW, "N", "The last N rows.")] = None
@@ -298,6 +314,10 @@ class Spec:
     def counting_like(self, other: Self) -> Self:
         """These settings, but with those of `other` that decide the counts."""
         same = {name: getattr(other, name) for name in COUNTING if name != "window"}
+        if self.class_scores and other.class_scores:  # Each log has its own columns.
+            del same["class_scores"]
+        elif other.class_scores:
+            same["classes"] = other.classes
         return replace(self.with_window(other.window), **same)
 
     def difference(self, other: Self, only_given: bool = False) -> tuple[str, str, str] | None:
@@ -330,6 +350,8 @@ def _beside(main: Any, windows: list[Any]) -> tuple["Window", ...]:
 def _same(name: str, one: Any, other: Any) -> bool:
     if one is None or other is None:
         return one is other
+    if name == "class_scores":
+        return True
     if name == "window":
         return bool(one._same_counts(other))
     # 1 and "1" are one label: which of them a tally holds depends on its other labels.

@@ -98,7 +98,7 @@ class MultiLabel(native.SetCounter, Tally, Rated):
         heaviest = np.full(width, 0 if chunk.w is None else chunk.w.argmax())
         names = Coded(np.arange(width, dtype=np.int32), truth.labels)
         keys = np.empty((chunk.count, width + 1), np.int64)
-        keys[:, 0] = _event_keys(*((outcomes == kind).sum(axis=1) for kind in (_TP, _FP, _FN)))
+        keys[:, 0] = event_keys(*((outcomes == kind).sum(axis=1) for kind in (_TP, _FP, _FN)))
         keys[:, 1:] = admission.codes(names, "A column's name", heaviest) << HIGH | outcomes
         chunk.keys, chunk.starts = keys.ravel(), np.arange(chunk.count + 1) * (width + 1)
 
@@ -116,7 +116,7 @@ class MultiLabel(native.SetCounter, Tally, Rated):
         per_row = (np.bincount(row[outcomes == k], minlength=chunk.count) for k in (_TP, _FP, _FN))
         firsts = np.searchsorted(row, np.arange(chunk.count + 1))
         label_keys = half(pairs, LOW) << HIGH | outcomes
-        chunk.keys = np.insert(label_keys, firsts[:-1], _event_keys(*per_row))
+        chunk.keys = np.insert(label_keys, firsts[:-1], event_keys(*per_row))
         chunk.starts = firsts + np.arange(chunk.count + 1)
 
     # Reading.
@@ -220,5 +220,6 @@ class MultiLabel(native.SetCounter, Tally, Rated):
         return plots.classes(reports.as_rows(self._frame_columns()))
 
 
-def _event_keys(tp: NDArray[Any], fp: NDArray[Any], fn: NDArray[Any]) -> NDArray[Any]:
+def event_keys(tp: NDArray[Any], fp: NDArray[Any], fn: NDArray[Any]) -> NDArray[Any]:
+    """The key of the cell for events that have these counts of their own."""
     return np.asarray(_EVENT | tp << 2 * _BITS | fp << _BITS | fn)

@@ -32,5 +32,6 @@ def enforce(counts: Sequence[CountTracker], most: int = MAX_CELLS) -> None:
             own.capped |= own.tallies.pop("group_scores", None) is not None
     for own in counts if pairs > most else ():
         if isinstance(groups := own.tallies.get("groups"), Grouped):
+            own.tallies.pop("group_top_k", None)  # Its groups would no longer be the same.
             allowed = read.cell_count(groups) * most // (2 * pairs)
             own.tallies["groups"] = convert.with_first_groups(groups, allowed)

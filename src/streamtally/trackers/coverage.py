@@ -23,6 +23,7 @@ from streamtally.trackers.stages import ARRIVED, ASSUMED, CLASS_MARK, FLAGGED_MA
 from streamtally.trackers.tracker import Peers, Saved, Section, Tracker
 from streamtally.trackers.units import UnitTracker
 
+_ANY_SET = "(any)"
 _Count: Any = Annotated[int, msgspec.Meta(ge=0)]
 
 
@@ -76,6 +77,8 @@ class CoverageTracker(Tracker):
     def note(self, codes: Any, stages: list[str], events: Events) -> None:
         """Counts each prediction as having reached the stage that its code picks."""
         keys, names = [events.by] if self.spec.by else [], list(map(str, events.y_pred.values))
+        if self.spec.multilabel:  # A class for each set would be too many.
+            names = [_ANY_SET] * len(names)
         weight = events.weight if events.sample_prob is None else events.row_weight
         rows = {"w": weight, "t": None if self.spec.window is None else events.time}
         classes = Coded(events.y_pred.codes, [(CLASS_MARK + name)[:4096] for name in names])

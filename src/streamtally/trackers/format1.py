@@ -14,7 +14,7 @@ from streamtally.events.prepare import Seen
 from streamtally.events.selection import Selection
 from streamtally.events.skips import Example, Skips
 from streamtally.spec import Spec
-from streamtally.tallies import ClassScores, Scores, Tally, bundle, read
+from streamtally.tallies import ClassScores, MultiLabel, Scores, Tally, bundle, read
 from streamtally.trackers.counts import NAMES, OF_SCORES, name_of
 from streamtally.trackers.tracker import Peers, Saved
 
@@ -40,6 +40,14 @@ class _Notes(msgspec.Struct):
     lookalikes: list[int | str] = []
 
 
+class _ClassScores(msgspec.Struct):
+    """The note "class_scores"."""
+
+    columns: str
+    classes: tuple[int | str, ...]
+    top_k: Annotated[int, msgspec.Meta(ge=1)] | None
+
+
 def write(shard: Peers, parts: Iterable[Saved], more_notes: dict[str, Any]) -> bytes:
     skips, seen = shard.skips, shard.seen
     own = _Notes(
@@ -56,6 +64,8 @@ def write(shard: Peers, parts: Iterable[Saved], more_notes: dict[str, Any]) -> b
         lookalikes=sorted(seen.lookalikes, key=repr),
     )
     whole = Saved({}, msgspec.structs.asdict(own) | more_notes)
+    if (spec := shard.spec).class_scores:
+        whole.notes["class_scores"] = _ClassScores(spec.class_scores, spec.classes, spec.top_k)
     for part in parts:
         whole.tallies |= part.tallies
         whole.notes |= part.notes
@@ -87,7 +97,13 @@ def read_file(data: bytes) -> tuple[Spec, int, Skips, Seen, Saved]:
         lookalikes=frozenset(notes.lookalikes),
     )
     skips = Skips(notes.skipped, notes.examples, notes.unread, notes.cautions)
-    spec = _spec_of(counts, notes)
+    if "class_scores" in saved.notes:
+        own = saved.note("class_scores", _ClassScores, _ClassScores("", (), None))
+        spec = _spec_of({n: tally for n, tally in counts.items() if n not in OF_SCORES}, notes)
+        spec = replace(spec, class_scores=own.columns, classes=own.classes)
+        spec, seen = replace(spec, top_k=own.top_k), replace(seen, scores_whole=True)
+    else:
+        spec = _spec_of(counts, notes)
     if "selection" in saved.notes:
         spec = replace(spec, selection=saved.note("selection", Selection, Selection()))
         if not spec.selection.is_sound():
@@ -108,17 +124,18 @@ def _round_lone_tally(tally: Tally, notes: dict[str, Any]) -> Saved:
 
 
 def _spec_of(counts: dict[str, Tally], notes: _Notes) -> Spec:
-    by = max(map(read.group_columns, counts.values()))
+    by = max(map(read.group_columns, counts.values()), default=())
     specs = [
         Spec(
             pos_label=getattr(read.pattern(tally), "pos_label", None),
             threshold=notes.threshold,
             scale=getattr(read.pattern(tally), "scale", notes.scale),
             by=read.group_columns(tally) or by,
+            multilabel=isinstance(read.pattern(tally), MultiLabel),
         ).with_window(tally.window)
         for tally in counts.values()
     ]
     named = all(name == name_of(tally) for name, tally in counts.items())
-    if not named or len(set(specs)) > 1 or specs[0].scale != notes.scale:
+    if not named or len(set(specs)) != 1 or specs[0].scale != notes.scale:
         raise FormatError("Its tallies do not belong to one report. Save it again.")
     return specs[0]

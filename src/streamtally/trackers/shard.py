@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar, cast
 from streamtally._errors import InputError, MergeError
 from streamtally.events import labels, prepare, screen, spare_scores
 from streamtally.events.batch import Batch
-from streamtally.events.decisions import Decisions
+from streamtally.events.decisions import CLASSES, Decisions
 from streamtally.events.join_counts import JoinCounts
 from streamtally.events.prepare import Doubt, Events, Seen
 from streamtally.events.skips import REASONS, Skips
@@ -96,6 +96,8 @@ class Shard:
             batch = batch if batch.y_true is None else prepare.with_labels(batch)
         if len(batch) and batch.y_true is not None:
             self._check_like_earlier(batch)
+            if batch.class_scores is not None:
+                decisions.decide(CLASSES, self.counts.scored_classes)
             events, seen = prepare.prepare(batch, self.spec, seen, skips, doubt, decisions)
         if self.spec.strict:
             skips.refuse()

@@ -22,7 +22,8 @@ class TrendTracker(Tracker):
 
     @classmethod
     def resumed(cls, peers: Peers) -> Self | None:
-        return cls(peers.spec, peers.events) if peers.spec.for_page else None
+        wanted = peers.spec.for_page and not peers.spec.multilabel
+        return cls(peers.spec, peers.events) if wanted else None
 
     def update(self, events: Events) -> None:
         self.trend.add(events)

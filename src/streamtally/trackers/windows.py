@@ -11,8 +11,14 @@ from streamtally.events.prepare import Events
 from streamtally.report import Deferred, Report
 from streamtally.report.history import WindowFigures
 from streamtally.spec import Spec
-from streamtally.tallies import Confusion, read
-from streamtally.trackers.counts import ANY_CLASSES, OF_SCORES, CountTracker, with_units
+from streamtally.tallies import read
+from streamtally.trackers.counts import (
+    ANY_CLASSES,
+    OF_SCORES,
+    CountTracker,
+    predictions_for,
+    with_units,
+)
 from streamtally.trackers.sections import figures
 from streamtally.trackers.sections.parts import Parts
 from streamtally.trackers.tracker import Peers, Saved, Section, Tracker
@@ -27,10 +33,10 @@ def name_of(window: Any) -> str:
 
 
 def _counts(spec: Spec, window: Any) -> CountTracker:
-    counts = CountTracker(spec.with_window(window))
+    counts = CountTracker(replace(spec.with_window(window), class_scores=None))
     counts.tallies = {name: t for name, t in counts.tallies.items() if name not in OF_SCORES}
     # A longer window may hold more classes than the main one, and only that may refuse rows.
-    counts.tallies["confusion"] = Confusion(window, spec.pos_label, ANY_CLASSES)
+    counts.tallies["confusion"] = predictions_for(counts.spec, ANY_CLASSES)
     return counts
 
 
@@ -126,8 +132,8 @@ class WindowsTracker(Tracker):
 
     def section(self, peers: Peers, report: Report) -> Section:
         def of(name: str, counts: CountTracker) -> WindowFigures:
-            tallies = [t for part, t in counts.tallies.items() if part not in OF_SCORES]
-            parts = with_units(Parts.of(*tallies), peers)
+            tallies = {part: t for part, t in counts.tallies.items() if part not in OF_SCORES}
+            parts = with_units(Parts.named(tallies), peers)
             beta, window = report.beta, counts.first.window
             assert isinstance(window, Sliding)
             # One positive label for all, unless this window alone has other classes.

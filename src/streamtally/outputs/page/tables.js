@@ -97,6 +97,8 @@ function card(className, title, figure, ...notes) {
   return element("div", `card ${className}`, title, element("b", "", figure), ...notes.map(small));
 }
 
+const hasAreas = ({ classes }) => classes.some((row) => "roc_auc" in row);
+
 function drawHeadline({ summary, counts, live, task, charts: { trend } }) {
   const { overall, pos_label: positive } = summary;
   const average = positive === null ? "macro " : "";
@@ -113,6 +115,8 @@ function drawHeadline({ summary, counts, live, task, charts: { trend } }) {
   if (predicted) cards.push(card("", task === "multilabel" ? "exact match" : "accuracy", rate(overall.accuracy), `of ${amount(overall.total)}`));
   else cards.push(card("", "macro average precision", rate(overall.average_precision)));
   if (task === "multilabel") cards.push(card("", "Hamming loss", rate(overall.hamming_loss)));
+  if (predicted && hasAreas(overall)) cards.push(card("", "macro ROC AUC", rate(overall.roc_auc)));
+  if (summary.top_k) cards.push(card("", `top-${summary.top_k} accuracy`, rate(overall.top_k_accuracy)));
   cards.push(card("", "support", amount(overall.support), of));
   const { estimate, join } = summary;
   if (!counts.classes) cards.length = 0;
@@ -132,13 +136,15 @@ function drawHeadline({ summary, counts, live, task, charts: { trend } }) {
 
 const worstOf = (shown, all, by) => (shown < all ? `The worst ${shown} of ${amount(all)}, by ${by}.` : `Worst ${by} first.`);
 
-function drawTables({ summary: { groups, overall, beta, ungrouped, windows }, counts, task }) {
+function drawTables({ summary: { groups, overall, beta, ungrouped, windows, top_k: k }, counts, task }) {
   const [keys, rates] = [Object.keys(ratesOf(task)), Object.values(ratesOf(task))];
   const byBeta = beta !== null && task !== "class_scores";
   const line = (className, names, row, more) =>
     element("tr", className, ...names.map((name) => nameCell("td", name)), ...figureCells(row, keys), ...more.map((text) => element("td", "", text)));
   setText("classes-note", worstOf(overall.classes.length, counts.classes, rates.at(-1)));
-  fillTable("classes", ["label"], [...rates, "support"], overall.classes.map((row) => line("", [row.label], row, [amount(row.support)])));
+  const areas = task !== "class_scores" && hasAreas(overall);
+  const ofClass = (row) => line("", [row.label], row, [...(areas ? [rate(row.roc_auc)] : []), amount(row.support)]);
+  fillTable("classes", ["label"], [...rates, ...(areas ? ["ROC AUC"] : []), "support"], overall.classes.map(ofClass));
 
   $("by-window").hidden = !windows.length;
   const ofWindow = (own) => line("", [own.window + (own.partial ? " (filling)" : "")], own, [range(own.intervals.f1), amount(own.support), amount(own.total)]);
@@ -153,6 +159,8 @@ function drawTables({ summary: { groups, overall, beta, ungrouped, windows }, co
   const more = [
     ...("f1" in overall.intervals ? [["95% interval", (group) => range(group.intervals.f1)]] : []),
     ...(byBeta ? [[`F${beta}`, (group) => rate(group.fbeta)]] : []),
+    ...(areas ? [["ROC AUC", (group) => rate(group.roc_auc)]] : []),
+    ...(k ? [[`top-${k}`, (group) => rate(group.top_k_accuracy)]] : []),
     ["support", (group) => amount(group.support)],
     ...("coverage" in overall ? [["labelled share", (group) => covered(group.coverage)]] : []),
     ...(overall.average === "macro" ? [] : [["total", (group) => amount(group.total)]]),

@@ -31,6 +31,7 @@ _OF_A_TALLY = {
     "f1": "F1 of the events in view.",
     "roc_auc": "Area under the ROC curve of the events in view.",
     "average_precision": "Average precision of the events in view.",
+    "top_k_accuracy": "Share of the events in view whose truth has one of the k highest scores.",
     "log_loss": "Mean log loss of the events in view.",
     "brier": "Brier score of the events in view.",
     "hamming_loss": "Share of the pairs of event and label in view that are wrong.",

@@ -5,7 +5,12 @@ A cell's number packs four fields, from the highest bits down:
     kind (3 bits) | group (16) | true label (22) | predicted label or score bin (22)
 
 Group 0 has the events that are in no group. In a cell of scores, the true label is 1 for the
-positive class and 0 for the rest.
+positive class and 0 for the rest. The later kinds use the last two fields so:
+
+    CLASS_SCORES, GROUP_CLASS_SCORES   a label | 2 * bin, plus 1 if the label is the truth
+    TOP_K                              0 | 1 if the truth has one of the highest scores
+    SET_LABELS                         a label | 2 if it is true, plus 1 if it is predicted
+    SET_SIZES                          an event's TP, FP and FN, in 14 bits each
 """
 
 from __future__ import annotations
@@ -23,6 +28,11 @@ from streamtally.events import limits
 from streamtally.tallies.state import Key
 
 PAIRS, SCORES, GROUP_SCORES = 0, 1, 2  # the kinds
+CLASS_SCORES, GROUP_CLASS_SCORES, TOP_K, SET_LABELS, SET_SIZES = range(3, 8)
+COUNTS = (PAIRS, TOP_K, SET_LABELS, SET_SIZES)  # the kinds that are never dropped
+UNGROUPED = (*COUNTS, SCORES, CLASS_SCORES)  # all but the scores by group
+LABELLED = (PAIRS, CLASS_SCORES, GROUP_CLASS_SCORES, SET_LABELS)  # `truth` is a label's code
+SIZE_BITS = 14
 MAX_GROUPS = 10_000
 MAX_CELLS = limits.MAX_CELLS
 _KIND, _GROUP, _TRUTH = 60, 44, 22
@@ -72,7 +82,13 @@ class Cells:
         return self.sums[:, 1:] if self.sums.shape[1] == 3 else self.sums.repeat(2, axis=1)
 
     def events(self, kind: int = PAIRS) -> int:
-        return int(self.sums[self.kind == kind, 0].sum())
+        """How many the cells of this kind cover. PAIRS stands for sets of labels too."""
+        chosen = self.kind == kind
+        if kind == PAIRS:
+            chosen |= self.kind == SET_SIZES
+        elif kind in (CLASS_SCORES, GROUP_CLASS_SCORES):
+            chosen &= self.other & 1 == 1
+        return int(self.sums[chosen, 0].sum())
 
     def take(self, rows: slice | NDArray[Any]) -> Cells:
         return Cells(self.start[rows], self.cell[rows], self.sums[rows], self.labels, self.keys)
@@ -100,7 +116,8 @@ class Cells:
         """Without the labels and the keys that no cell has."""
         pairs = self.take(self.kind == PAIRS)
         labels, groups = np.zeros(len(self.labels), bool), np.zeros(len(self.keys) + 1, bool)
-        labels[pairs.truth] = labels[pairs.other] = groups[self.group] = groups[0] = True
+        labels[self.of_kind(*LABELLED).truth] = labels[pairs.other] = True
+        groups[self.group] = groups[0] = True
         keys = [self.keys[place] for place in np.flatnonzero(groups[1:]).tolist()]
         used = [self.labels[place] for place in np.flatnonzero(labels).tolist()]
         return self._with_labels(labels.cumsum() - 1, used).with_groups(groups.cumsum() - 1, keys)
@@ -110,12 +127,14 @@ class Cells:
         if not np.array_equal(codes, np.arange(len(codes))):
             pairs, cell = self.take(chosen := self.kind == PAIRS), cell.copy()
             cell[chosen] = packed(PAIRS, pairs.group, codes[pairs.truth], codes[pairs.other])
+            rest = self.take(chosen := np.isin(self.kind, LABELLED) & ~chosen)
+            cell[chosen] = packed(rest.kind, rest.group, codes[rest.truth], rest.other)
         return replace(self, cell=cell, labels=labels)
 
     def within(self, limit: int) -> Cells:
         """At most `limit` cells, if that can be had by dropping scores by group, scores, groups."""
         cells = self
-        for kinds in (PAIRS, SCORES), (PAIRS,):
+        for kinds in UNGROUPED, COUNTS:
             cells = cells if len(cells) <= limit else cells.of_kind(*kinds)
         if len(cells) <= limit:
             return cells

@@ -34,6 +34,10 @@ def cells_of(counts: CountTracker) -> Cells:
     """All that its tallies still keep, each period at the minute in which it starts."""
     kinds = {"groups" if "groups" in counts.tallies else "confusion": PAIRS}
     kinds |= {"scores": SCORES, "group_scores": GROUP_SCORES}
+    if counts.spec.multilabel:
+        return Cells()
+    if counts.spec.class_scores:
+        del kinds["scores"], kinds["group_scores"]
     found = [(name, counts.tallies[name]) for name in kinds if name in counts.tallies]
     if OF_SCORES.issuperset(name for name, _ in found):
         return Cells()

@@ -19,10 +19,13 @@ from streamtally.report.record import iso
 from streamtally.tallies.state import Key
 from streamtally.trackers.history import holes
 from streamtally.trackers.history.cells import (
+    CLASS_SCORES,
+    COUNTS,
+    GROUP_CLASS_SCORES,
     GROUP_SCORES,
     MAX_CELLS,
-    PAIRS,
     SCORES,
+    UNGROUPED,
     Cells,
     Pile,
     packed,
@@ -214,7 +217,7 @@ def _read(found: Found, rows: Iterable[Row], terms: Terms, where: Filter, what: 
             found.eras.add(row.era)
         total.add(cells.at(0))
         if len(starts):
-            cells = cells.of_kind(PAIRS, SCORES)
+            cells = cells.of_kind(*UNGROUPED)
             by_period.add(cells.at(starts[starts.searchsorted(cells.start, "right") - 1]))
             if by_period.size > 2 * MAX_CELLS:
                 by_period = Pile([by_period.cells().within(MAX_CELLS)])
@@ -231,11 +234,11 @@ def _read(found: Found, rows: Iterable[Row], terms: Terms, where: Filter, what: 
 def _in_terms(cells: Cells, then: Terms, now: Terms) -> Cells:
     """Cells that were counted under earlier settings, as far as they still mean the same."""
     if (then.scale, then.positive) != (now.scale, now.positive):
-        cells = cells.of_kind(PAIRS)
+        cells = cells.of_kind(*COUNTS)
     if then.by == now.by:
         return cells
     if not now.by or not set(now.by) <= set(then.by):
-        return cells.of_kind(PAIRS, SCORES).with_groups(np.zeros(len(cells.keys) + 1, np.int64), ())
+        return cells.of_kind(*UNGROUPED).with_groups(np.zeros(len(cells.keys) + 1, np.int64), ())
     places = [then.by.index(name) for name in now.by]
     return replace(cells, keys=[tuple(key[at] for at in places) for key in cells.keys])
 
@@ -248,8 +251,9 @@ def passes(by: Sequence[str], where: Filter) -> Callable[[Key], bool]:
 def _filtered(cells: Cells, by: Sequence[str], where: Filter) -> Cells:
     """The groups that pass. Their scores together stand for those of the whole."""
     cells = cells.take(np.array([False, *map(passes(by, where), cells.keys)])[cells.group])
-    scores = cells.of_kind(GROUP_SCORES)
-    both = cells, replace(scores, cell=packed(SCORES, 0, scores.truth, scores.other))
+    scores = cells.of_kind(GROUP_SCORES, GROUP_CLASS_SCORES)
+    kind = np.where(scores.kind == GROUP_SCORES, SCORES, CLASS_SCORES)
+    both = cells, replace(scores, cell=packed(kind, 0, scores.truth, scores.other))
     start, cell, sums = (np.concatenate([getattr(c, n) for c in both]) for n in _COLUMNS)
     return Cells(start, cell, sums, cells.labels, cells.keys)
 

@@ -12,7 +12,7 @@ from streamtally._errors import FormatError
 from streamtally.events import labels
 from streamtally.spec import Spec
 from streamtally.tallies import bins
-from streamtally.trackers.history.cells import GROUP_SCORES, PAIRS, Cells
+from streamtally.trackers.history.cells import Cells
 
 _FEW_NAMES = 100  # up to here, a row keeps labels and keys that it does not use
 _MOST_BYTES = 1 << 30
@@ -69,12 +69,13 @@ def decode(data: bytes, start: int = 0) -> tuple[Cells, Terms]:
 def _are_sound(cells: Cells, terms: Terms) -> bool:
     if len(cells.start) != len(cells) or cells.sums.shape not in ((len(cells), 1), (len(cells), 3)):
         return False
-    kind = cells.kind
-    pairs, names = kind == PAIRS, len(cells.labels)
+    kind, names, edges = cells.kind, len(cells.labels), len(bins.edges(terms.scale))
+    # For each kind, the ends of its last two fields.
+    truths = np.array([names, 2, 2, names, names, 1, names, 1 << 20])
+    others = np.array([names, edges, edges, 2 * edges, 2 * edges, 2, 4, 1 << 22])
     fits = (
-        (kind >= PAIRS) & (kind <= GROUP_SCORES) & (cells.group <= len(cells.keys))
-        & (cells.truth < np.where(pairs, names, 2))
-        & (cells.other < np.where(pairs, names, len(bins.edges(terms.scale))))
+        (kind >= 0) & (cells.group <= len(cells.keys))
+        & (cells.truth < truths[kind]) & (cells.other < others[kind])
     )  # fmt: skip
     sums_fit = (cells.sums >= 0).all() and np.isfinite(cells.sums).all()
     return bool(fits.all() and sums_fit and all(len(key) == len(terms.by) for key in cells.keys))

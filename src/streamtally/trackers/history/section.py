@@ -41,7 +41,7 @@ def periods_of(
     label, beta, cells = report.pos_label, report.beta, dict(found.by_period.by_period())
 
     def of(own: Cells) -> dict[str, Any]:
-        parts = Parts.of(*counting.tallies_of(own, spec, text).values()).with_units(units)
+        parts = Parts.named(counting.tallies_of(own, spec, text)).with_units(units)
         whole = figures.figures_of(parts.whole, label, beta, () if label is None else RATES)
 
         def groups() -> Any:

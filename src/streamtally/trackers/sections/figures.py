@@ -50,6 +50,11 @@ def figures_of(
         measured.append("hamming_loss")
     elif isinstance(scores, ClassScores):
         fields |= _of_class_scores(scores)
+    if isinstance(predictions, Confusion) and isinstance(scores, ClassScores):
+        fields["classes"] = Deferred(lambda: _with_areas(_classes(predictions), scores))
+    if part.top_k is not None:
+        fields["top_k_accuracy"] = defined(part.top_k.accuracy())
+        measured.append("top_k_accuracy")
     if scores is not None:
         fields |= _of_scores(scores)
         measured += ["roc_auc", "roc_auc_bounds", "average_precision"]
@@ -61,7 +66,7 @@ def ranked_keys(parts: Parts, pos_label: Label | None, beta: float | None) -> li
     how, by = _average(pos_label), parts.by
 
     def rank(key: Key) -> tuple[float, float, str]:
-        predictions, scores, _ = part = parts.group(key, scores=False)
+        predictions, scores, *_ = part = parts.group(key, scores=False)
         if predictions is None:
             value = None if scores is None else _middle(_auc_bounds(scores))
         else:
@@ -155,6 +160,14 @@ def _classes(tally: Confusion | MultiLabel) -> tuple[ClassFigures, ...]:
     return tuple(
         ClassFigures(label=label, precision=precision, recall=recall, f1=f1, support=support)
         for label, precision, recall, f1, support in rows
+    )
+
+
+def _with_areas(classes: Sequence[ClassFigures], scores: ClassScores) -> tuple[ClassFigures, ...]:
+    bounds = map(defined_interval, read.auc_bounds(scores, None))
+    areas = dict(zip(scores.labels, map(_middle, bounds), strict=True))
+    return tuple(
+        row.replace(roc_auc=areas.get(row.label), measured=("roc_auc",)) for row in classes
     )
 
 

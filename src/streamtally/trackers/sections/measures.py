@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -51,6 +52,8 @@ def _figures(part: Part, pos_label: Label | None) -> Iterator[Measure]:
             for average in averages:
                 value = getattr(predictions, name)(average=average, pos_label=pos_label)
                 yield Measure(name, value, average)
+    if part.top_k is not None:
+        yield Measure("top_k_accuracy", part.top_k.accuracy())
     if isinstance(scores, Scores):
         yield Measure("roc_auc", sum(scores.roc_auc_bounds()) / 2)
         yield Measure("average_precision", scores.average_precision())
@@ -63,14 +66,18 @@ def _figures(part: Part, pos_label: Label | None) -> Iterator[Measure]:
 
 
 def _class_figures(part: Part) -> dict[str, list[float]]:
+    figures, scores = {}, part.scores
     if part.predictions is not None:
-        return {name: getattr(part.predictions, name)(average=None).tolist() for name in RATES}
-    if not isinstance(part.scores, ClassScores):
-        return {}
-    return {
-        "roc_auc": read.auc_bounds(part.scores, None).mean(axis=1).tolist(),
-        "average_precision": part.scores.average_precision(None).tolist(),
-    }
+        figures = {name: getattr(part.predictions, name)(average=None).tolist() for name in RATES}
+    if isinstance(scores, ClassScores):
+        areas = {
+            "roc_auc": read.auc_bounds(scores, None).mean(axis=1),
+            "average_precision": scores.average_precision(None),
+        }
+        for name, column in areas.items():
+            by_label = dict(zip(scores.labels, column.tolist(), strict=True))
+            figures[name] = [by_label.get(label, math.nan) for label in part.labels]
+    return figures
 
 
 def _outcomes(part: Part) -> dict[str, list[float]]:

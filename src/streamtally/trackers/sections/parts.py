@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -31,6 +31,7 @@ class Part(NamedTuple):
     predictions: Confusion | MultiLabel | None
     scores: Scores | ClassScores | None = None
     by_bucket: Callable[[], Confusion | None] | None = None  # None if events are independent
+    top_k: Confusion | None = None  # Its accuracy is the top-k accuracy.
 
     def buckets(self) -> Buckets | None:
         if self.by_bucket is None or not isinstance(self.predictions, Confusion):
@@ -63,6 +64,8 @@ class Parts:
     group_scores: Grouped[Any] | None = None
     threshold: float | None = None
     units: Units | None = None
+    top_k: Any = None
+    group_top_k: Any = None
 
     @classmethod
     def of(cls, *tallies: Tally, threshold: float | None = None) -> Self:
@@ -73,6 +76,13 @@ class Parts:
             name = "scores" if scored else "predictions"
             places[f"group_{name}" if isinstance(tally, Grouped) else name] = tally
         return cls(**places, threshold=threshold)
+
+    @classmethod
+    def named(cls, tallies: Mapping[str, Tally], threshold: float | None = None) -> Self:
+        """Of tallies under CountTracker's names."""
+        ranks: dict[str, Any] = {name: tallies.get(name) for name in ("top_k", "group_top_k")}
+        rest = (tally for name, tally in tallies.items() if name not in ranks)
+        return replace(cls.of(*rest, threshold=threshold), **ranks)
 
     def with_units(self, units: Units | None) -> Self:
         return replace(self, units=units)
@@ -98,7 +108,7 @@ class Parts:
 
     @cached
     def whole(self) -> Part:
-        return self._part(*self._of_the_whole, lambda: self._whole_buckets)
+        return self._part(*self._of_the_whole, lambda: self._whole_buckets, self._ranks)
 
     @cached
     def keys(self) -> list[Key]:
@@ -110,18 +120,23 @@ class Parts:
         """A copy of one group. Scores are slow to copy: `scores=False` does without if it can."""
         predictions = None if self.group_predictions is None else self.group_predictions[key]
         buckets = partial(self._group_buckets, key)
+        ranks = self.group_top_k[key] if key in self._ranked else None
         if self.group_scores is None or not (scores or predictions is None):
-            return self._part(predictions, None, buckets)
+            return self._part(predictions, None, buckets, ranks)
         own_scores = self.group_scores[key] if key in self._scored else None
-        return self._part(predictions, own_scores, buckets)
+        return self._part(predictions, own_scores, buckets, ranks)
 
     @cached
     def periods(self) -> dict[datetime, Part]:
         """By start, oldest first."""
         predictions, scores = (dict(t.history()) if t else {} for t in self._of_the_whole)
+        ranks = dict(self._ranks.history()) if self._ranks else {}
         return {
             start: self._part(
-                predictions.get(start), scores.get(start), partial(self._period_buckets, start)
+                predictions.get(start),
+                scores.get(start),
+                partial(self._period_buckets, start),
+                ranks.get(start),
             )
             for start in predictions or scores
         }
@@ -148,6 +163,14 @@ class Parts:
     @cached
     def _scored(self) -> set[Key]:
         return set(self.group_scores or ())
+
+    @cached
+    def _ranked(self) -> set[Key]:
+        return set(self.group_top_k or ())
+
+    @property
+    def _ranks(self) -> Any:
+        return self.group_top_k if self.predictions is None else self.top_k
 
     @property
     def _of_the_whole(self) -> tuple[Any, Any]:
@@ -176,11 +199,14 @@ class Parts:
     def _period_buckets(self, start: datetime) -> Any:
         return (tally := self._bucketed_periods.get(start)) and read.whole(tally)
 
-    def _part(self, predictions: Any, scores: Any, by_bucket: Callable[[], Any]) -> Part:
+    def _part(
+        self, predictions: Any, scores: Any, by_bucket: Callable[[], Any], ranks: Any
+    ) -> Part:
         predictions, scores = (tally and read.whole(tally) for tally in (predictions, scores))
         if predictions is None and isinstance(scores, Scores) and self.threshold is not None:
             predictions = scores.at(self.threshold)
-        return Part(predictions, scores, None if self.units is None else by_bucket)
+        buckets = None if self.units is None else by_bucket
+        return Part(predictions, scores, buckets, ranks and read.whole(ranks))
 
 
 def implied_label(labels: set[Label]) -> Label | None:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _FEW_EVENTS = 20  # So few in a window may all be wrong by chance.
 _STRAY_BYTE = re.compile(r"\\x[89a-f][0-9a-f]|\ufffd")
+_LIKE_A_SET = re.compile(r"""[\[{(]['"].*[\]})]|\[[^,]*,.*\]|\{.+\}|\[\]|[^;]+;[^;\s].*""")
 
 NO_ESTIMATE = Caution(
     "There is no estimate, since some of the predictions were counted without a score.",
@@ -126,7 +127,18 @@ def _about_groups(parts: Parts, keys: Sequence[Key], events: int) -> Iterator[tu
         yield "groups_of_one", f"Nearly every row is a group of its own. {mend}"
 
 
+def _about_sets(overall: Figures) -> Iterator[tuple[str, str]]:
+    texts = [label for label in overall.labels if isinstance(label, str)]
+    if overall.task == "multilabel" and (odd := [t for t in texts if re.search(r"[,|]", t)]):
+        text = f"{show(odd[0])} counts as one label. Write several as a list, or as a;b."
+        yield "sets_not_split", text
+    if overall.task == "single_label" and (sets := list(filter(_LIKE_A_SET.fullmatch, texts))):
+        text = f"Labels such as {show(sets[0])} look like sets, and each counts as one class."
+        yield "labels_like_sets", f"{text} To count their members, pass `multilabel`."
+
+
 def _about_classes(parts: Parts, overall: Figures, events: int) -> Iterator[tuple[str, str]]:
+    yield from _about_sets(overall)
     if parts.threshold is None and overall.task == "single_label":
         true = [row.label for row in overall.classes if row.support]
         predicted = [row.label for row in overall.classes if row.precision is not None]

@@ -1,0 +1,69 @@
+"""Which columns `class_scores` names, and the class of each."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from streamtally._core import Label
+from streamtally._errors import InputError, show
+from streamtally.events import values
+from streamtally.events.limits import MAX_SCORED_CLASSES
+
+_STAR = re.compile(r"(?<!\[)\*")  # One in brackets belongs to a path.
+
+
+@cache
+def _pattern(name: str) -> re.Pattern[str]:
+    before, rest = _STAR.split(name, maxsplit=1)
+    return re.compile(f"{re.escape(before)}(.+){re.escape(rest)}", re.IGNORECASE | re.DOTALL)
+
+
+def is_pattern(name: str) -> bool:
+    return bool(_STAR.search(name))
+
+
+def varying_part(name: str, column: str) -> str | None:
+    found = _pattern(name).fullmatch(column.strip()) if is_pattern(name) else None
+    return found[1] if found else None
+
+
+def spelled_out(name: str, parts: Iterable[object]) -> list[str]:
+    """The columns of a pattern that have these varying parts."""
+    return [str(part).join(_STAR.split(name, maxsplit=1)) for part in parts]
+
+
+def find(
+    name: str, classes: Sequence[Label], available: Iterable[str], source: str
+) -> dict[str, Label]:
+    """The class of each column that fits. With `classes`, only theirs, and none unless all."""
+    found: dict[Label, str] = {}
+    for column in available:
+        label = values.label(varying_part(name, column), keep_na=True)
+        if isinstance(label, values.Fault) or (classes and label not in classes):
+            continue
+        if label in found:
+            raise _error(f"{source} has two columns for the class {show(label)}. Drop one.")
+        found[label] = column
+    if found and (lacking := [label for label in classes if label not in found]):
+        raise _error(
+            f"{source} has no column {show(name)} for the class {show(lacking[0])}. "
+            "Check `classes`."
+        )
+    words = [column for label, column in found.items() if isinstance(label, str)]
+    if not classes and 0 < len(words) <= len(found) - 2:
+        raise _error(
+            f"{show(name)} fits numbered columns of {source}, and also {show(words[0])}. "
+            "Name the classes with `classes`, such as 0,1,2."
+        )
+    if found and not 2 <= len(found) <= MAX_SCORED_CLASSES:
+        raise _error(
+            f"{show(name)} fits {len(found):,} of the columns of {source}, and `class_scores` "
+            f"takes 2 to {MAX_SCORED_CLASSES:,}. For one class against the rest, use `score`."
+        )
+    return {column: label for label, column in found.items()}
+
+
+def _error(message: str) -> InputError:
+    return InputError(message, setting="class_scores")
