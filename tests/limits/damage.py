@@ -3,6 +3,7 @@
 Each `try_*` returns whether the input was accepted, and raises on anything but our own errors.
 """
 
+import csv
 import functools
 import gzip
 import io
@@ -181,7 +182,41 @@ def try_monitor(random, path):
     return True
 
 
+_NESTED = [
+    {"t": [i % 2, 1], "out": [{"p": [0.25, 0.75]}, {"p": vector}], "meta": '{"site": ["DE"]}'}
+    for i, vector in enumerate([[1, 0], {"type": 0, "size": 2, "indices": [1], "values": [1]}] * 3)
+]
+_PATHS = {"true": "t[*]", "score": "out[*].p[1]", "by": "meta.site"}
+_STEPS = ["[*]", "[0]", "[-1]", "[999999999]", ".p", ".", "..", "[", "]", "@row", "[0]" * 40]
+
+
+def try_paths(random, path):
+    """Damage to a path, or to the records that it goes through: as text, and as Python values."""
+    paths = dict(_PATHS)
+    if random.random() < 0.3:
+        name = random.choice(list(paths))
+        at = random.randint(0, len(paths[name]))
+        paths[name] = paths[name][:at] + random.choice(_STEPS) + paths[name][at:]
+    if random.random() < 0.6:
+        csv.writer(table := io.StringIO()).writerows([_NESTED[0], *map(dict.values, _NESTED)])
+        text = random.choice([table.getvalue(), "\n".join(map(json.dumps, _NESTED))])
+        path.write_bytes(mutated(random, text.encode()))
+        return _command("report", path, *(f"--{name}={value}" for name, value in paths.items()))
+    records = json.loads(json.dumps(_NESTED))
+    for node, key in random.sample(list(leaves(records)), 3):
+        node[key] = random.choice(ODD_VALUES) if node is not records else node[key]
+    columns = {name: [record[name] for record in records] for name in _NESTED[0]}
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            monitor = streamtally.Monitor(**paths)
+            monitor.update_many(random.choice([records, columns]))
+            return not monitor.report().skipped
+    except streamtally.InputError:
+        return False
+
+
 TARGETS = {
+    "paths": try_paths,
     "text": try_text,
     "report": try_report,
     "tally": try_tally,

@@ -18,6 +18,7 @@ from streamtally.events import (
     columns,
     containers,
     label_sets,
+    labels,
     score_table,
     units,
     unpack,
@@ -27,6 +28,7 @@ from streamtally.events.arrays import Mask, Raw
 from streamtally.events.batch import Batch, Rows
 from streamtally.events.columns import Faults
 from streamtally.events.fields import Columns, Fields
+from streamtally.events.paths import ROW
 from streamtally.events.skips import REASONS, Example, Skips
 from streamtally.events.times import TimeStyle, are_spreadsheet_days, are_years
 from streamtally.events.values import Fault
@@ -69,8 +71,8 @@ class Cleaner:
         label = partial(values.label, keep_na=fields.keep_na, decimal_comma=separator == ";")
         self._label = _Remembered(label).__getitem__
         self._truth = self._label
-        if fields.carries == "any":
-            self._truth = _Remembered(lambda value: _or_none(label(value))).__getitem__
+        if fields.carries == "any" or fields.ignore:
+            self._truth = _Remembered(partial(_truth, label, fields)).__getitem__
         self._group = _Remembered(values.group).__getitem__
 
     def clean(
@@ -131,16 +133,24 @@ class Cleaner:
                     score_faults[reason] = Example(where, value, REASONS[reason])
             return score, faults
 
-        labels = partial(columns.coded, meaning=self._label, as_labels=True)
-        truths = partial(labels, meaning=self._truth)
+        as_labels = partial(columns.coded, meaning=self._label, as_labels=True)
+        truths = partial(as_labels, meaning=self._truth)
         if self._fields.multilabel:
             sets: Any = partial(label_sets.read, label=self._label, classes=self._fields.classes)
-            labels = truths = sets
+            as_labels = truths = sets
         groups = partial(columns.coded, meaning=self._group)
+        y_true = read("true", found.true, truths)
+        if self._fields.labelled_as is not None:
+            y_true = Coded(np.zeros(len(rows), np.int32), [self._fields.labelled_as])
+        # Before any other fault of such a row counts. A join ignores it once it is paired.
+        if self._fields.ignore and y_true is not None and self._fields.carries != "truth":
+            marked = labels.among(y_true, self._fields.ignore)
+            skipped.ignored += int((marked if dropped is None else marked & ~dropped).sum())
+            dropped = marked if dropped is None else dropped | marked
         batch = Batch(
             rows,
-            read("true", found.true, truths),
-            read("pred", found.pred, labels),
+            y_true,
+            read("pred", found.pred, as_labels),
             read("score", found.score, scores),
             read("weight", found.weight, self._weights),
             read("time", found.time, self._times),
@@ -173,6 +183,9 @@ class Cleaner:
 
     def _unpacked(self, records: unpack.Records, objects: Collection[str]) -> unpack.Records:
         found = self.columns
+        numbering = self._fields.numbering if found.numbered else None
+        if numbering:
+            numbering.check_blanks(records)
         if found.paths:
             if len(records.rows):
                 for path in self._unproven:
@@ -180,6 +193,8 @@ class Cleaner:
                 self._unproven = []
             unpack.unpack(records, found)
             objects = {*objects, *(path.name for path in found.paths)}
+        if numbering:
+            records.raw[ROW] = arrays.from_numpy(numbering.next(records))
         unpack.make_single(records, found, objects, self.zoned)
         return records
 
@@ -263,8 +278,13 @@ def _chances(column: Raw) -> columns.Converted:
     return chances, faults
 
 
-def _or_none(label: Any) -> Any:
-    return None if label is Fault.MISSING else label
+def _truth(meaning: Callable[[Any], Any], fields: Fields, value: Any) -> Any:
+    """A word such as NA is a label where it is to be ignored. With "any", a gap is None."""
+    if (label := meaning(value)) is not Fault.MISSING:
+        return label
+    if (word := values.spell(value)) in fields.ignore:
+        return word
+    return None if fields.carries == "any" else label
 
 
 def _decimal_marks(column: Raw) -> set[str]:

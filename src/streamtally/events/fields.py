@@ -10,7 +10,8 @@ from typing import Any, Literal
 from streamtally._core import Label
 from streamtally._errors import InputError, show
 from streamtally.events import class_columns
-from streamtally.events.paths import Path, outer_names, readings
+from streamtally.events.numbering import Numbering
+from streamtally.events.paths import ROW, Path, outer_names, readings
 from streamtally.events.paths import fold as fold
 from streamtally.spec import Spec
 from streamtally.spec.settings import COLUMN_SETTINGS
@@ -23,6 +24,10 @@ _HINTS = {
     "pred": ("pred", "yhat", "y_hat", "output", "guess", "decision"),
     "score": ("score", "prob", "confidence", "logit"),
 }
+_NO_NUMBERS = (
+    "`@row` numbers the rows of whole files, which a stream may repeat or lose. "
+    "Use report, or give each row an id."
+)
 _NOUNS = {"true": "true labels", "pred": "predictions or scores"}
 
 
@@ -40,6 +45,7 @@ class Columns:
     sample_prob: str | None = None
     unit: str | None = None
     paths: tuple[Path, ...] = ()  # for the names that reach inside a column
+    numbered: bool = False  # whether one of the names is `@row`, which the source lacks
     whole: tuple[str, ...] = ()  # the names of `Fields.whole`
     class_scores: tuple[str, ...] = ()  # one of lists or maps, or one for each of `classes`
     classes: tuple[Label, ...] = ()
@@ -48,7 +54,8 @@ class Columns:
     def outer(self) -> list[str]:
         """The source's own columns that hold all of `names`, once each."""
         inside = {path.name: path.column for path in self.paths}
-        return list(dict.fromkeys(inside.get(name, name) for name in self.names))
+        names = (name for name in self.names if not (self.numbered and name == ROW))
+        return list(dict.fromkeys(inside.get(name, name) for name in names))
 
     @property
     def names(self) -> list[str]:
@@ -96,6 +103,11 @@ class Fields:
     class_columns: tuple[str, ...] = ()  # those that a pattern has been found to fit
     multilabel: bool = False
 
+    ignore: tuple[Any, ...] = ()  # true labels whose rows are left out
+    labelled_as: Any = None  # the true label of every row, which then needs no column
+    decode: Any = None  # the user's own decoder, or its name
+    numbering: Numbering | None = None  # for `@row`, where whole files are read
+
     @classmethod
     def of(cls, spec: Spec) -> Fields:
         """The columns that a monitor reads of a source that holds labels and predictions."""
@@ -126,6 +138,7 @@ class Fields:
         """The columns that a join reads of the predictions, and of the labels."""
         fields = cls.of(spec)
         truth = replace(fields, carries="truth", weight=None, unit=None, by=(), class_scores=None)
+        truth = replace(truth, id=spec.truth_id or spec.id, labelled_as=spec.labelled_as)
         if spec.truth_time:
             truth = replace(truth, time=spec.truth_time)
         elif spec.wait is None:  # Their times then only tell which of an id's labels is first.
@@ -196,6 +209,10 @@ class Fields:
             if name is None:
                 return None
             found = _match(name, available, source)
+            if found is None and name == ROW:
+                if self.numbering is None:
+                    raise InputError(_NO_NUMBERS, setting=role)
+                return ROW
             if found is None:
                 raise self._missing(role, name, available, source)
             return found
@@ -210,7 +227,7 @@ class Fields:
             return next((name for name in found if name is not None), None)
 
         true, pred, score = usual("true"), usual("pred"), usual("score")
-        if true is None and self.carries not in ("predictions", "any"):
+        if true is None and self.carries not in ("predictions", "any") and self.labelled_as is None:
             raise self._missing("true", None, available, source)
         if pred is None and score is None and self.carries != "truth" and not self.class_scores:
             raise self._missing("pred", None, available, source)
@@ -218,7 +235,8 @@ class Fields:
         lacking = self.time_optional and self.time and not _match(self.time, available, source)
         time = None if lacking else named("time", self.time)
         by = tuple(named("where" if n in self.filtered else "by", n) or "" for n in self.by)
-        ids = tuple(named("id", name) or "" for name in self.id)
+        id_role = "truth_id" if self.carries == "truth" else "id"
+        ids = tuple(named(id_role, name) or "" for name in self.id)
         elsewhere = any(not _match(name, available, source) for name in self.optional)
         chance = None if elsewhere else named("sample_prob", self.sample_prob)
         unit = named("unit", self.unit)
@@ -228,6 +246,7 @@ class Fields:
     def _located(self, found: Columns, available: Sequence[str], source: str) -> Columns:
         inside = (_path(name, available, source) for name in found.names if name not in available)
         whole = (_match(name, available, source) for name in self.whole)
+        found = replace(found, numbered=ROW in found.names and ROW not in available)
         return replace(found, paths=tuple(filter(None, inside)), whole=tuple(filter(None, whole)))
 
     def absent(self, found: Columns) -> list[str]:
@@ -265,6 +284,8 @@ class Fields:
         name: str | None = getattr(self, role)
         if name == "" or self.carries == ("predictions" if role == "true" else "truth"):
             return ()
+        if role == "true" and self.labelled_as is not None:
+            return ()
         return DEFAULT_NAMES[role] if name is None else (name,)
 
     def _missing(
@@ -291,6 +312,8 @@ class Fields:
             mend = f"Try {' '.join(options)}"
         else:
             mend = f"Name one with `{role}`{' or `score`' if role == 'pred' else ''}."
+        if role == "true" and self.carries == "truth":
+            mend = mend.removesuffix(".") + ". If all its rows have one label, pass `labelled_as`."
         return InputError(f"{problem} Its columns are {listed}. {mend}", setting=role)
 
     def _likely(self, available: Sequence[str], free: list[str]) -> dict[str, str | None]:

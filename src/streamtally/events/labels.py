@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,18 @@ def of_setting(value: Any, name: str) -> Label | None:
     return label
 
 
+def ignored(given: Iterable[Any]) -> tuple[Label, ...]:
+    """The labels of `ignore`, each once and in one order."""
+    found = {of_setting(value, "ignore") for value in given}
+    return tuple(sorted((label for label in found if label is not None), key=repr))
+
+
+def among(column: Coded, wanted: Collection[Label]) -> NDArray[np.bool_]:
+    """Marks the rows that have one of these labels."""
+    marked: NDArray[np.bool_] = np.array([value in wanted for value in column.values], np.bool_)
+    return marked[column.codes]
+
+
 def in_use(column: Coded, weight: Weights = None) -> set[Label]:
     """The labels of the rows that weigh something. Unlike `values`, this reads every row."""
     codes = column.codes if weight is None else column.codes[weight > 0]
@@ -41,7 +53,9 @@ def first_few(labels: Iterable[Label]) -> frozenset[Label]:
 
 def which_positive(labels: Iterable[Label]) -> str:
     named = ", ".join(sorted(map(show, labels)))
-    return f"The labels include {named}. Say which one the scores are for with `pos_label`."
+    return f"The labels include {named}. Say which one the scores are for with `pos_label`. " + (
+        "If one stands for no label, leave it out with `ignore`."
+    )
 
 
 def differing_in_case(column: Coded, label: Label | None) -> set[Label]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 from streamtally._core import Label
 from streamtally._core.native import TIME_RANGE
 from streamtally._errors import InputError, show
+from streamtally.events import arrays, labels
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import NEGATIVE, POSITIVE, Decisions
 from streamtally.events.skips import Example, Skips
@@ -46,6 +49,17 @@ def screen_times(batch: Batch, window: Window | None, now: float, skips: Skips) 
     _note(batch, early, times, "bad_time", skips)
     _note(batch, late, times, "future_time" if window._timed else "bad_time", skips)
     return batch.take(~(early | late))
+
+
+def screen_ignored(batch: Batch, ignore: Collection[Label], skips: Skips) -> Batch:
+    """The rows whose truth is not one to ignore. The others are added to `skips.ignored`."""
+    if not ignore or batch.y_true is None or set(ignore).isdisjoint(batch.y_true.values):
+        return batch
+    marked = labels.among(batch.y_true, ignore)
+    skips.ignored += int(marked.sum())
+    batch = batch.take(~marked)
+    y_true, y_pred = (side and arrays.compact(side) for side in (batch.y_true, batch.y_pred))
+    return replace(batch, y_true=y_true, y_pred=y_pred)
 
 
 def screen_weights(batch: Batch, skips: Skips) -> Batch:

@@ -19,7 +19,10 @@ REASONS = {
     "wrong_type": "Each field must hold one number, text or boolean, not a list or an object.",
     "unequal_lengths": "The lists that [*] goes through must be equally long in each record.",
     "missing_true": _NA_MEND,
-    "bad_true": "The scores are for 1 against 0 or -1. For other labels, pass `pos_label`.",
+    "bad_true": (
+        "The scores are for 1 against 0 or -1. For other labels, pass `pos_label`, or `ignore` for "
+        "one that stands for no label."
+    ),
     "missing_pred": _NA_MEND,
     "bad_pred": "Write a set of labels as a list, or as a;b.",
     "missing_score": "Fill it in, or pass `score=''` to count without scores.",
@@ -71,6 +74,7 @@ class Skips:
     examples: dict[str, Example] = field(default_factory=dict)
     unread: dict[str, str] = field(default_factory=dict)
     cautions: dict[str, str] = field(default_factory=dict)
+    ignored: int = 0  # rows left out for their truth, as asked. They are not among the skipped.
 
     def add(self, reason: str, count: int, where: str, value: str, mend: str | None = None) -> None:
         """Count rows under a key of REASONS. `value` must have been through `show`."""
@@ -89,6 +93,7 @@ class Skips:
             self.unread.setdefault(name, where)
         for kind, text in other.cautions.items():
             self.cautions.setdefault(kind, text)
+        self.ignored += other.ignored
         return self
 
     @property

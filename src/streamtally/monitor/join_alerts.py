@@ -13,6 +13,7 @@ from streamtally._errors import InputError
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import Decisions
 from streamtally.events.prepare import Doubt, predicts_from_scores, prepare
+from streamtally.events.screen import screen_ignored
 from streamtally.events.skips import Skips
 from streamtally.monitor.policy import within_class_limit
 from streamtally.trackers.alerts.tracker import AlertTracker
@@ -31,6 +32,7 @@ def _test(shard: Shard, doubt: Doubt, decisions: Decisions, batch: Batch, times:
     """Leaves out the rows that counting did, which has accounted for them."""
     spec, alerts = shard.spec, shard.get(AlertTracker)
     assert alerts is not None
+    batch = screen_ignored(batch, spec.ignore, Skips())
     if (asked := spec.selection) is not None:
         batch = asked.rows_of(batch, spec.by)
         if asked.has_range and batch.time is not None:

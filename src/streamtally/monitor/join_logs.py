@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 from streamtally._errors import InputError, show
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import Decisions
 from streamtally.events.fields import Fields
+from streamtally.events.numbering import Numbering
 from streamtally.events.prepare import Doubt
 from streamtally.monitor.join_alerts import tester
 from streamtally.monitor.listener import Listener
@@ -54,6 +56,7 @@ def join_logs(shard: Shard, paths: Sequence[str], listener: Listener) -> Shard:
                 if batch.time is not None:
                     latest.append(int(batch.time.view("i8").max()))
 
+        fields = replace(fields, numbering=Numbering())  # It goes on from file to file.
         for path in files.expand(side):
             with folders.open_input(path) as file:
                 for _ in pump(shard, file, fields, take):

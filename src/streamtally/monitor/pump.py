@@ -9,6 +9,7 @@ from dataclasses import replace
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import Decisions
 from streamtally.events.fields import Fields
+from streamtally.events.numbering import Numbering
 from streamtally.monitor.partitions import Keeping, Partitions
 from streamtally.monitor.run import Input, Run
 from streamtally.sources import files
@@ -33,6 +34,7 @@ def pump(
     def count_batch(_: Shard, batch: Batch) -> None:
         take(batch)
 
+    fields = replace(fields, numbering=fields.numbering or Numbering())
     partitions = Partitions(Keeping(lambda: shard, Shard.from_bytes, count_batch), Decisions())
     if isinstance(file, DeltaInput):
         from streamtally.sources import delta

@@ -16,7 +16,7 @@ from streamtally.events.fields import Fields
 from streamtally.events.question import Question
 from streamtally.join.window_check import check_window
 from streamtally.monitor import class_settings
-from streamtally.spec import Spec
+from streamtally.spec import Spec, functions
 from streamtally.spec.settings import COUNTING, WINDOWS
 from streamtally.store import format1
 from streamtally.tallies import Scores, bundle, read
@@ -28,6 +28,7 @@ from streamtally.windows.times import duration_text, seconds_in
 
 # Those that a saved monitor leaves out: they may hold secrets, or its tallies hold them already.
 _NOT_SAVED = {"state", "notify", "kafka", "properties", "reference", *COUNTING, *WINDOWS.values()}
+_NOT_SAVED |= {"decode"}  # A saved file must never name code to run.
 
 
 def resolved(spec: Spec) -> Spec:
@@ -37,7 +38,10 @@ def resolved(spec: Spec) -> Spec:
         spec,
         pos_label=labels.of_setting(spec.pos_label, "pos_label"),
         unlabelled_as=labels.of_setting(spec.unlabelled_as, "unlabelled_as"),
+        labelled_as=labels.of_setting(spec.labelled_as, "labelled_as"),
+        ignore=labels.ignored(spec.ignore),
     )
+    _check_labels(spec)
     if spec.reference is not None:
         spec = _with_reference(spec)
     if spec.truth_from is not None:
@@ -50,6 +54,14 @@ def resolved(spec: Spec) -> Spec:
         for number, address in enumerate(spec.notify, 1):
             receiver(address, number)
     return spec
+
+
+def _check_labels(spec: Spec) -> None:
+    for name in ("pos_label", "labelled_as", "unlabelled_as"):
+        if (label := getattr(spec, name)) in spec.ignore:
+            raise InputError(f"`ignore` leaves out {show(label)}, which is `{name}`. Change one.")
+    if spec.labelled_as is not None and spec.labelled_as == spec.unlabelled_as:
+        raise InputError("`labelled_as` and `unlabelled_as` are the same label. Change one.")
 
 
 def _with_reference(spec: Spec) -> Spec:
@@ -86,12 +98,15 @@ def recorded(spec: Spec, label_source: str | None = None) -> dict[str, Any]:
     """What decides the counts, for a checkpoint to record. Defaults are left out."""
     fields, window = Fields.of(spec), spec.window
     columns = ("true", "pred", "score", "weight", "sample_prob", "unit", "time", "date_order")
-    others = ("pos_label", "threshold", "unlabelled_as", "truth_time")
+    others = ("pos_label", "threshold", "unlabelled_as", "labelled_as", "truth_time")
     return format1.options(
         {
             **{name: getattr(fields, name) for name in columns},
             **{name: getattr(spec, name) for name in others},
             "id": spec.id[0] if len(spec.id) == 1 else list(spec.id) or None,
+            "truth_id": list(spec.truth_id) or None,
+            "ignore": list(spec.ignore) or None,
+            "decode": functions.name_of(spec.decode),
             "by": list(spec.by) or None,
             "model": spec.model if spec.truth_from else None,  # elsewhere it is only a `by`
             "reference": fields.carries == "any" or None,
@@ -122,6 +137,7 @@ def from_note(note: Any, shard: Shard) -> Spec:
     """The settings of a saved monitor, from `to_note` and from what its tallies show."""
     try:
         given = dict(note)
+        given.pop("decode", None)
         if "reference" in given:
             given["reference"] = bundle.from_bytes(given["reference"])
         window: Any = shard.spec.window

@@ -44,6 +44,7 @@ class Share:
             events=self.shard.events,
             too_old=self.shard.counts.first.too_old,
             skipped=dict(self.shard.skips.counts),
+            ignored=self.shard.skips.ignored,
             gaps=self.gaps,
             compacted=self.compacted,
             lag=self.lag,

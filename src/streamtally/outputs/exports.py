@@ -52,10 +52,12 @@ def write_csv(report: Report, out: TextIO) -> None:
     columns += ["window"] if report.windows else []
     columns += list(_change_cells(report))
     columns += ["skipped_share"] if report.many_skipped else []
+    columns += ["ignored"] if report.ignored else []
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(map(_cell, columns))
     for scope, row in _rows(report):
         row = {"scope": scope, "label": report.pos_label} | row
+        row["ignored"] = report.ignored if scope == "overall" else None
         writer.writerow([_cell(row.get(name)) for name in columns])
 
 

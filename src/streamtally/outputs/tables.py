@@ -39,6 +39,8 @@ def heading(report: Report) -> tuple[str, str, str]:
         view = f" of total weight {amount(total)}"
     if report.too_old:
         view += f"; {report.too_old:,} came too late for the window"
+    if report.ignored:
+        view += f"; {counted(report.ignored, 'row')} ignored"
     if skipped := sum(report.skipped.values()):
         lost = f"; {counted(skipped, 'row')} skipped"
     if report.gaps:

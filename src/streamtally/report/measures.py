@@ -40,6 +40,7 @@ class PartitionCounts(Record):
     events: int
     too_old: int
     skipped: Mapping[str, int]
+    ignored: int = 0
     gaps: int  # offsets that were removed before they were read
     compacted: int = 0
     lag: int | None  # offsets not yet read, if known

@@ -23,7 +23,7 @@ _JSON_FIELDS = (
     *("events", "too_old", "skipped", "window", "pos_label", "threshold", "beta", "overall"),
     *("groups", "ungrouped", "history", "gaps", "alerts", "rules", "join", "estimate"),
     *("range", "where", "first_event", "last_event", "tumbling", "windows", "change", "changes"),
-    *("notes", "compacted"),
+    *("notes", "compacted", "ignored"),
 )
 MANY_SKIPPED = 0.1  # Above this share of skipped rows, every output says so by its headline.
 NO_MATCH = "no_match"  # the kind of the warning that a filter matched nothing
@@ -76,6 +76,7 @@ class Report(Record):
     events: int = 0
     too_old: int = 0
     skipped: Mapping[str, int] = field(default_factory=dict)
+    ignored: int = 0  # rows left out for their truth; not among `events` or `skipped`
     window: str | None = None
     pos_label: Label | None = None
     threshold: float | None = None

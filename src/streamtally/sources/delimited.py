@@ -18,6 +18,7 @@ from streamtally.events import arrays, values
 from streamtally.events.batch import Batch, Rows, positions
 from streamtally.events.clean import Cleaner
 from streamtally.events.fields import Fields, fold
+from streamtally.events.paths import ROW
 from streamtally.events.skips import Skips
 from streamtally.sources import header, text
 from streamtally.sources.records import Records
@@ -42,7 +43,7 @@ def read(
     yield parser.parse(first, layout.lines + 1, lines := text.count_lines(first))
     line = layout.lines + 1 + lines
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, _MAX_THREADS)
+    threads = 1 if ROW in fields.wanted() else min(cores or 1, _MAX_THREADS)  # It counts in order.
     pending: deque[Future[Batch]] = deque()
     with ThreadPoolExecutor(threads, "streamtally-csv") as pool:
         for block in blocks:

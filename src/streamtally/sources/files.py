@@ -89,7 +89,7 @@ def _batches(source: InputFile, fields: Fields, progress: Progress) -> Iterator[
             raise InputError(f"{source.name} starts with {len(head):,} blank bytes. Remove them.")
         return
     refuse_odd_text(head, source.name)
-    reader = jsonfiles.read if jsonfiles.layout(head) else delimited.read
+    reader = jsonfiles.read if jsonfiles.layout_for(head, fields) else delimited.read
     for batch in reader(chain([head], pieces), source.name, fields, constants):
         batch.skipped.cautions |= encoding.cautions(source.name)
         yield batch

@@ -15,12 +15,12 @@ from streamtally._core import Ints
 from streamtally._errors import InputError, show
 from streamtally.events import arrays, containers, nested, walk
 from streamtally.events.arrays import Raw
-from streamtally.events.batch import Batch, positions
+from streamtally.events.batch import Batch, Rows, positions
 from streamtally.events.clean import Cleaner
 from streamtally.events.decisions import COLUMNS, Decisions
 from streamtally.events.fields import Fields, fold
 from streamtally.events.objects import PLAIN, plain
-from streamtally.events.paths import EACH, Path, readings
+from streamtally.events.paths import EACH, ROW, Path, readings
 from streamtally.events.prepare import Seen
 from streamtally.events.skips import Skips
 from streamtally.sources.files import refuse_ambiguous
@@ -171,27 +171,40 @@ class DictDecoder:
         `times` has each one's, in nanoseconds, if they have no field for it. `like` is what the
         counts so far have shown, if there are any.
         """
-        asked, keys = self._fields, set().union(*events)
         rows = range(self.rows_read + 1, self.rows_read + len(events) + 1)
         self.rows_read += len(events)
+        batch = self.batch(events, rows, "event", Skips(), like)
+        if times is None:
+            return batch
+        return replace(batch, time=times[positions(batch.rows) - rows.start].view("M8[ns]"))
+
+    def batch(
+        self,
+        events: Sequence[dict[Any, Any]],
+        rows: Rows,
+        place: str,
+        skips: Skips,
+        like: Seen | None = None,
+    ) -> Batch:
+        """The same for events that have places of their own, such as their messages' offsets."""
+        asked, keys = self._fields, set().union(*events)
         columns = self._decisions.decide(COLUMNS, self._proposal(keys, like))
         fields = asked if columns is None else asked.fixed_to(columns)
-        found = fields.find(list(dict.fromkeys(fields.wanted())), "An event")
-        raw: dict[str, Raw] = {name: [event.get(name) for event in events] for name in found.names}
+        available = [name for name in dict.fromkeys(fields.wanted()) if name != ROW or ROW in keys]
+        found = fields.find(available, "An event")
+        raw: dict[str, Raw] = {name: [event.get(name) for event in events] for name in found.outer}
         # Of a path's steps, `take` has left only the lists of a batch.
         levels = {own[0].name: own[-1].steps.count(EACH) for own in self._paths}
         batches = (Path(name, name, (EACH,) * levels[name]) for name in raw if levels.get(name))
         cleaner = Cleaner(fields, replace(found, paths=tuple(batches)))
-        batch = cleaner.clean(raw, rows, "event", objects=raw)
+        batch = cleaner.clean(raw, rows, place, skips, objects=raw)
         for name in keys.intersection(asked.absent(found)).difference(found.names):
             having = (row for row, e in zip(rows, events, strict=True) if e.get(name) is not None)
-            if first := next(having, None):
-                batch.skipped.unread[name] = f"event {first}"
-        if not self._all_found:
+            if (first := next(having, None)) is not None:
+                batch.skipped.unread[name] = f"{place} {first}"
+        if events and not self._all_found:
             self._explain_absent_column(batch.skipped)
-        if times is None:
-            return batch
-        return replace(batch, time=times[positions(batch.rows) - rows.start].view("M8[ns]"))
+        return batch
 
     def _proposal(self, keys: set[Any], like: Seen | None) -> dict[str, str] | None:
         """Which of the default columns the stream has, if these events can tell."""

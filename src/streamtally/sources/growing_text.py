@@ -16,6 +16,7 @@ from streamtally.events.skips import Skips
 from streamtally.sources import delimited, files, header, jsonfiles, text
 from streamtally.sources.messages import JsonDecoder
 from streamtally.sources.opening import packing_of
+from streamtally.sources.user_decoder import LineDecoder
 
 _NESTED = ("array", "objects")
 # Rows of another width than their header's may be faulty, or may show a column without a name.
@@ -50,7 +51,7 @@ class GrowingText:
         self._name, self._fields, self._constants = name, fields, constants
         self._warn = warn
         self._warned = False
-        self._reader: delimited.Parser | JsonDecoder | None = None
+        self._reader: delimited.Parser | JsonDecoder | LineDecoder | None = None
         self._layout: str | None = None
 
     def resume(self, progress: TextPosition, read: Callable[[int, int], bytes]) -> None:
@@ -167,7 +168,7 @@ class GrowingText:
             head = data if jsonfiles.split(data, 0, b"[" in data[:1], self._name)[0] else head
         if not head.strip():
             return None
-        if layout := jsonfiles.layout(head):
+        if layout := jsonfiles.layout_for(head, self._fields):
             records = head.rstrip().split(b"\n")
             if layout in _NESTED:
                 records = jsonfiles.split(data, 0, layout == "array", self._name)[0]
@@ -175,8 +176,7 @@ class GrowingText:
                     if final and jsonfiles.split(data, 0, True, self._name)[2]:
                         raise jsonfiles.never_closed(self._name)
                     return None
-            decoder = JsonDecoder(self._fields, self._name, constants=self._constants, learn=True)
-            jsonfiles.settle(decoder, records, self._name)
+            decoder = jsonfiles.decoder_for(records, self._name, self._fields, self._constants)
             self._reader, self._layout = decoder, layout
             return 0
         inherited = state.table and header.continued(head, state.table, self._fields)
@@ -203,7 +203,7 @@ class GrowingText:
 
     def _records(self, data: bytes, state: TextPosition, final: bool, idle: bool) -> Step:
         reader = self._reader
-        if isinstance(reader, JsonDecoder) and self._layout in _NESTED:
+        if isinstance(reader, JsonDecoder | LineDecoder) and self._layout in _NESTED:
             return self._values(reader, data, state, final)
         if final:
             end = len(data)
@@ -224,7 +224,9 @@ class GrowingText:
         state.in_counted_line = not block.endswith(b"\n")
         return batch, end
 
-    def _values(self, decoder: JsonDecoder, data: bytes, state: TextPosition, final: bool) -> Step:
+    def _values(
+        self, decoder: JsonDecoder | LineDecoder, data: bytes, state: TextPosition, final: bool
+    ) -> Step:
         array = self._layout == "array"
         records, end, state.depth = jsonfiles.split(data, state.depth, array, self._name)
         if len(data) - end > MAX_RECORD_BYTES:

@@ -14,6 +14,7 @@ from streamtally.events.fields import Fields
 from streamtally.events.limits import MAX_RECORD_BYTES
 from streamtally.sources import text
 from streamtally.sources.messages import JsonDecoder, parse
+from streamtally.sources.user_decoder import LineDecoder
 
 # Some records, and whether the text stops in the middle of the last.
 _Part = tuple[list[bytes], bool]
@@ -36,32 +37,42 @@ def layout(head: bytes) -> str | None:
     return "lines" if whole and whole * 2 >= len(lines) else None
 
 
+def layout_for(head: bytes, fields: Fields) -> str | None:
+    """As `layout`. With `decode` any text is lines, but in a join one side may be a table."""
+    own = fields.decode is not None and fields.carries in ("both", "any")
+    return layout(head) or ("lines" if own else None)
+
+
 def read(
     pieces: Iterator[bytes], name: str, fields: Fields, constants: Mapping[str, str]
 ) -> Iterator[Batch]:
     """The batches of a JSON text, whose layout shows in its first piece."""
     head = next(pieces)
-    kind = layout(head)
+    kind = layout_for(head, fields)
     pieces = chain([head], pieces)
-    decoder = JsonDecoder(fields, name, constants=constants, learn=True)
+    decoder = None
     position = 1
     if kind == "lines":
         for block in text.blocks(pieces, name):
-            if decoder.columns is None:
-                settle(decoder, block.rstrip().split(b"\n"), name)
+            decoder = decoder or decoder_for(block.rstrip().split(b"\n"), name, fields, constants)
             batch, lines = decoder.decode_lines(block, position, f"{name}, line")
             position += lines
             yield batch
         return
     for records, unfinished in _values(pieces, name, kind == "array"):
-        if decoder.columns is None:
-            settle(decoder, records, name)
+        decoder = decoder or decoder_for(records, name, fields, constants)
         rows = range(position, position + len(records))
         yield decoder.decode(records, rows, f"{name}, record", unfinished=unfinished)
         position += len(records)
 
 
-def settle(decoder: JsonDecoder, records: list[bytes], name: str) -> None:
+def decoder_for(
+    records: list[bytes], name: str, fields: Fields, constants: Mapping[str, str]
+) -> JsonDecoder | LineDecoder:
+    """A decoder of the fields that these first records have."""
+    if fields.decode is not None:
+        return LineDecoder(fields, constants)
+    decoder = JsonDecoder(fields, name, constants=constants, learn=True)
     first = next(filter(None, map(parse, records)), None)
     if first is None:
         raise InputError(
@@ -74,8 +85,10 @@ def settle(decoder: JsonDecoder, records: list[bytes], name: str) -> None:
             raise
         raise InputError(
             f"{error} If this one object holds all the events, write one object for each "
-            "instead (in pandas, to_json(orient='records', lines=True))."
+            "(in pandas, to_json(orient='records', lines=True)), "
+            "or name its lists, as in 'items[*].score'."
         ) from None
+    return decoder
 
 
 def _values(pieces: Iterable[bytes], name: str, array: bool) -> Iterator[_Part]:

@@ -20,7 +20,7 @@ from streamtally.events.clean import Cleaner
 from streamtally.events.fields import DEFAULT_NAMES, Columns, Fields, fold
 from streamtally.events.limits import MAX_COLUMNS, MAX_PATH_STEPS, MAX_RECORD_BYTES
 from streamtally.events.objects import PLAIN
-from streamtally.events.paths import outer_names
+from streamtally.events.paths import ROW, outer_names
 from streamtally.events.skips import Skips
 from streamtally.sources.text import count_lines
 
@@ -86,7 +86,7 @@ class JsonDecoder:
 
     def _lacking(self, names: Iterable[str | None], present: Iterable[str]) -> dict[str, Path]:
         """The fields that would hold those of `names` that nothing present holds."""
-        known = set(map(fold, [*present, *self._beside]))
+        known = set(map(fold, [*present, *self._beside, ROW]))
         absent = (n for n in names if n is not None and known.isdisjoint(map(fold, outer_names(n))))
         fields = (next(outer for outer in outer_names(n) if _ends_a_walk(outer, n)) for n in absent)
         return {field: tuple(field.split(".")) for field in fields}

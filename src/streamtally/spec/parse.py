@@ -52,6 +52,11 @@ def texts(value: Any, name: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(text(v, name) for v in (value if _is_list(value) else [value])))
 
 
+def several(value: Any, name: str) -> tuple[Any, ...]:
+    """One value, or a list of them, which only the layer that uses them can check."""
+    return tuple(value if _is_list(value) else [value])
+
+
 def location(value: Any, name: str) -> str:
     """A path or an address. It may hold a password, so no message repeats it."""
     if not isinstance(value, str | os.PathLike):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from streamtally._errors import InputError, show
-from streamtally.spec import parse
+from streamtally.spec import functions, parse
 
 if TYPE_CHECKING:
     from streamtally.windows import Window
@@ -17,7 +17,7 @@ DEFAULT_GROUP = "streamtally"
 WINDOWS = {"last": "last", "sliding": "sliding", "tumbling": "tumbling", "decay": "half_life"}
 COLUMN_SETTINGS = (
     *("true", "pred", "score", "weight", "sample_prob", "unit", "time", "id"),
-    *("keep_na", "date_order", "encoding"),
+    *("keep_na", "ignore", "decode", "date_order", "encoding"),
 )
 # Counts add up only if these are equal. Each has its name in messages.
 COUNTING = {
@@ -90,6 +90,13 @@ class Spec:
     keep_na: Annotated[
         bool, Setting(parse.flag, "Columns", None, "Read NA and null as labels, not as missing.")
     ] = False
+    ignore: Annotated[
+        tuple[Any, ...],
+        Setting(parse.several, "Columns", "LABEL", "Leave out this truth. Repeats.", repeats=True),
+    ] = ()
+    decode: Annotated[
+        Any, Setting(functions.parse, "Columns", "MODULE:FUNCTION", "Your own message decoder.")
+    ] = None
     date_order: Annotated[
         Literal["dmy", "mdy"] | None,
         Setting(parse.date_order, "Columns", "dmy|mdy", "How to read a date like 01/02/2026."),
@@ -158,6 +165,14 @@ class Spec:
         tuple[str, ...],
         Setting(parse.texts, _LATE, "COL", "The id that both share. Repeats.", repeats=True),
     ] = ()
+    truth_id: Annotated[
+        tuple[str, ...],
+        Setting(parse.texts, _LATE, "COL", "The labels' name for `id`. Repeats.", repeats=True),
+    ] = ()
+    labelled_as: Annotated[
+        int | str | None,
+        Setting(parse.as_given, _LATE, "LABEL", "The truth of every row of the labels."),
+    ] = None
     wait: Annotated[
         float | None, Setting(parse.seconds, _LATE, "TIME", "How long a label may take, as 48h.")
     ] = None
@@ -265,11 +280,15 @@ class Spec:
         windows = [name for name in WINDOWS.values() if name in self.given]
         if len(windows) > 1:
             raise InputError(f"`{windows[0]}` and `{windows[1]}` are two windows. Give one.")
-        for name in ("id", "wait", "unlabelled_as", "truth_time"):
+        for name in ("id", "wait", "unlabelled_as", "truth_time", "truth_id", "labelled_as"):
             if name in self.given and self.truth_from is None:
                 raise InputError(
                     f"`{name}` is for a join. Name the labels' source with `truth_from`."
                 )
+        if self.truth_id and self.id and len(self.truth_id) != len(self.id):
+            raise InputError("`truth_id` needs a column for each one of `id`, in the same order.")
+        if self.labelled_as is not None and self.true is not None:
+            raise InputError("With `labelled_as`, no column holds the truth. Leave out `true`.")
         if self.sample_prob is not None and self.unlabelled_as is not None:
             raise InputError(
                 "With `sample_prob`, labelled rows already stand for those that have no label. "

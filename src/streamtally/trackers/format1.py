@@ -32,6 +32,7 @@ class _Notes(msgspec.Struct):
     examples: dict[str, Example] = {}
     unread: dict[str, str] = {}
     cautions: dict[str, str] = {}
+    ignored: _Count = 0
     threshold: float | None = None
     default_threshold: bool = False
     scale: Literal["probability", "real"] = "probability"
@@ -56,6 +57,7 @@ def write(shard: Peers, parts: Iterable[Saved], more_notes: dict[str, Any]) -> b
         examples=skips.examples,
         unread=skips.unread,
         cautions=skips.cautions,
+        ignored=skips.ignored,
         threshold=shard.spec.threshold,
         default_threshold=seen.default_threshold,
         scale="real" if shard.spec.scale == "real" else "probability",
@@ -96,7 +98,7 @@ def read_file(data: bytes) -> tuple[Spec, int, Skips, Seen, Saved]:
         first_labels=frozenset(notes.first_labels),
         lookalikes=frozenset(notes.lookalikes),
     )
-    skips = Skips(notes.skipped, notes.examples, notes.unread, notes.cautions)
+    skips = Skips(notes.skipped, notes.examples, notes.unread, notes.cautions, notes.ignored)
     if "class_scores" in saved.notes:
         own = saved.note("class_scores", _ClassScores, _ClassScores("", (), None))
         spec = _spec_of({n: tally for n, tally in counts.items() if n not in OF_SCORES}, notes)

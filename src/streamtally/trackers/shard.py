@@ -65,11 +65,13 @@ class Shard:
 
     @property
     def rows(self) -> int:
-        """Grows with every row that is accepted, also one that is unlabelled or not selected."""
+        """Grows with every row that is accepted, also one that is unlabelled or not asked for."""
         coverage = self.get(CoverageTracker)
         selecting = self.get(SelectionTracker)
         passed_over = selecting.passed_over if selecting else 0
-        return self.events + (coverage.arrived if coverage else 0) + passed_over
+        return (
+            self.events + (coverage.arrived if coverage else 0) + passed_over + self.skips.ignored
+        )
 
     @property
     def join_counts(self) -> JoinCounts | None:
@@ -88,6 +90,8 @@ class Shard:
         events, seen, expected = None, self.seen, None
         selecting, times = self.get(SelectionTracker), batch.time
         batch = selecting.rows(batch) if selecting else batch
+        # A join has kept these labels, or their predictions would have taken `unlabelled_as`.
+        batch = screen.screen_ignored(batch, self.spec.ignore, skips)
         batch, seen = self._settle_scores(batch, skips, doubt)
         if coverage is not None and (batch.y_true is None or coverage.join is None):
             batch = self._usable(batch, self.spec, skips)
@@ -269,6 +273,8 @@ class Shard:
         lost = [warnings.scores_left_out(seen.binary)] if dropped and not explained else []
         if coverage := self.get(CoverageTracker):
             lost += coverage.left_out()
+        if self.spec.labelled_as is not None and self.spec.unlabelled_as is None:
+            lost.append(warnings.ONE_TRUTH)
         return *warnings.about_skips(self.skips), *warnings.about_lookalikes(seen.lookalikes), *lost
 
     def report(self, start: R) -> R:
@@ -280,6 +286,7 @@ class Shard:
             events=self.events,
             skipped=dict(self.skips.counts),
             skipped_share=self.skips.total / max(self.skips.total + read, 1),
+            ignored=self.skips.ignored,
             skip_reasons=tuple(REASONS),
             beta=self.spec.beta,
             zone=self.spec.zone,

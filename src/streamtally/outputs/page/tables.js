@@ -68,6 +68,7 @@ function drawStatus({ summary, note, scope }) {
   if (summary.window) parts.push(`${amount(summary.overall.total)} in view`, summary.window);
   else if (summary.overall.total !== summary.events) parts.push(`total weight ${amount(summary.overall.total)}`);
   if (skippedRows(summary)) parts.push(`${counted(skippedRows(summary), "row")} skipped`);
+  if (summary.ignored) parts.push(`${counted(summary.ignored, "row")} ignored`);
   if (summary.time) {
     parts.push(summary.caught_up ? "caught up" : "catching up", `${summary.time.slice(11, 19)} UTC`);
   }
@@ -172,6 +173,7 @@ function drawTables({ summary: { groups, overall, beta, ungrouped, windows, top_
 function drawInput({ summary, cautions, lag_unit: unit }) {
   const pairs = [["events", summary.events], ["skipped rows", skippedRows(summary)]];
   if (summary.window) pairs.push(["too late for the window", summary.too_old]);
+  if (summary.ignored) pairs.push(["ignored rows", summary.ignored]);
   if (summary.gaps) pairs.push(["offsets lost", summary.gaps]);
   if (Number.isFinite(summary.lag)) pairs.push([`lag in ${unit}`, summary.lag]);
   fill("input", pairs.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", amount(value)))));

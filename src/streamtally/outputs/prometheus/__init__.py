@@ -127,6 +127,7 @@ def _row_counts(counts: Report | PartitionCounts, reasons: Iterable[str]) -> lis
     return [
         ("events", {}, counts.events),
         ("too_old_events", {}, counts.too_old),
+        *([("ignored_rows", {}, counts.ignored)] if counts.ignored else []),
         *(("skipped_rows", {"reason": reason}, rows) for reason, rows in skipped.items()),
     ]
 

@@ -9,6 +9,7 @@ from streamtally.report.figures import RATES
 _COUNTERS = {
     "events": "Rows accepted, in view or not.",
     "skipped_rows": "Rows that could not be counted.",
+    "ignored_rows": "Rows left out for their truth, as asked.",
     "too_old_events": "Events that came too late for the window.",
     "gap_offsets": "Offsets that were removed before they were read.",
     "compacted_offsets": "Offsets of a compacted topic that held no record when they were read.",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,16 @@ from streamtally.events.decisions import COLUMNS, Decisions
 from streamtally.events.fields import Fields
 from streamtally.events.screen import screen_truths
 from streamtally.events.skips import Skips
+from streamtally.sources.kafka import envelope
 from streamtally.sources.kafka.cluster import Messages
 from streamtally.sources.kafka.probe import Probe
 from streamtally.sources.messages import JsonDecoder, typical
+from streamtally.sources.user_decoder import UserDecoder
 
 _LATEST_MILLISECOND = 9 * 10**12
 _ENOUGH = 100  # messages, to tell which fields there are
 _FIRST_SECONDS = 1.0
+_Json = partial(JsonDecoder, beside=envelope.NAMES)
 
 
 def _only_scores(decoder: JsonDecoder) -> bool:
@@ -45,18 +49,29 @@ class TopicDecoder:
         self._fields, self._decisions = fields, decisions
         self._stamped, self._needs_time = (stamped or dated) and fields.time is None, stamped
         self._decoder: JsonDecoder | None = None  # once the fields are decided
+        self._own = None if fields.decode is None else UserDecoder(fields, decisions)
         self._complained = False
         self.warnings: list[str] = []
 
     def __call__(self, messages: Messages) -> Batch:
-        values = messages.values()
-        decoder = self._decoder or self._first_decoder(messages, values)
-        batch = decoder.decode(values, messages.offsets, messages.place)
+        batch = self._decode(messages)
         if not ((self._stamped or self.for_steps) and len(batch)):
             return batch
         millis = messages.times()[np.searchsorted(messages.offsets, positions(batch.rows))]
         batch = replace(batch, stamp=millis) if self.for_steps else batch
         return self._with_times(batch, millis) if self._stamped else batch
+
+    def _decode(self, messages: Messages) -> Batch:
+        beside = partial(envelope.of, messages.messages)
+        if self._own is not None:
+            columns = {name: partial(beside, name) for name in envelope.NAMES}
+            batch = self._own(messages.messages, messages.offsets, messages.place, columns)
+            if self._own.warning and not self._complained:
+                self.warnings, self._complained = [*self.warnings, self._own.warning], True
+            return batch
+        values = messages.values()
+        decoder = self._decoder or self._first_decoder(messages, values)
+        return decoder.decode(values, messages.offsets, messages.place, beside=beside)
 
     def _first_decoder(self, messages: Messages, values: list[Any]) -> JsonDecoder:
         if (columns := self._decisions.decide(COLUMNS)) is None:
@@ -70,11 +85,11 @@ class TopicDecoder:
             found = guessing.columns
             if (columns := self._decisions.decide(COLUMNS, found and found.roles)) is None:
                 return guessing
-        self._decoder = JsonDecoder(self._fields.fixed_to(columns), "The topic", asked=self._fields)
+        self._decoder = _Json(self._fields.fixed_to(columns), "The topic", asked=self._fields)
         return self._decoder
 
     def _guess(self, values: list[Any]) -> JsonDecoder:
-        decoder = JsonDecoder(self._fields, "The topic")
+        decoder = _Json(self._fields, "The topic")
         decoder.guess(values)
         return decoder
 
@@ -92,7 +107,10 @@ class TopicDecoder:
     def _complain(self, values: list[Any]) -> None:
         """Warns once of a field that the first messages lack, since it may be mistyped."""
         try:
-            JsonDecoder(self._fields, "The topic so far").settle(values)
+            decoder = _Json(self._fields, "The topic so far", learn=True)
+            decoder.settle(values)
+            if decoder.columns and decoder.columns.paths:  # Only its values tell if a path fits.
+                decoder.decode(values)
         except InputError as error:
             self.warnings += [] if self._complained else [str(error)]
             self._complained = True

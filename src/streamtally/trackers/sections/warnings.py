@@ -32,6 +32,14 @@ NO_ESTIMATE = Caution(
     "There is no estimate, since some of the predictions were counted without a score.",
     "no_estimate",
 )
+ONE_TRUTH = Caution(
+    "Only predictions that have a label count, and every label is `labelled_as`, so no figure but "
+    "recall means anything. Give the truth of the others with `unlabelled_as`.",
+    "one_truth",
+)
+# What data sets write where the truth is unknown. -1 is left out: it is often the negative class.
+_NO_TRUTH = frozenset({"-100", "-99", "-999", "-9999", "255", "?", "??", "-", "--", "."})
+_NO_TRUTH |= {"unknown", "unlabeled", "unlabelled", "ignore", "pending", "tbd"}
 CAPPED = Caution(
     "The groups' scores are left out, since they passed the cap on cells. All other figures are "
     "exact. To keep them, use fewer groups.",
@@ -156,6 +164,12 @@ def _about_classes(parts: Parts, overall: Figures, events: int) -> Iterator[tupl
                 "that the other lacks. Check that both columns name the classes alike."
             )
             yield "labels_differ", text
+    if odd := _placeholders(overall):
+        text = (
+            f"The truth {_some(odd)} is never predicted, yet counts as a class. If it stands for "
+            f"no label, leave its rows out with `ignore={show(odd[0])}`."
+        )
+        yield "placeholder_truth", text
     if parts.pos_label is not None and overall.labels:
         positive = f"positive label {show(parts.pos_label)}"
         if parts.pos_label not in overall.labels:
@@ -206,6 +220,18 @@ def _about_scores(parts: Parts, overall: Figures) -> Iterator[tuple[str, str]]:
             f"{show(label)}. Name that column with `score`, or pass `score=''`."
         )
         yield "scores_are_confidence", text
+
+
+def _placeholders(overall: Figures) -> list[Any]:
+    """The true labels that look like marks for an unknown truth."""
+    names = {str(label).casefold() for label in overall.labels}
+    # Beside 0 and 1, -1 is such a mark too. Beside 254, 255 is a class like any other.
+    marks = (_NO_TRUTH | ({"-1"} if {"0", "1"} <= names else set())) & names
+    marks -= {"255"} if len(names) > 200 else set()
+    if not marks or overall.task != "single_label":
+        return []
+    unpredicted = (row.label for row in overall.classes if row.support and row.precision is None)
+    return [label for label in unpredicted if str(label).casefold() in marks]
 
 
 def about_rules(report: Report, macro_rules: Sequence[str]) -> Iterator[Caution]:
