@@ -57,7 +57,6 @@ def write_csv(report: Report, out: TextIO) -> None:
     writer.writerow(map(_cell, columns))
     for scope, row in _rows(report):
         row = {"scope": scope, "label": report.pos_label} | row
-        row["ignored"] = report.ignored if scope == "overall" else None
         writer.writerow([_cell(row.get(name)) for name in columns])
 
 
@@ -84,7 +83,7 @@ def _rows(report: Report) -> Iterator[tuple[str, Row]]:
         covered["partial"] = not report.range.exact
     elif report.tumbling:  # Its end alone tells it from the rows of periods, which have a start.
         covered = {"end": report.tumbling.end}
-    covered["skipped_share"] = report.skipped_share
+    covered |= {"skipped_share": report.skipped_share, "ignored": report.ignored}
     yield "overall", row_of(report.overall) | covered | _change_cells(report)
     yield from (("class", row.to_dict()) for row in report.overall.classes)
     yield from (("group", row_of(group)) for group in report.groups)
