@@ -157,6 +157,11 @@ def test_cells_as_numpy_prints_them_and_broken_ones(read):
     assert (found.score, found.skipped) == ([0.75, 1], {"wrong_type": 1, "missing_score": 2})
 
 
+def test_a_score_may_be_text_that_holds_a_list_of_one(read):
+    found = read('y_true,p\n1,[0.25]\n1,[[1.]]\n1,"[0,1]"\n1,[1 000]\n', score="p")
+    assert (found.score, found.skipped) == ([0.25, 1], {"bad_score": 2})
+
+
 def test_batches_nest_and_keep_their_offsets():
     users = [{"g": "a", "t": [1, 0], "p": [1, 1]}, {"g": "b", "t": [0], "p": [0]}]
     uneven = [users[0], {"t": [1], "p": [1, 1]}]

@@ -133,12 +133,12 @@ def test_sagemaker_with_a_json_response_and_an_inference_id(run):
     check(run.json(*RECIPES["capture/"][:-2], "--score", score, *ids.split()))
 
 
-@pytest.mark.parametrize("score", [[], ["--score", "probability"], ["--score", "probability.type"]])
-def test_a_spark_vector_is_a_list_of_scores(run, score):
+@pytest.mark.parametrize("part", [0, 1, 3])
+def test_the_advice_for_a_spark_vector_leads_to_its_scores(run, part):
     spark_ml("scored")
-    said = run.error("report", "scored/part-1.parquet", "--true", "label", *score)
-    assert "probability[1]" in said
-    assert "--score probability.type" not in said
+    words = ["report", f"scored/part-{part}.parquet", "--true", "label"]
+    assert run.error(*words).split()[-2:] == ["--score", "probability"]
+    assert "'probability[1]'" in run.error(*words, "--score", "probability")
 
 
 def test_a_spark_vector_in_json_and_in_a_frame(run):

@@ -14,3 +14,4 @@ MAX_CELLS = 4_000_000  # the cap on what a monitor keeps by group or by period
 ID_ROWS, ID_REPEATS = 20_000, 200
 MAX_PATH_STEPS = 32
 MAX_RECORD_EVENTS = 100_000
+MAX_SPARSE_SIZE = 1000  # of a sparse vector that is read whole

@@ -74,7 +74,7 @@ def member(column: Raw, keys: str) -> Raw:
 
 def item(column: Raw, index: int) -> Raw:
     """What each row has at a place in its list."""
-    column = listed(column)
+    column = _dense(column)
     if isinstance(column, list) or not is_list(column.type):
         return [walk.item(cell, index) for cell in as_python(column)]
     lengths, members = _spans(column)
@@ -98,11 +98,17 @@ def items(column: Raw) -> tuple[Ints, Raw]:
 
 def listed(column: Raw) -> Raw:
     """A column of Spark ML's vectors as one of lists. Any other stays as it is."""
+    if isinstance(column := _dense(column), list) or not is_vector(column.type):
+        return column
+    return [None if cell is None else walk.listed(cell) for cell in as_python(column)]
+
+
+def _dense(column: Raw) -> Raw:
+    """The lists of a column of Spark ML's vectors, if none of them is sparse."""
     if isinstance(column, list) or not is_vector((column := arrays.plain(column)).type):
         return column
-    dense = member(column, "values")
     kinds = arrays.distinct(member(column, "type")).values
-    return dense if {1, None}.issuperset(kinds) else list(map(walk.listed, as_python(column)))
+    return member(column, "values") if {1, None}.issuperset(kinds) else column
 
 
 def single(column: pa.Array) -> Raw:

@@ -177,6 +177,7 @@ def refuse_many(name: str, column: pa.Array, source: str) -> None:
         raise InputError(
             f"The column {show(name)} of {source} holds {_outline(cells[0])}, not one value a row. "
             + _how_to_pick(name)
+            + " A list with a score for each class is for `class_scores`."
         )
 
 
@@ -188,9 +189,9 @@ def refuse_dead_end(path: Path, records: Records) -> None:
         for row, cell in enumerate(cells, start):
             if records.dropped is not None and records.dropped[row]:
                 continue
-            if _arrives(cell, path.steps):
+            if arrives := _arrives(cell, path.steps):
                 return
-            if example is None and walk.opened(cell) is not walk.ABSENT:
+            if example is None and arrives is False:
                 example = f"{records.place} {records.rows[row]} has {_outline(cell)}"
     if example is not None:
         raise InputError(
@@ -199,15 +200,16 @@ def refuse_dead_end(path: Path, records: Records) -> None:
         )
 
 
-def _arrives(value: Any, steps: Steps) -> bool:
-    """Whether the steps end at a value or a null, or meet an empty list."""
+def _arrives(value: Any, steps: Steps) -> bool | None:
+    """Whether the steps end at a value or a null. None if a null or an empty list is in the way."""
     for at, step in enumerate(steps):
+        inner = walk.opened(value)
+        if value is not walk.ABSENT and (inner is walk.ABSENT or inner == []):
+            return None
         if step is EACH:
-            batch = walk.items(value)
-            return batch == [] or any(_arrives(each, steps[at + 1 :]) for each in batch or ())
-        if (at and value is None) or (type(value) is list and not value):
-            return True
-        value = walk.pick(value, (step,))
+            found = {_arrives(each, steps[at + 1 :]) for each in walk.items(value) or [value]}
+            return True if True in found else False if False in found else None
+        value = walk.pick(inner, (step,))
     return value is not walk.ABSENT and type(value) is not Unusable
 
 

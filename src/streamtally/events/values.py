@@ -48,6 +48,7 @@ _COMMA_NUMBER = re.compile(r"[+-]?[0-9]+,[0-9]+(?:[eE][+-]?[0-9]+)?")
 _FLOATED_ID = re.compile(r"-?[0-9]+\.0+|-?[0-9](?:\.[0-9]+)?[eE]\+[0-9]{1,3}")
 NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _NUMBER = re.compile(NUMBER)
+_LIST_OF_ONE = re.compile(rf"\[++ *+({NUMBER}) *+\]++")
 _GROUPED = re.compile(
     r"([+-]?[1-9][0-9]{0,2}([,. '\u2019])[0-9]{3}(?:\2[0-9]{3})*)(?:(?!\2)[.,]([0-9]+))?"
 )
@@ -157,6 +158,8 @@ def number(value: object, doubtful: str = "", thousands: str = "") -> float | Fa
         return Fault.MISSING
     if text.lower() in _BOOLEANS:
         return float(_BOOLEANS[text.lower()])
+    if alone := _LIST_OF_ONE.fullmatch(text):
+        text, doubtful = alone[1], ""
     exponent = ""
     if text.endswith("%"):
         text, exponent = text[:-1].rstrip(), "e-2"  # Dividing would move 7% off 0.07.

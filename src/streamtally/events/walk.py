@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import json
+import operator
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,10 +16,11 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from streamtally._errors import show
 from streamtally.events import values
-from streamtally.events.limits import MAX_PATH_STEPS, MAX_RECORD_EVENTS
+from streamtally.events.limits import MAX_PATH_STEPS, MAX_SPARSE_SIZE
 from streamtally.events.objects import Unusable, plain
 from streamtally.events.paths import EACH, Steps, fold
 from streamtally.tallies.columns import as_array, is_from
@@ -115,13 +117,21 @@ def _splits(keys: str) -> tuple[tuple[str, str], ...]:
 
 
 def is_vector(value: Mapping[Any, Any]) -> bool:
-    """Whether it is one of Spark ML's vectors, as Spark writes them to JSON."""
+    """Whether it is one of Spark ML's vectors, as Spark writes them to JSON and Parquet."""
     return (
-        type(value.get("values")) is list
-        and type(value.get("type")) is int
+        type(value.get("type")) is int
         and value["type"] in (0, 1)
+        and type(value.get("values")) in (list, np.ndarray)
         and VECTOR_KEYS.issuperset(value)
     )
+
+
+def _sparse(vector: dict[str, Any]) -> tuple[int, dict[Any, Any]] | None:
+    """A sparse vector's size and its values by place, unless it is damaged."""
+    with suppress(Exception):  # The methods of a user's object may raise anything.
+        places = map(operator.index, vector["indices"])
+        return int(vector["size"]), dict(zip(places, vector["values"], strict=True))
+    return None
 
 
 def listed(value: Any) -> Any:
@@ -129,17 +139,22 @@ def listed(value: Any) -> Any:
     if type(value := opened(value)) is not dict or not is_vector(value):
         return value
     if value["type"] == 1:
-        return value["values"]
-    with suppress(TypeError, ValueError, KeyError):
-        if value["size"] <= MAX_RECORD_EVENTS:
-            sparse = dict(zip(value["indices"], value["values"], strict=True))
-            return [sparse.get(i, 0.0) for i in range(value["size"])]
-    return Unusable("a sparse vector that is damaged or too long")
+        return opened(value["values"])
+    if (sparse := _sparse(value)) and sparse[0] <= MAX_SPARSE_SIZE:
+        return [sparse[1].get(i, 0.0) for i in range(sparse[0])]
+    return Unusable(f"a sparse vector that is damaged, or longer than {MAX_SPARSE_SIZE:,}")
 
 
 def item(value: Any, index: int) -> Any:
-    if type(value) is not list and type(value := listed(value)) is not list:
-        return Unusable("inside an object", "Name a key of it.") if type(value) is dict else value
+    if type(value) is not list:
+        value = opened(value)
+        if type(value) is dict and is_vector(value) and value["type"] == 0:
+            size, held = _sparse(value) or (0, {})
+            return held.get(index % size, 0.0) if -size <= index < size else ABSENT
+        if type(value := listed(value)) is dict:
+            return Unusable("inside an object", "Name a key of it.")
+        if type(value) is not list:
+            return value
     return value[index] if -len(value) <= index < len(value) else ABSENT
 
 

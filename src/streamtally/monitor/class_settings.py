@@ -11,7 +11,10 @@ from streamtally.events.limits import MAX_SCORED_CLASSES, MAX_SET_LABELS
 from streamtally.spec import Spec
 
 _FOR_ONE_SCORE = ("score", "threshold", "reference")
-_FOR_ONE_LABEL = ("class_scores", *_FOR_ONE_SCORE, "pos_label", "alert", "baseline", "unit")
+_FOR_ONE_LABEL = (
+    *("class_scores", *_FOR_ONE_SCORE, "pos_label", "alert", "baseline", "unit"),
+    *("ignore", "labelled_as"),
+)
 
 
 def resolved(spec: Spec) -> Spec:
