@@ -14,6 +14,7 @@ from streamtally.report.record import Label, Record, plain
 if TYPE_CHECKING:  # Most runs need none of these, and dataclasses are slow to define.
     from streamtally.report.alerts import FiredAlert, RuleState
     from streamtally.report.charts import Charts, Reading, TrendChart
+    from streamtally.report.comparison import Comparison
     from streamtally.report.coverage import JoinSummary
     from streamtally.report.estimate import OverallEstimate
     from streamtally.report.history import Change, LatestPeriod, Range, SettingChange, WindowFigures
@@ -22,6 +23,7 @@ if TYPE_CHECKING:  # Most runs need none of these, and dataclasses are slow to d
 _JSON_FIELDS = (
     *("events", "too_old", "skipped", "window", "pos_label", "threshold", "beta", "overall"),
     *("groups", "ungrouped", "history", "gaps", "alerts", "rules", "join", "estimate"),
+    "comparison",
     *("range", "where", "first_event", "last_event", "tumbling", "windows", "change", "changes"),
     *("notes", "compacted", "ignored"),
 )
@@ -92,6 +94,7 @@ class Report(Record):
     rules: Sequence[RuleState] = ()
     join: JoinSummary | None = None
     estimate: OverallEstimate | None = None
+    comparison: Comparison | None = None  # None without a challenger
     range: Range | None = None  # None unless a range of time, or `every`, was asked for
     where: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     first_event: datetime | None = None  # of all that were read, whatever the range or the filter
