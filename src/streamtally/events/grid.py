@@ -1,0 +1,53 @@
+"""The fixed grid on which numbers are counted for `explain`: two significant digits."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from streamtally._core import Floats, native
+from streamtally.events import arrays, columns, values
+from streamtally.events.arrays import Raw
+from streamtally.events.values import Fault
+from streamtally.tallies.coded import Coded
+
+_FRACTION = re.compile(r"[+-]?(\d+\.\d*|\.\d+|\d+(?=e))(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
+_SLACK = 1e-6  # so that 0.7 is not taken for 0.69 because it came as a float32
+
+
+def floor(numbers: Floats) -> Floats:
+    """The point of the grid at or below each number."""
+    size = abs(numbers).clip(1e-20, 1e20)
+    power = np.floor(np.log10(size * (1 + _SLACK))) - 1
+    up, down = 10.0 ** np.maximum(-power, 0), 10.0 ** np.maximum(power, 0)
+    digits = np.floor(np.sign(numbers) * size * up / down + 100 * _SLACK)
+    points: Floats = digits * down / up + 0.0
+    return points
+
+
+def read(column: Raw, exact: bool) -> columns.Converted:
+    """A column's values as groups have them. No value costs its row: one too long is missing.
+
+    Unless they must be `exact`, fractions go straight to the grid, which is much quicker.
+    """
+    first = arrays.distinct(column[:20] if isinstance(column, list) else arrays.decoded(column[:20]))
+    if not exact and any(type(as_number(_value(value))) is float for value in first.values):
+        numbers, faults = columns.numbers(column)
+        if faults is None or faults.max() <= Fault.MISSING.value:
+            points = floor(np.where(faults, 0, numbers) if faults is not None else numbers * np.float64(1))
+            points = points if faults is None else np.where(faults, np.nan, points)
+            codes, firsts = native.factorize_bits(points.view(np.uint64))
+            return Coded(codes, [x if x == x else None for x in points[firsts].tolist()]), None
+    return columns.coded(column, _value)[0], None
+
+
+def _value(raw: object) -> int | str | None:
+    value = values.group(raw)
+    return None if isinstance(value, Fault) or value in values.NA_WORDS else value
+
+
+def as_number(value: Any) -> Any:
+    """A float for the text of a fraction, and any other value as it is."""
+    return float(value) if type(value) is str and _FRACTION.fullmatch(value) else value

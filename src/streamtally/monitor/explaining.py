@@ -1,0 +1,73 @@
+"""Gives the answer to a question its slices, its examples and the parts of its change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from streamtally.events.calendar import HOUR, MINUTE_NANOS
+from streamtally.events.question import Filter
+from streamtally.report import Caution, Report
+from streamtally.report.history import Change
+from streamtally.trackers.history.reading import Found, History
+from streamtally.trackers.hourly import Hourly
+from streamtally.trackers.registry import HOURLY
+from streamtally.trackers.shard import Shard
+from streamtally.trackers.slices.tables import Tables
+from streamtally.trackers.slices.tracker import SliceTracker, metric_of
+
+_UNFILTERED = (
+    "Here `where` can narrow the slices only by one column, which `explain` has counted too, so "
+    "there are none. Filter the log instead."
+)
+
+
+def in_view(view: Shard, shard: Shard, where: Filter) -> list[Caution]:
+    """Gives the view of some groups what the shard's hourly trackers have of those."""
+    return _fill(view, shard, where, lambda own: own.view.whole())
+
+
+def in_range(view: Shard, shard: Shard, history: History, found: Found, where: Filter) -> list[Caution]:
+    return _fill(view, shard, where, lambda own: _of_hours(own, history, found))
+
+
+def _fill(view: Shard, shard: Shard, where: Filter, read: Callable[[Any], Any]) -> list[Caution]:
+    cautions = []
+    for kind in HOURLY:
+        if (own := shard.get(kind)) is None:
+            continue
+        if (counts := read(own).where(where)) is not None:
+            view.put(kind, kind(view.spec, [counts]))
+        elif kind is SliceTracker:
+            cautions.append(Caution(_UNFILTERED, "explain_where"))
+    return cautions
+
+
+def _of_hours(tracker: Hourly[Any], history: History, found: Found, inward: bool = False) -> Any:
+    """Of the whole hours that hold the range; or, `inward`, of those that lie within it."""
+    if found.since is None or found.until is None:
+        return tracker.kind.combined([])
+    first, end = found.since // MINUTE_NANOS, -(-found.until // MINUTE_NANOS)
+    around = history.layout.calendar.around
+    if inward:
+        first, end = around(HOUR, first - 1)[1], around(HOUR, end)[0]
+    else:  # Where hours have been folded into days, so have these.
+        first = min(around(HOUR, first)[0], history.layout.period(first)[0])
+        end = max(end, history.layout.period(end - 1)[1])
+    return (history.hours or Hourly.between)(tracker, first, end)
+
+
+def baseline_tables(shard: Shard, history: History, found: Found, where: Filter) -> Tables | None:
+    """An hour that it shares with the range is left to the range."""
+    own = shard.get(SliceTracker)
+    return own and _of_hours(own, history, found, inward=True).where(where)
+
+
+def with_parts(change: Change, view: Shard, then: Tables | None, report: Report) -> Change:
+    if (own := view.get(SliceTracker)) is None or then is None:
+        return change
+    from streamtally.trackers.slices.change import explained
+
+    metric = metric_of(change.metric, report)
+    diff = change.diff if metric == change.metric else None
+    return change.replace(**explained(own.tables(view), then, metric, diff))

@@ -1,0 +1,37 @@
+"""Where a model is bad or has got worse, and some of the events that it got wrong."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from streamtally.report.record import GroupKey, Label, Record
+
+
+@dataclass(frozen=True, kw_only=True)
+class BadSlice(Record):
+    key: GroupKey  # a range of numbers is text, as "[10, 20)" or ">=20"
+    total: float
+    value: float | None  # the metric in it
+    rest: float | None  # and outside it
+    p: float  # allowing for the number of slices that were tried
+    metric: str
+    text: str  # the key in words
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangedSlice(BadSlice):
+    baseline: float | None  # the metric in it, then
+    part: float  # of the whole's `diff`
+
+
+@dataclass(frozen=True, kw_only=True)
+class Example(Record):
+    id: str | None
+    time: datetime | None
+    true: Label
+    pred: Label
+    score: float | None
+    key: GroupKey  # its values of `by` and `explain`
+
+    _leading = ()

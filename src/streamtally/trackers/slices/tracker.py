@@ -1,0 +1,76 @@
+"""The tracker of the counts that `explain` searches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from streamtally._core import Ints
+from streamtally._errors import show
+from streamtally.events.prepare import Events
+from streamtally.report import Caution, Deferred, Report
+from streamtally.spec import Spec
+from streamtally.trackers import outcomes
+from streamtally.trackers.hourly import Hourly
+from streamtally.trackers.sections import warnings
+from streamtally.trackers.slices.tables import DROPPED, MAX_CELLS, MAX_VALUES, Tables
+from streamtally.trackers.tracker import Peers, Section
+
+
+class SliceTracker(Hourly[Tables]):
+    name, levels, kind = "slices", (4, 5), Tables
+
+    @classmethod
+    def wanted(cls, spec: Spec) -> bool:
+        return bool(spec.explain)
+
+    def count(self, events: Events, starts: Ints, lasting: bool) -> Tables:
+        order = min([2 if lasting else 3, *(part.order for part in self.view.parts[:1])])
+        like = Tables(order=order, positive=outcomes.positive_of(self.spec))
+        outcome = outcomes.of_events(events, self.spec)
+        return Tables.count(events.details, outcome, events.weight, starts, like)
+
+    def tables(self, peers: Peers) -> Tables:
+        """Those in view: of the columns that are asked for, or else of all that were counted."""
+        tables = self.in_view(peers)
+        return tables.over(peers.spec.explain or tables.names, 3)
+
+    def section(self, peers: Peers, report: Report) -> Section:
+        tables = Deferred(lambda: self.tables(peers))
+
+        def slices() -> object:
+            from streamtally.trackers.slices import bad
+
+            return bad.slices(tables.get(), metric_of(peers.spec.metric, report))
+
+        return {
+            "explained": Deferred(lambda: tuple(c.name for c in tables.get().columns if c.values)),
+            "slices": Deferred(slices),
+            "warnings": warnings.added(report, lambda: _cautions(tables.get(), report, peers.spec)),
+        }
+
+
+def metric_of(asked: str | None, report: Report) -> str:
+    return "accuracy" if report.pos_label is None else asked or "f1"
+
+
+def _cautions(tables: Tables, report: Report, spec: Spec) -> Iterator[Caution]:
+    for column in tables.columns if tables.weight else ():
+        if column.form == DROPPED:
+            text = f"has over {MAX_VALUES:,} values, so no slice is on it. Give a coarser column."
+            yield Caution(f"`explain` {show(column.name)} {text}", f"explain:{column.name}")
+        elif not column.values:
+            text = "was not counted, so no slice is on it. Give it when the events are counted."
+            yield Caution(f"`explain` {show(column.name)} {text}", f"explain:{column.name}")
+    if not math.isclose(tables.weight, total := report.overall.total, rel_tol=1e-9):
+        yield Caution(
+            f"The slices cover {tables.weight:,.0f} events, and the figures {total:,.0f}. They "
+            "have only what was counted with `explain`, and a history keeps them by the hour.",
+            "explain_covers",
+        )
+    if len(tables.cell) and tables.order == 1 and len(tables.columns) > 1 and not report.where:
+        text = f"Pairs of `explain` columns make over {MAX_CELLS:,} cells, so slices are on one."
+        yield Caution(text, "explain_cells")
+    if spec.unit:
+        text = "Slices take events for independent, so a burst from one `unit` may be named as one."
+        yield Caution(text, "explain_unit")
