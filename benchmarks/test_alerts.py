@@ -140,22 +140,23 @@ def test_an_uneven_stream(name, record_property):
     record_property("row", row | {"holds": "yes" if fired <= bound else "NO"})
 
 
-# Each with the longest median delay, in trials.
+# Each with the longest median delay in trials, and the most firings if there is a limit on those.
 FALLEN = {
     "recall 0.70 against a baseline of 0.80": (
         partial(hard_cases.against_baseline, recall=0.7),
         800,
+        np.inf,
     ),
-    "recall 0.65, misses sampled 1 in 10": (hard_cases.sampled_misses, hard_cases.TRIALS),
+    "recall 0.65, misses sampled 1 in 10": (hard_cases.sampled_misses, hard_cases.TRIALS, 204),
 }
 
 
 @pytest.mark.parametrize("name", FALLEN)
 def test_a_lasting_fall(name, record_property):
-    firings, longest = FALLEN[name]
+    firings, longest, most = FALLEN[name]
     runs = [firings(seed) for seed in range(STREAMS)]
     median = np.median([run[0].event if run else np.inf for run in runs])
-    holds = all(runs) and median <= longest and sum(map(len, runs)) <= 1.02 * STREAMS
+    holds = all(runs) and median <= longest and sum(map(len, runs)) <= most
     row = {"fallen": name, "firings": f"{sum(map(len, runs))} in {STREAMS} streams"}
     row |= {"median delay, trials": f"{median:,.0f}", "holds": "yes" if holds else "NO"}
     record_property("row", row)

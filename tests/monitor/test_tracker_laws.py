@@ -46,6 +46,7 @@ class Case:
     # One that follows the order of arrival cannot equal a single pass, and has its own test below.
     in_order: bool = False
     saved: bool = True
+    windows: tuple = tuple(WINDOWS)
 
 
 def section(*names):
@@ -72,6 +73,15 @@ def by_bucket(tracker, shard):
     assert report.overall.intervals["f1"] is not None
     cells = [read.whole(tally).matrix().tolist() for tally in tracker.tallies]
     return [cells, section("overall", "groups", "history")(tracker, shard)]
+
+
+def by_value(tables):
+    found, codes = {}, [tables.codes(position) for position in range(3)]
+    for at, (table, outcome) in enumerate(zip(tables.table, tables.outcome, strict=True)):
+        columns = [tables.columns[place] for place in tables.sets[table]]
+        values = [(c.name, c.values[codes[i][at] - 1]) for i, c in enumerate(columns)]
+        found[str((values, outcome))] = tables.sums[at].tolist()
+    return dict(sorted(found.items()))
 
 
 def reference():
@@ -106,6 +116,14 @@ CASES = {
         },
         internal={"for_steps": True},
         saved=False,
+    ),
+    "SliceTracker": Case(
+        lambda tracker, shard: by_value(tracker.tables(shard)),
+        {"explain": ["site", "score", "y_pred", "w"]},
+        windows=("none", "sliding", "tumbling"),
+    ),
+    "ExampleTracker": Case(
+        section("examples"), {"examples": 4}, windows=("none", "sliding", "tumbling")
     ),
     "CoverageTracker": Case(section("estimate"), {"reference": reference()}),
     "AlertTracker": Case(section("alerts", "rules"), {"alert": "recall<0.95"}, in_order=True),
@@ -148,7 +166,7 @@ def subjects(wanted=lambda case: True):
     pairs = [
         (name, window)
         for name, case in CASES.items()
-        for window in WINDOWS
+        for window in case.windows
         if wanted(case) and (WINDOWS[window] or not case.needs_window)
     ]
     return pytest.mark.parametrize("subject", pairs, ids="-".join, indirect=True)

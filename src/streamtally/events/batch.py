@@ -50,6 +50,7 @@ class Batch:
     stamp: NDArray[np.int64] | None = None  # of each row's message, in epoch milliseconds
     score_faults: dict[str, Example] = field(default_factory=dict)  # the first of those, by reason
     class_scores: ScoreTable | None = None
+    details: dict[str, Coded] = field(default_factory=dict)  # the columns of `explain`
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -89,6 +90,7 @@ class Batch:
             stamp=part(self.stamp),
             score_faults=self.score_faults,
             class_scores=part(self.class_scores),
+            details={name: column[rows] for name, column in self.details.items()},
         )
 
 

@@ -17,6 +17,7 @@ from streamtally.events import (
     arrays,
     columns,
     containers,
+    grid,
     label_sets,
     labels,
     score_table,
@@ -154,7 +155,7 @@ class Cleaner:
             read("score", found.score, scores),
             read("weight", found.weight, self._weights),
             read("time", found.time, self._times),
-            columns.one_id([read("id", name, columns.identifiers) for name in found.id]),
+            columns.one_id([read("id", name, self._ids) for name in found.id]),
             {
                 asked: read("by", name, groups)
                 for asked, name in zip(self._fields.by, found.by, strict=True)
@@ -163,6 +164,10 @@ class Cleaner:
             sample_prob=read("sample_prob", found.sample_prob, _chances),
             unit=read("unit", found.unit, units.read),
             score_faults=score_faults,
+            details={
+                asked: grid.read(raw[name], exact=bool(self._fields.examples))
+                for asked, name in zip(self._fields.explain, found.explain, strict=True)
+            },
         )
         if found.class_scores:
             table = self._class_scores(partial(read, "score"))
@@ -212,6 +217,13 @@ class Cleaner:
             return read(names[0], partial(score_table.read, classes=fields.classes))  # type: ignore[no-any-return]
         scores = (read(name, columns.numbers) for name in names)
         return score_table.of_columns(dict(zip(self.columns.classes, scores, strict=True)))
+
+    def _ids(self, column: Raw) -> columns.Converted:
+        """Outside a join an id is only shown, and a row counts without one."""
+        ids, faults = columns.identifiers(column)
+        if self._fields.examples and self._fields.carries in ("both", "any"):
+            return ids.fill_null("") if ids.null_count else ids, None
+        return ids, faults
 
     def _weights(self, column: Raw) -> columns.Converted:
         # Weights, unlike probabilities, run into the thousands, so 1,234 can be read in two ways.

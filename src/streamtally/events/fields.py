@@ -44,6 +44,7 @@ class Columns:
     by: tuple[str, ...] = ()
     sample_prob: str | None = None
     unit: str | None = None
+    explain: tuple[str, ...] = ()
     paths: tuple[Path, ...] = ()  # for the names that reach inside a column
     numbered: bool = False  # whether one of the names is `@row`, which the source lacks
     whole: tuple[str, ...] = ()  # the names of `Fields.whole`
@@ -61,7 +62,7 @@ class Columns:
     def names(self) -> list[str]:
         """Every column to read, once."""
         named = (self.true, self.pred, self.score, self.weight, self.time, *self.id, *self.by)
-        named += (self.sample_prob, self.unit, *self.class_scores)
+        named += (self.sample_prob, self.unit, *self.class_scores, *self.explain)
         return list(dict.fromkeys(name for name in named if name is not None))
 
     @property
@@ -107,11 +108,13 @@ class Fields:
     labelled_as: Any = None  # the true label of every row, which then needs no column
     decode: Any = None  # the user's own decoder, or its name
     numbering: Numbering | None = None  # for `@row`, where whole files are read
+    explain: tuple[str, ...] = ()
+    examples: int = 0
 
     @classmethod
     def of(cls, spec: Spec) -> Fields:
         """The columns that a monitor reads of a source that holds labels and predictions."""
-        same = (*COLUMN_SETTINGS, "by")
+        same = (*COLUMN_SETTINGS, "by", "explain", "examples")
         fields = cls(**{name: getattr(spec, name) for name in same}, zone=spec.zone)
         fields = replace(
             fields, real_scores=spec.scale == "real", spare_score=has_spare_score(spec)
@@ -137,7 +140,9 @@ class Fields:
     def of_join(cls, spec: Spec) -> tuple[Fields, Fields]:
         """The columns that a join reads of the predictions, and of the labels."""
         fields = cls.of(spec)
-        truth = replace(fields, carries="truth", weight=None, unit=None, by=(), class_scores=None)
+        truth = replace(
+            fields, carries="truth", weight=None, unit=None, by=(), class_scores=None, explain=()
+        )
         truth = replace(truth, id=spec.truth_id or spec.id, labelled_as=spec.labelled_as)
         if spec.truth_time:
             truth = replace(truth, time=spec.truth_time)
@@ -196,7 +201,7 @@ class Fields:
         """Every name that `find` may look for."""
         names = [name for role in DEFAULT_NAMES for name in self.candidates(role)]
         others = (self.weight, self.sample_prob, self.unit, self.time, *self.id, *self.by)
-        names += self._class_names()
+        names += [*self._class_names(), *self.explain]
         return names + [name for name in others if name is not None]
 
     def find(self, available: Sequence[str], source: str) -> Columns:
@@ -240,7 +245,8 @@ class Fields:
         elsewhere = any(not _match(name, available, source) for name in self.optional)
         chance = None if elsewhere else named("sample_prob", self.sample_prob)
         unit = named("unit", self.unit)
-        found = Columns(true, pred, score, weight, time, ids, by, chance, unit)
+        explain = tuple(named("explain", name) or "" for name in self.explain)
+        found = Columns(true, pred, score, weight, time, ids, by, chance, unit, explain=explain)
         return self._located(self._with_class_scores(found, available, source), available, source)
 
     def _located(self, found: Columns, available: Sequence[str], source: str) -> Columns:

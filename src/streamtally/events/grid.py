@@ -27,20 +27,22 @@ def floor(numbers: Floats) -> Floats:
     return points
 
 
-def read(column: Raw, exact: bool) -> columns.Converted:
+def read(column: Raw, exact: bool) -> Coded:
     """A column's values as groups have them. No value costs its row: one too long is missing.
 
     Unless they must be `exact`, fractions go straight to the grid, which is much quicker.
     """
-    first = arrays.distinct(column[:20] if isinstance(column, list) else arrays.decoded(column[:20]))
+    first = arrays.distinct(
+        column[:20] if isinstance(column, list) else arrays.decoded(column[:20])
+    )
     if not exact and any(type(as_number(_value(value))) is float for value in first.values):
         numbers, faults = columns.numbers(column)
         if faults is None or faults.max() <= Fault.MISSING.value:
-            points = floor(np.where(faults, 0, numbers) if faults is not None else numbers * np.float64(1))
-            points = points if faults is None else np.where(faults, np.nan, points)
+            missing = np.zeros(len(numbers), bool) if faults is None else faults > 0
+            points = np.where(missing, np.nan, floor(np.where(missing, 0, numbers).astype(float)))
             codes, firsts = native.factorize_bits(points.view(np.uint64))
-            return Coded(codes, [x if x == x else None for x in points[firsts].tolist()]), None
-    return columns.coded(column, _value)[0], None
+            return Coded(codes, [x if x == x else None for x in points[firsts].tolist()])
+    return columns.coded(column, _value)[0]
 
 
 def _value(raw: object) -> int | str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -63,17 +63,25 @@ class Events:
     sample_prob: Floats | None = None  # if `weight` has been divided by it
     row_weight: Floats | None = None  # then, the weight before that
     class_scores: ScoreTable | None = None
+    details: Mapping[str, Coded] = field(default_factory=dict)  # the columns of `explain`
+    id: Any = None  # an Arrow array of text, only for `examples`
 
     def __len__(self) -> int:
         return len(self.y_pred)
 
     def take(self, rows: NDArray[np.bool_]) -> Events:
         """The rows that a mask picks."""
-        columns = {name: getattr(self, name) for name in self.__slots__ if name != "by"}
+        columns = {name: getattr(self, name) for name in self.__slots__}
+        by, details, ids = (columns.pop(name) for name in ("by", "details", "id"))
         if not len(self.y_true):  # Predictions that have no label yet.
             del columns["y_true"]
         picked = {name: column[rows] for name, column in columns.items() if column is not None}
-        return replace(self, **picked, by={name: keys[rows] for name, keys in self.by.items()})
+        by, details = ({name: own[rows] for name, own in part.items()} for part in (by, details))
+        if ids is not None:
+            from streamtally.events.arrays import from_numpy
+
+            ids = ids.take(from_numpy(np.arange(len(self))[rows]))
+        return replace(self, **picked, by=by, details=details, id=ids)
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,6 +216,8 @@ def _events(
         unit=batch.unit,
         stamp=batch.stamp,
         class_scores=batch.class_scores,
+        details=batch.details,
+        id=batch.id if spec.examples else None,
     )
 
 

@@ -23,9 +23,12 @@ def hashes(texts: pa.Array) -> NDArray[np.uint64]:
         return np.zeros(0, np.uint64)
     data, offsets = arrays.text_buffers(texts)
     high, low = (native.hash_texts(data, offsets, seed).astype(np.uint64) for seed in (1, 2**40))
-    bits = high << np.uint64(32) | low
-    # Both halves are odd. SplitMix64's last step spreads that over all the bits.
+    return mixed(high << np.uint64(32) | low)  # Both halves are odd.
+
+
+def mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64's last step, which spreads each bit over all the others."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
-    mixed: NDArray[np.uint64] = bits ^ bits >> np.uint64(31)
-    return mixed
+    result: NDArray[np.uint64] = bits ^ bits >> np.uint64(31)
+    return result

@@ -12,7 +12,13 @@ from streamtally._core import Floats, native
 from streamtally.events import arrays, score_table
 from streamtally.events.batch import Batch
 from streamtally.events.fields import Fields
-from streamtally.join.rows import Rows, label_values, prediction_columns, prediction_values
+from streamtally.join.rows import (
+    Rows,
+    label_values,
+    prediction_columns,
+    prediction_details,
+    prediction_values,
+)
 from streamtally.join.texts import Texts
 from streamtally.join.untested import Due
 from streamtally.spec import Spec
@@ -34,7 +40,9 @@ def of_predictions(batch: Batch, times: Any, spec: Spec) -> Rows:
         if column is not None
     ]
     scores = [] if batch.class_scores is None else score_table.packed(batch.class_scores)
-    values = prediction_values([y_pred, *batch.by.values(), *map(_as_bits, more), *scores])
+    values = prediction_values(
+        [y_pred, *batch.by.values(), *map(_as_bits, more), *scores], batch.details
+    )
     return Rows.of(Texts(*arrays.text_buffers(batch.id)), times, values, batch.score, batch.weight)
 
 
@@ -86,4 +94,5 @@ def to_batch(predictions: Rows, spec: Spec, timed: bool = True) -> Batch:
         sample_prob=chances,
         unit=unit,
         class_scores=table,
+        details=prediction_details(predictions.values, spec.explain) if spec.explain else {},
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -110,18 +110,33 @@ def label_values(labels: Coded) -> Texts:
     return Texts.encoding(labels.values).take(labels.codes)
 
 
-def prediction_values(columns: Sequence[Coded]) -> Texts:
-    """Each row as a list of its values. Each distinct list is encoded once."""
+def prediction_values(columns: Sequence[Coded], details: Mapping[str, Coded] = {}) -> Texts:
+    """Each row as a list of its values. Each distinct list is encoded once.
+
+    The `details` go last, in one map, so that other columns may be asked for while rows wait.
+    """
+    columns = [*columns, *details.values()]
     codes = np.zeros(len(columns[0]), np.int32)
     for column in columns:
         pairs = codes.astype(np.int64) * len(column.values) + column.codes.astype(np.int64)
         codes, firsts = native.factorize_bits(pairs.view(np.uint64))
     lists = [[column.values[code] for code in column.codes[firsts].tolist()] for column in columns]
+    if details:
+        rows = zip(*lists[-len(details) :], strict=True)
+        lists[-len(details) :] = [[dict(zip(details, row, strict=True)) for row in rows]]
     return Texts.encoding(list(zip(*lists, strict=True))).take(codes)
 
 
 def prediction_columns(values: Texts) -> list[Coded]:
-    """The columns that `prediction_values` was given."""
+    """The columns that `prediction_values` was given, but for the details."""
     lists = values.decoded()
-    columns = (native.factorize_objects(list(own)) for own in zip(*lists.values, strict=True))
+    plain = [own[:-1] if isinstance(own[-1], dict) else own for own in lists.values]
+    columns = (native.factorize_objects(list(own)) for own in zip(*plain, strict=True))
     return [Coded(codes[lists.codes], distinct) for codes, distinct in columns]
+
+
+def prediction_details(values: Texts, names: Sequence[str]) -> dict[str, Coded]:
+    """A row that came before one of these columns was asked for has no value in it."""
+    lists = values.decoded()
+    maps = [own[-1] if isinstance(own[-1], dict) else {} for own in lists.values]
+    return {name: Coded(lists.codes, [own.get(name) for own in maps]) for name in names}

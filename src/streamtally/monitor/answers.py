@@ -12,7 +12,7 @@ from streamtally._errors import InputError, show
 from streamtally.events.calendar import MINUTE_NANOS
 from streamtally.events.question import Filter, Question
 from streamtally.events.selection import Selection, any_of, filter_in_words
-from streamtally.monitor import join_answers, modes
+from streamtally.monitor import explaining, join_answers, modes
 from streamtally.monitor.result import MonitorReport
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.report import Caution, Deferred
@@ -30,6 +30,8 @@ from streamtally.trackers.sections import warnings
 from streamtally.trackers.sections.parts import Parts, Units
 from streamtally.trackers.selection import SelectionTracker
 from streamtally.trackers.shard import Shard
+from streamtally.trackers.slices.tables import Tables
+from streamtally.trackers.slices.tracker import SliceTracker
 from streamtally.trackers.span import SpanTracker
 from streamtally.trackers.units import UnitTracker
 from streamtally.trackers.windows import WindowsTracker
@@ -52,6 +54,7 @@ class Counted:
     view: Shard | None = None
     found: Found | None = None  # None unless a range was asked for
     baseline: Found | None = None
+    baseline_tables: Tables | None = None
     values: Mapping[str, list[Any]] = field(default_factory=dict)  # some, of `where`'s columns
     cautions: list[Caution] = field(default_factory=list)
 
@@ -116,6 +119,8 @@ def _as_selected(shard: Shard, own: SelectionTracker) -> Counted:
             found.by_period = combined(own.periods.parts)
     if asked.baseline:
         counted.baseline = Found(*asked.baseline, combined(own.baseline.parts))
+        if slices := shard.get(SliceTracker):
+            counted.baseline_tables = slices.baseline.whole()
     return counted
 
 
@@ -130,6 +135,7 @@ def _of_groups(shard: Shard, where: Filter) -> Counted:
         others.counts = {name: each.only_groups(passes) for name, each in others.counts.items()}
         view.put(WindowsTracker, others)
     counted = Counted(view, values=_values(shard.spec.by, where, parts.keys))
+    counted.cautions += explaining.in_view(view, shard, where)
     if parts.ungrouped:
         text = "Some events came past the limit on groups, so `where` leaves them out."
         counted.cautions.append(Caution(text, "unfiltered"))
@@ -146,7 +152,7 @@ def _values(by: tuple[str, ...], where: Filter, keys: Any) -> dict[str, list[Any
 
 def _view_of(shard: Shard, spec: Spec, counts: CountTracker) -> Shard:
     """A shard with nothing but these counts."""
-    bare = Spec(beta=spec.beta).counting_like(spec)
+    bare = Spec(beta=spec.beta, unit=spec.unit).counting_like(spec)
     view = Shard(replace(bare, selection=None))
     view.put(CountTracker, counts)
     if shard.get(UnitTracker):  # An empty one, since these events are no more independent.
@@ -188,6 +194,7 @@ def _from_history(
             found.total.events(),
             replace(seen, had_scores=scored, scores_whole=True),
         )
+        counted.cautions += explaining.in_range(view, shard, history, found, asked.where)
         counted.values = {**counted.values, **_values(spec.by, asked.where, found.keys)}
         if shard.seen.has_scores and view.events and not scored:
             text = "Scores are left out, since the history does not hold them for all these events."
@@ -197,6 +204,8 @@ def _from_history(
         taken = None if _overlap(asked.baseline, asked.since, asked.until) else counted.found
         counted.baseline = reading.find(history, earlier, terms, question.zone, "baseline", taken)
         eras |= counted.baseline.eras
+        then = explaining.baseline_tables(shard, history, counted.baseline, asked.where)
+        counted.baseline_tables = then
     for change in changes:
         if change.era > min(eras, default=change.era) and change.setting not in ("window", "zone"):
             counted.cautions.append(change.caution("Earlier events were counted as before."))
@@ -216,6 +225,11 @@ def report(
     shard, live, question = snapshot.shard, snapshot.report, Question.of(spec)
     view, found, earlier = counted.view or shard, counted.found, counted.baseline
     answer, cautions = live, [*counted.cautions]
+    asked_of_slices = {name: getattr(spec, name) for name in ("explain", "examples", "metric")}
+    if counted.view is None and spec.metric != shard.spec.metric:
+        view = copy.copy(shard)
+        view.spec = replace(shard.spec, **asked_of_slices)
+        answer = live.replace(slices=vars(replace(snapshot, shard=view).report)["slices"])
     if counted.view is not None:
         kept: tuple[str, ...] = _OF_THE_MONITOR
         if spec.alert and spec.state is None and snapshot.status is None:
@@ -224,6 +238,7 @@ def report(
         elif live.rules:
             kept += ("alerts", "rules")
             cautions.append(Caution(_ALL_ALERTS, "all_alerts"))
+        view.spec = replace(view.spec, **asked_of_slices)
         answer = replace(snapshot, shard=view, shares=None).report
         answer = answer.replace(**{name: vars(live)[name] for name in kept}, live=live)
         answer = join_answers.with_join(answer, live, shard, found)
@@ -234,20 +249,20 @@ def report(
     cautions += _unmatched(where, counted, view)
     if found is not None:
         cautions += [*found.inexact, *_missed(found, shard, zone)]
-        fields |= _of_range(found, answer, view, shard, from_history=view is not shard)
-    other = None
+        fields |= _of_range(found, answer, view, shard, from_history=bool(counted.view))
+    other, tables = None, counted.baseline_tables
     if at_path is not None:
         cautions += _about_path(at_path, view)
-        other = at_path.counts.parts(at_path)
+        other, slices = at_path.counts.parts(at_path), at_path.get(SliceTracker)
+        tables = slices.in_view(at_path) if slices else None
     if earlier is not None:
         cautions += [*earlier.inexact, *_about_baseline(earlier, found, shard)]
         other = Parts.named(_counts_of(earlier.total, shard.spec.with_window(None)).tallies)
         other = other.with_units(_no_buckets(shard))
     if other is not None:
         since_when = section.range_of(earlier) if earlier else None
-        fields["change"] = section.change_of(
-            view.counts.parts(view), other, spec.metric, since_when
-        )
+        change = section.change_of(view.counts.parts(view), other, spec.metric, since_when)
+        fields["change"] = Deferred(lambda: explaining.with_parts(change, view, tables, answer))
     return answer.replace(**fields, warnings=warnings.added(answer, lambda: cautions))
 
 

@@ -16,6 +16,7 @@ from streamtally.report import Caution
 from streamtally.spec import Spec
 from streamtally.trackers.sections import warnings
 from streamtally.trackers.shard import Shard
+from streamtally.trackers.slices.tracker import SliceTracker
 
 _BASELINE_COLUMNS = ("true", "pred", "score", "weight", "sample_prob", "unit", "keep_na")
 
@@ -59,6 +60,8 @@ def _for_baseline(spec: Spec, view: Shard, shard: Shard, home: Home | None) -> S
     wanted = answers.filter_of(shard, Question.of(spec))
     where = tuple((name, value) for name, values in wanted.items() for value in values)
     given = spec.given & {"pos_label"}
+    own = view.get(SliceTracker)
+    columns["explain"] = spec.explain or (tuple(own.view.whole().names) if own else ())
     return Spec(**columns, **meaning, where=where, baseline=spec.baseline, given=given)
 
 

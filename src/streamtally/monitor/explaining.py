@@ -27,7 +27,9 @@ def in_view(view: Shard, shard: Shard, where: Filter) -> list[Caution]:
     return _fill(view, shard, where, lambda own: own.view.whole())
 
 
-def in_range(view: Shard, shard: Shard, history: History, found: Found, where: Filter) -> list[Caution]:
+def in_range(
+    view: Shard, shard: Shard, history: History, found: Found, where: Filter
+) -> list[Caution]:
     return _fill(view, shard, where, lambda own: _of_hours(own, history, found))
 
 
@@ -60,7 +62,7 @@ def _of_hours(tracker: Hourly[Any], history: History, found: Found, inward: bool
 def baseline_tables(shard: Shard, history: History, found: Found, where: Filter) -> Tables | None:
     """An hour that it shares with the range is left to the range."""
     own = shard.get(SliceTracker)
-    return own and _of_hours(own, history, found, inward=True).where(where)
+    return None if own is None else _of_hours(own, history, found, inward=True).where(where)
 
 
 def with_parts(change: Change, view: Shard, then: Tables | None, report: Report) -> Change:

@@ -17,7 +17,7 @@ from streamtally.sources import s3
 from streamtally.spec import Spec
 from streamtally.spec.settings import WINDOWS
 from streamtally.store.checkpoints import Store
-from streamtally.tallies import Grouped, read
+from streamtally.tallies import read
 from streamtally.tallies.labels import implies_one
 from streamtally.tallies.state import Key
 from streamtally.trackers.alerts import rules
@@ -85,16 +85,27 @@ def _plain(spec: Spec) -> Spec:
     unasked = replace(spec.with_window(None), since=None, until=None, every=None, other_windows=())
     given = spec.given - {*WINDOWS.values(), "state"}
     return replace(
-        unasked, alert=(), reference=None, for_page=False, for_questions=False, given=given
+        unasked,
+        alert=(),
+        explain=(),
+        examples=0,
+        reference=None,
+        for_page=False,
+        for_questions=False,
+        given=given,
     )
 
 
 def _with_floors(spec: Spec, baseline: Shard) -> Spec:
-    tally: Any = baseline.counts.predictions(baseline)
-    parts: dict[Key | None, Any] = {None: read.whole(tally)}
-    if isinstance(tally, Grouped) and tuple(tally.by) == spec.by:
-        for key, part in tally.items():
-            parts[tuple(map(str, key if isinstance(key, tuple) else (key,)))] = part
+    tally, counted = baseline.counts.predictions(baseline), baseline.counts.parts(baseline)
+    keyed = {
+        tuple(map(str, k)): counted.group(k) for k in counted.keys if baseline.spec.by == spec.by
+    }
+    # Under `unit`, the buckets allow for it.
+    parts: dict[Key | None, Any] = {
+        key: part.buckets() or part.predictions
+        for key, part in [(None, counted.whole), *keyed.items()]
+    }
     labels = [{"0": 0, "1": 1, "-1": -1}.get(str(x), x) for x in read.known_labels(tally)]
     positive = 1 if spec.pos_label is None and implies_one(labels) else spec.pos_label
     label = next((x for x in read.known_labels(tally) if str(x) == str(positive)), None)
@@ -115,6 +126,6 @@ def _with_floors(spec: Spec, baseline: Shard) -> Spec:
         if None not in floors[str(rule)]:
             raise InputError(
                 f"The `baseline` has too few events that bear on {rule.metric} to set a floor for "
-                f"{rule}. Give a longer one."
+                f"{rule}. Give a longer one{', as a log' if spec.unit else ''}."
             )
     return replace(spec, floors=floors)

@@ -11,7 +11,7 @@ class MonitorReport(Report):
     """Its fields have the names of the command's JSON. `print` shows the command's table."""
 
     def to_frame(self, what: str = "groups") -> Any:
-        """A pandas frame with a row for each of the "groups", "classes" or "history"."""
+        """A pandas frame of the "groups", "classes", "history", "slices" or "examples"."""
         from streamtally.outputs import frames
 
         return frames.to_frame(self, what)

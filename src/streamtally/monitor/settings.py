@@ -99,11 +99,12 @@ def recorded(spec: Spec, label_source: str | None = None) -> dict[str, Any]:
     fields, window = Fields.of(spec), spec.window
     columns = ("true", "pred", "score", "weight", "sample_prob", "unit", "time", "date_order")
     others = ("pos_label", "threshold", "unlabelled_as", "labelled_as", "truth_time")
+    ids = spec.id if spec.truth_from else ()  # elsewhere they are only shown in examples
     return format1.options(
         {
             **{name: getattr(fields, name) for name in columns},
             **{name: getattr(spec, name) for name in others},
-            "id": spec.id[0] if len(spec.id) == 1 else list(spec.id) or None,
+            "id": ids[0] if len(ids) == 1 else list(ids) or None,
             "truth_id": list(spec.truth_id) or None,
             "ignore": list(spec.ignore) or None,
             "decode": functions.name_of(spec.decode),

@@ -10,12 +10,14 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import msgspec
 
 from streamtally._errors import FormatError
 from streamtally.events.calendar import MINUTE_NANOS
-from streamtally.monitor import misfits
+from streamtally.monitor import misfits, stream_hours
 from streamtally.spec import Spec
 from streamtally.store.checkpoints import UNSAVED, WITH_HISTORY, Checkpoint, Store, Stream
 from streamtally.store.periods import PeriodRows
@@ -24,6 +26,8 @@ from streamtally.trackers.history.cells import MAX_CELLS, Cells, Pile, combined
 from streamtally.trackers.history.layout import DAYS, HOURS, INHERITED, MINUTES, Layout
 from streamtally.trackers.history.reading import History, Row, Run, in_memory
 from streamtally.trackers.history.tracker import HistoryTracker
+from streamtally.trackers.hourly import Heap, Hourly
+from streamtally.trackers.registry import HOURLY
 from streamtally.trackers.shard import Shard
 from streamtally.trackers.span import SpanTracker
 from streamtally.windows.periods import Periods
@@ -56,7 +60,14 @@ def described(store: Store, table: PeriodRows, lock: str = "") -> Described | No
 
 def unsaved_cells(state: object) -> int:
     history = state.get(HistoryTracker) if isinstance(state, Shard) else None
-    return history.pile.size if history and history.layout is None else 0
+    if history is None or history.layout is not None:
+        return 0
+    return history.pile.size + sum(own.hours.size for own in _hourly(state))
+
+
+def _hourly(state: Any) -> list[Hourly[Any]]:
+    """The trackers that have hours to write."""
+    return [own for kind in HOURLY if (own := state.get(kind)) and own.hours.size]
 
 
 def commit(
@@ -95,11 +106,15 @@ def commit(
         if on_top_of == UNSAVED:  # Its checkpoint may have been deleted, to count anew.
             table.drop_partition(checkpoint.partition)
         add(table, now, checkpoint.partition, cells, rows.Terms.of(spec))
+        for own in _hourly(state):
+            stream_hours.add(table, now.layout, checkpoint.partition, now.era, own)
         return True
 
     _fold(store, table, spec.zone, latest, spec.retention)
     if taken := store.database.transaction(write, WRITE):
         history.pile = Pile()
+        for own in _hourly(state):
+            own.hours = Heap(own.kind)
     return taken
 
 
@@ -120,6 +135,7 @@ def _fold(
         table.set_layout(str(later := aged(now)))
         for level in (MINUTES, HOURS, DAYS, INHERITED):
             table.drop_before(level, later.layout.horizon(level))
+        stream_hours.drop_aged(table, later.layout)
 
     now = store.database.attempt(lambda: described(store, table), WRITE)
     if now is None or aged(now) != now:
@@ -184,4 +200,5 @@ def of_store(
 
     lacking = (own or HistoryTracker.after(whole, spec)).holes
     source = read if now else in_memory(held, rows.Terms.of(whole.spec))
-    return whole, History(layout, lacking, first, span.last, source)
+    hours = partial(stream_hours.between, table, layout) if now else None
+    return whole, History(layout, lacking, first, span.last, source, hours)

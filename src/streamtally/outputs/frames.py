@@ -9,11 +9,11 @@ from streamtally.outputs.exports import key_columns, row_of
 from streamtally.report import Report
 from streamtally.report.figures import RATES
 
-CHOICES = ("groups", "classes", "history")
+CHOICES = ("groups", "classes", "history", "slices", "examples")
 
 
 def to_frame(report: Report, what: str = "groups") -> Any:
-    """A row for each group, class or period, with the CSV's column names. NaN means undefined."""
+    """A row for each of `what`, with the CSV's column names. NaN means undefined."""
     if what not in CHOICES:
         choices = ", ".join(map(repr, CHOICES))
         raise InputError(f"There is no frame of {show(what)}. Choose from {choices}.")
@@ -22,6 +22,9 @@ def to_frame(report: Report, what: str = "groups") -> Any:
     except ImportError:
         raise Error("to_frame needs pandas. Install it: pip install pandas") from None
 
+    if what in ("slices", "examples"):
+        rows, own = _explaining(report, what)
+        return pd.DataFrame(rows, columns=own)
     numbers = list(report.overall.numbers())
     if what == "classes":
         classes = report.overall.classes
@@ -40,3 +43,15 @@ def to_frame(report: Report, what: str = "groups") -> Any:
     # Inferring types would make floats of integer keys where one is missing, and round large ones.
     complete = [name for name in columns if frame[name].notna().all()]
     return frame.assign(**{name: frame[name].infer_objects() for name in complete})
+
+
+def _explaining(report: Report, what: str) -> tuple[list[dict[str, Any]], list[str]]:
+    """Rows and column names. A key's column is `by_x` if its name is taken."""
+    own = ["text", "total", "value", "rest", "p"]
+    own = own if what == "slices" else ["id", "time", "true", "pred", "score"]
+    rows = [
+        {name: getattr(row, name) for name in own}
+        | {f"by_{name}" if name in own else name: value for name, value in row.key.items()}
+        for row in getattr(report, what)
+    ]
+    return rows, list(dict.fromkeys([*own, *(name for row in rows for name in row)]))

@@ -41,7 +41,8 @@ def account(notice: Notice) -> str:
     else:
         lines = [f"It has been firing since {since}, below {floor} (the rule {notice.rule})."]
         lines += [
-            f"Worst in {_conditions(each['key'])}: {each['value']:.2f}, against {each['rest']:.2f}."
+            f"It is worst in {printable(each['text'])}: {each['metric']} {each['value']:.2f}, "
+            f"against {each['rest']:.2f} in the rest."
             for each in notice.slices[:1]
         ]
     return " ".join(filter(None, [*lines, notice.url]))

@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, tzinfo
 
 from streamtally._errors import show
+from streamtally.outputs import explanation
 from streamtally.outputs.text import amount, percent, rate
 from streamtally.report import Report
 from streamtally.report.history import Change, Range
-
-_NAMES = {"f1": "F1"}
 
 
 def sentences(report: Report) -> Iterator[str]:
@@ -30,6 +29,7 @@ def sentences(report: Report) -> Iterator[str]:
     yield from about_tumbling(report)
     if report.change:
         yield _change(report.change, report.zone)
+    yield from explanation.sentences(report)
     yield from report.notes
 
 
@@ -71,7 +71,7 @@ def _range(covered: Range, zone: str) -> str:
 
 
 def _change(change: Change, zone: str) -> str:
-    name = _NAMES.get(change.metric, change.metric.capitalize())
+    name = explanation.metric_name(change.metric)
     against = f"{amount(change.baseline_total)} events"
     against += f" {_range(change.baseline_range, zone)}" if change.baseline_range else ""
     text = f"{name} is {rate(change.value)}, against {rate(change.baseline)} in the baseline"

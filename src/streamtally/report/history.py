@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from streamtally.report.explanation import ChangedSlice
 from streamtally.report.figures import Figures, GroupFigures
 from streamtally.report.record import Record
 
@@ -35,6 +36,11 @@ class Change(Record):
     high: float | None
     baseline_total: float
     baseline_range: Range | None  # None for another log or a saved report
+    # With `explain`, `diff` has two parts: from other traffic, and from the model on like traffic.
+    mix: float | None = None
+    within: float | None = None
+    shifted: Sequence[str] = ()  # the columns whose mix of values has changed
+    slices: Sequence[ChangedSlice] = ()  # that got worse, worst first
 
 
 @dataclass(frozen=True, kw_only=True)

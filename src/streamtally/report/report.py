@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # Most runs need none of these, and dataclasses are slow to d
     from streamtally.report.comparison import Comparison
     from streamtally.report.coverage import JoinSummary
     from streamtally.report.estimate import OverallEstimate
+    from streamtally.report.explanation import BadSlice, Example
     from streamtally.report.history import Change, LatestPeriod, Range, SettingChange, WindowFigures
     from streamtally.report.measures import Measures, PartitionCounts
 
@@ -25,7 +26,7 @@ _JSON_FIELDS = (
     *("groups", "ungrouped", "history", "gaps", "alerts", "rules", "join", "estimate"),
     "comparison",
     *("range", "where", "first_event", "last_event", "tumbling", "windows", "change", "changes"),
-    *("notes", "compacted", "ignored"),
+    *("notes", "compacted", "ignored", "slices", "examples"),
 )
 MANY_SKIPPED = 0.1  # Above this share of skipped rows, every output says so by its headline.
 NO_MATCH = "no_match"  # the kind of the warning that a filter matched nothing
@@ -103,6 +104,9 @@ class Report(Record):
     windows: Sequence[WindowFigures] = ()  # shortest first; empty unless there are several
     change: Change | None = None
     changes: Sequence[SettingChange] = ()  # oldest first
+    slices: Sequence[BadSlice] = ()  # worst first
+    examples: Sequence[Example] = ()
+    explained: Sequence[str] = ()  # the columns that were searched for slices
     notes: tuple[str, ...] = ()  # on how to read the figures
     skipped_share: float = field(default=0.0, compare=False)  # of all the rows that were read
     top_k: int | None = None  # the k of `top_k_accuracy`, and in the JSON only with that

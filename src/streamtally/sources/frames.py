@@ -115,7 +115,9 @@ class DictDecoder:
         self._fields, self._decisions = fields, decisions
         self._wanted = fields.wanted()
         named = [fields.true, fields.pred, fields.score, fields.weight, fields.time, *fields.by]
-        self._named = [name for name in (*named, fields.sample_prob, fields.unit) if name]
+        self._named = [
+            name for name in (*named, fields.sample_prob, fields.unit, *fields.explain) if name
+        ]
         self._paths = [paths for name in dict.fromkeys(self._wanted) if (paths := readings(name))]
         self._whole = fields.whole
         self._columns: dict[Any, str | None] = {}  # for each key so far, the column that it is
@@ -211,6 +213,7 @@ class DictDecoder:
         asked = self._fields
         # These few events may just lack a group or a time that later ones have.
         optional = (asked.weight, asked.sample_prob, asked.unit, asked.time, *asked.by)
+        optional += (*asked.explain, *asked.id)
         available = [n for n in dict.fromkeys(self._wanted) if n in keys or n in optional]
         available += sorted(filter(asked.is_class_column, keys.difference(available)))
         if not asked.fits(available):

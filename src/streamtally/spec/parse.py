@@ -19,6 +19,7 @@ from streamtally._errors import InputError, show
 
 Parser: TypeAlias = Callable[[Any, str], Any]
 
+MAX_EXPLAINED, MAX_EXAMPLES = 16, 1000
 CLIENT_SETTING = re.compile(r"([a-z_][a-z0-9._-]*)\s*=\s*(.*)", re.DOTALL)
 
 
@@ -55,6 +56,18 @@ def texts(value: Any, name: str) -> tuple[str, ...]:
 def several(value: Any, name: str) -> tuple[Any, ...]:
     """One value, or a list of them, which only the layer that uses them can check."""
     return tuple(value if _is_list(value) else [value])
+
+
+def few_texts(value: Any, name: str) -> tuple[str, ...]:
+    if len(found := texts(value, name)) > MAX_EXPLAINED:
+        raise InputError(f"`{name}` takes up to {MAX_EXPLAINED} columns. Leave some out.")
+    return found
+
+
+def examples(value: Any, name: str) -> int:
+    if (count := number(value, name)) % 1 or not 0 <= count <= MAX_EXAMPLES:
+        raise refused(value, name, f"a whole number from 0 to {MAX_EXAMPLES:,}")
+    return int(count)
 
 
 def location(value: Any, name: str) -> str:

@@ -50,7 +50,7 @@ class Setting:
 _column = partial(Setting, parse.text, "Columns", "COL")
 _of_watch = partial(Setting, commands=("watch",))
 _WINDOW, _LATE, _STORE = "Window (of one kind)", "Late labels", "Checkpoints"
-_HISTORY = "History"
+_HISTORY, _WHY = "History", "Explaining"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,6 +154,13 @@ class Spec:
     metric: Annotated[
         str | None, Setting(parse.metric, _HISTORY, "NAME", "What is compared. Default: f1.")
     ] = None
+    explain: Annotated[
+        tuple[str, ...],
+        Setting(parse.few_texts, _WHY, "COL", "Look for bad slices in it. Repeats.", repeats=True),
+    ] = ()
+    examples: Annotated[
+        int, Setting(parse.examples, _WHY, "N", "Keep N wrong events of each kind.")
+    ] = 0
     retention: Annotated[
         float | None, _of_watch(parse.age, _HISTORY, "TIME", "The longest history. 0 keeps none.")
     ] = None
@@ -281,7 +288,8 @@ class Spec:
         if len(windows) > 1:
             raise InputError(f"`{windows[0]}` and `{windows[1]}` are two windows. Give one.")
         for name in ("id", "wait", "unlabelled_as", "truth_time", "truth_id", "labelled_as"):
-            if name in self.given and self.truth_from is None:
+            shown = name == "id" and self.examples
+            if name in self.given and self.truth_from is None and not shown:
                 raise InputError(
                     f"`{name}` is for a join. Name the labels' source with `truth_from`."
                 )
@@ -294,6 +302,13 @@ class Spec:
                 "With `sample_prob`, labelled rows already stand for those that have no label. "
                 "Leave out `unlabelled_as`, or `sample_prob`."
             )
+        for name in self.given & {"explain", "examples"}:
+            if self.multilabel:
+                raise InputError(f"`{name}` needs one label an event. Leave out `multilabel`.")
+            if unfit := self.given & {"last", "half_life"}:
+                raise InputError(
+                    f"`{name}` cannot follow `{min(unfit)}`. Use `sliding` or `tumbling`."
+                )
         if self.truth_from is not None and not (self.id and all(self.id)):
             raise InputError("A join needs `id`, the column that both sources share.")
 

@@ -94,7 +94,7 @@ def _lowest(starts: Ints, kinds: NDArray[Any], ranks: NDArray[np.uint64], most: 
 
 
 class ExampleTracker(Hourly[Sample]):
-    name, levels, kind = "examples", (6, 7), Sample
+    name, levels, kind = "wrong_events", (6, 7), Sample
 
     @classmethod
     def wanted(cls, spec: Spec) -> bool:
@@ -127,12 +127,16 @@ class ExampleTracker(Hourly[Sample]):
     def _hashes(self, events: Events) -> NDArray[np.uint64]:
         """Of all that an example shows, but for a time that is only that of its arrival."""
         parts = [] if events.id is None else [units.hashes(events.id)]
-        for _, own in sorted({**events.details, **events.by, " t": events.y_true, " p": events.y_pred}.items()):
+        for _, own in sorted(
+            {**events.details, **events.by, " t": events.y_true, " p": events.y_pred}.items()
+        ):
             parts.append(units.hashes(arrays.from_strings(list(map(str, own.values))))[own.codes])
         if events.time is not None and self.spec.time:
             parts.append(nanos_of(events.time).view(np.uint64))
         if events.any_score is not None:
-            parts.append((np.round(events.any_score * np.float64(_SCORE_STEPS)) + 0.0).view(np.uint64))
+            parts.append(
+                (np.round(events.any_score * np.float64(_SCORE_STEPS)) + 0.0).view(np.uint64)
+            )
         ranks = np.zeros(len(events), np.uint64)
         for part in parts:
             ranks = units.mixed(ranks * np.uint64(31) + part)

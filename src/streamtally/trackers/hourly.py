@@ -1,4 +1,4 @@
-"""The base of the trackers whose counts follow the window, and are kept by the hour in a history."""
+"""The base of the trackers that follow the window, and that a history keeps by the hour."""
 
 from __future__ import annotations
 
@@ -121,7 +121,7 @@ class Hourly(Tracker, Generic[C]):
             [whole] = self.view.parts
             self.view.set(whole.take(whole.start > starts.max() - window._shown))
 
-    def keep(self, events: Events) -> None:
+    def remember(self, events: Events) -> None:
         if events.time is None or not self.wanted(self.spec):
             return
         nanos, selection = nanos_of(events.time), self.spec.selection

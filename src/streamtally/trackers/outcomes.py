@@ -32,7 +32,9 @@ def of_events(events: Events, spec: Spec) -> Ints:
         np.array([names.setdefault(str(value), len(names)) for value in side.values])[side.codes]
         for side in (events.y_true, events.y_pred)
     )
-    return np.where(truth == 0, np.where(said == 0, TP, FN), np.where(said == 0, FP, RIGHT + (truth != said)))
+    return np.where(
+        truth == 0, np.where(said == 0, TP, FN), np.where(said == 0, FP, RIGHT + (truth != said))
+    )
 
 
 def value(metric: str, weights: Floats) -> Any:

@@ -22,7 +22,7 @@ from streamtally.trackers.alerts.tracker import AlertTracker
 from streamtally.trackers.counts import CountTracker
 from streamtally.trackers.coverage import CoverageTracker
 from streamtally.trackers.history.tracker import HistoryTracker
-from streamtally.trackers.registry import TRACKERS
+from streamtally.trackers.registry import HOURLY, TRACKERS
 from streamtally.trackers.sections import warnings
 from streamtally.trackers.selection import SelectionTracker
 from streamtally.trackers.span import SpanTracker
@@ -105,7 +105,7 @@ class Shard:
             events, seen = prepare.prepare(batch, self.spec, seen, skips, doubt, decisions)
         if self.spec.strict:
             skips.refuse()
-        history, of_any_time = self.get(HistoryTracker), events
+        of_any_time = events
         if selecting:
             SpanTracker.of(self).note(times)
             events = events and selecting.events(events)
@@ -114,7 +114,7 @@ class Shard:
             # A join gives its events to the alerts itself, once they are due.
             later = None if events.assumed is None else self.get(AlertTracker)
             for tracker in self._trackers.values():
-                if tracker is not history and tracker is not later:
+                if tracker is not later:
                     tracker.update(events)
             self.events += len(events)
             if (
@@ -122,8 +122,9 @@ class Shard:
                 and self.events // _CAP_EVERY != (self.events - len(events)) // _CAP_EVERY
             ):
                 cap.enforce([self.counts])
-        if history and of_any_time:  # It answers for other ranges than the selected one.
-            history.update(of_any_time)
+        if of_any_time:
+            for tracker in self._trackers.values():
+                tracker.remember(of_any_time)
         self.seen = seen
         self.skips.merge(skips)
         if expected:  # Last, or its clock would make the batch's first events too old.
@@ -243,6 +244,8 @@ class Shard:
             self.spec = replace(self.spec, history="memory" if self.spec.time else "none")
             self.put(HistoryTracker, None)
             self.put(HistoryTracker, HistoryTracker.resumed(self))
+            for kind in HOURLY:
+                self.put(kind, kind.resumed(self))
         return self
 
     # Saving and reporting.

@@ -103,6 +103,9 @@ class Tracker:
         both.merge(theirs)
         return both
 
+    def remember(self, events: Events) -> None:
+        """Counts events for other ranges than the selected one. It is given all, of any time."""
+
     def expect(self, predictions: Events) -> None:
         """Counts predictions as they come, where their labels may come later or never."""
 

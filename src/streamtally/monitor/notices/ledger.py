@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable, Sequence, Set
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -16,7 +16,9 @@ from streamtally.report.notice import SILENCE, Notice
 from streamtally.tallies.state import Key
 from streamtally.trackers.alerts.detector import Detector, Firing
 from streamtally.trackers.alerts.tracker import AlertTracker
+from streamtally.trackers.outcomes import TRIALS
 from streamtally.trackers.shard import Shard
+from streamtally.trackers.slices.tracker import SliceTracker
 
 MAX_WAITING = 10_000
 _GONE = "The group has fallen silent, while the rest of the stream goes on."
@@ -34,6 +36,16 @@ class Alarms(NamedTuple):
     def dormant(self) -> Set[Key]:
         whole = self.whole()
         return tracker.dormant(whole) if (tracker := whole.get(AlertTracker)) else frozenset()
+
+    def slices(self, detector: Detector, key: Any) -> list[dict[str, Any]]:
+        """Those in view in which the rule's metric is worst: of the whole, or within the group."""
+        if (tracker := (whole := self.whole()).get(SliceTracker)) is None:
+            return []
+        from streamtally.trackers.slices import bad
+
+        tables = tracker.tables(whole).where({name: (v,) for name, v in (key or {}).items()})
+        metric = detector.metric if detector.metric in TRIALS and not detector.macro else "accuracy"
+        return [each.to_dict() for each in bad.slices(tables, metric)[:3]] if tables else []
 
     def firings(self) -> dict[str, tuple[Detector, Firing]]:
         """By a name that is the same in every process."""
@@ -95,7 +107,11 @@ class Ledger(msgspec.Struct):
             key = firing.key and dict(zip(detector.by, firing.key, strict=True))
             notice = self._first(monitor, name, detector.rule, firing.time)
             notice = msgspec.structs.replace(
-                notice, key=key, value=firing.value, floor=detector.floor_of(firing.key)
+                notice,
+                key=key,
+                value=firing.value,
+                floor=detector.floor_of(firing.key),
+                slices=alarms.slices(detector, key),
             )
             self._begin(name, notice)
             if firing.resolved_event is not None:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from streamtally.outputs import scope, tables
 from streamtally.outputs.tables import TextTable
-from streamtally.outputs.terminal import labelling
+from streamtally.outputs.terminal import labelling, why
 from streamtally.outputs.terminal.grid import MAX_ROWS, fits, table
 from streamtally.outputs.text import amount, in_words, interval, printable
 from streamtally.report import Report, Status
@@ -63,6 +63,8 @@ class TerminalReport:
             yield from labelling.coverage(report.join, width)
         if report.estimate:
             yield from labelling.estimate(report.estimate, report.overall, width)
+        for cells in why.tables(report):
+            yield from self._table(cells, width)
         if report.groups:
             yield from self._table(_narrowed(tables.groups(report, MAX_ROWS), width), width)
             yield from _why_no_interval(report.groups[:MAX_ROWS])

@@ -50,7 +50,11 @@ class AlertTracker(Tracker):
             return own
         known = own.detectors if own else []
         detectors = detectors_for(peers.spec, known)
-        if (new := [each for each in detectors if each not in known]) and peers.events:
+        new = [each for each in detectors if each not in known]
+        if peers.spec.unlabelled_as is not None:  # What is in view leans to the quickly labelled.
+            for detector in new:
+                detector.events = peers.events
+        elif new and peers.events:
             counts = increments.counts_of([CountTracker.of(peers).predictions(peers)])
             increments.add_growth(new, {}, counts, peers.events, None)
         return cls(peers.spec, detectors)

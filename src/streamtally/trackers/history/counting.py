@@ -83,7 +83,7 @@ def count(events: Events, starts: Ints, spec: Spec, most: int = GROUP_SCORES) ->
     ) -> tuple[Ints, Ints, Floats]:
         """`rows` has the event of each entry, where an event has several."""
         weight = None if events.weight is None else events.weight[rows]
-        (periods, *rest), sums = _sums([(period[rows], len(firsts)), *fields], weight)
+        (periods, *rest), sums = sums_by([(period[rows], len(firsts)), *fields], weight)
         if kind == GROUP_CLASS_SCORES:
             rest[2] = 2 * group_bins(spec.scale)[1][rest[2] >> 1] + (rest[2] & 1)
         if kind == GROUP_SCORES:
@@ -135,7 +135,7 @@ def count(events: Events, starts: Ints, spec: Spec, most: int = GROUP_SCORES) ->
     return Cells(start, cell, sums, list(names), keys)
 
 
-def _sums(fields: Sequence[tuple[Any, int]], weight: Floats | None) -> tuple[list[Ints], Floats]:
+def sums_by(fields: Sequence[tuple[Any, int]], weight: Floats | None) -> tuple[list[Ints], Floats]:
     """The combinations of the fields that occur, and their sums. Each field comes with its size."""
     index = fields[0][0].astype(np.int64)
     for column, size in fields[1:]:

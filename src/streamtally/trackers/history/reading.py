@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,8 @@ class History:
     first: int | None
     last: int | None
     rows: Callable[[Sequence[Run]], Iterable[Row]]
+    # Reads an hourly tracker's counts between two minutes. None if the tracker has them itself.
+    hours: Callable[[Any, int, int], Any] | None = None
 
 
 class Period(NamedTuple):

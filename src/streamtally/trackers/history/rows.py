@@ -46,24 +46,28 @@ def encode(cells: Cells, terms: Terms, with_starts: bool = False) -> bytes:
     """Cells that are in order take the least room."""
     if len(cells.labels) + len(cells.keys) > _FEW_NAMES:
         cells = cells.trimmed()
-    sums = [_planes(column.astype("<f8")) for column in cells.sums.T]
-    start = _planes(_steps(cells.start)) if with_starts else b""
-    row = _Row(terms, [*cells.labels], [*cells.keys], _planes(_steps(cells.cell)), sums, start)
+    sums = [planes(column.astype("<f8")) for column in cells.sums.T]
+    start = planes(steps(cells.start)) if with_starts else b""
+    row = _Row(terms, [*cells.labels], [*cells.keys], planes(steps(cells.cell)), sums, start)
     return zlib.compress(msgspec.msgpack.encode(row), 1)
 
 
 def decode(data: bytes, start: int = 0) -> tuple[Cells, Terms]:
     try:
-        row = _decoder.decode(zlib.decompressobj().decompress(data, _MOST_BYTES))
-        cell = _numbers(row.cell, "<i8").cumsum()
-        starts = _numbers(row.start, "<i8").cumsum() if row.start else np.full(len(cell), start)
-        sums = np.stack([_numbers(column, "<f8") for column in row.sums], axis=1)
+        row = _decoder.decode(inflated(data))
+        cell = numbers(row.cell, "<i8").cumsum()
+        starts = numbers(row.start, "<i8").cumsum() if row.start else np.full(len(cell), start)
+        sums = np.stack([numbers(column, "<f8") for column in row.sums], axis=1)
         cells = Cells(starts, cell, sums, row.labels, row.keys)
         if _are_sound(cells, row.terms):
             return cells, row.terms
     except (zlib.error, ValueError, KeyError, msgspec.DecodeError):
         pass
     raise FormatError("A period of the history is damaged. Restore a copy.")
+
+
+def inflated(data: bytes) -> bytes:
+    return zlib.decompressobj().decompress(data, _MOST_BYTES)
 
 
 def _are_sound(cells: Cells, terms: Terms) -> bool:
@@ -81,16 +85,18 @@ def _are_sound(cells: Cells, terms: Terms) -> bool:
     return bool(fits.all() and sums_fit and all(len(key) == len(terms.by) for key in cells.keys))
 
 
-def _steps(numbers: Any) -> Any:
-    steps = numbers.astype("<i8")
-    steps[1:] -= numbers[:-1]
-    return steps
+def steps(values: Any) -> Any:
+    """Each less the one before."""
+    differences = values.astype("<i8")
+    differences[1:] -= values[:-1]
+    return differences
 
 
-def _planes(numbers: Any) -> bytes:
+def planes(values: Any) -> bytes:
     """All first bytes, then all second ones, and so on: most such planes are zeros."""
-    return bytes(numbers.view(np.uint8).reshape(-1, 8).T.tobytes())
+    return bytes(values.view(np.uint8).reshape(-1, 8).T.tobytes())
 
 
-def _numbers(planes: bytes, kind: str) -> Any:
-    return np.frombuffer(planes, np.uint8).reshape(8, -1).T.copy().view(kind).ravel()
+def numbers(data: bytes, kind: str) -> Any:
+    """The values that `planes` was given."""
+    return np.frombuffer(data, np.uint8).reshape(8, -1).T.copy().view(kind).ravel()

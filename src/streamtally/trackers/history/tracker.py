@@ -74,6 +74,9 @@ class HistoryTracker(Tracker):
         self._open_ended = False
 
     def update(self, events: Events) -> None:
+        pass
+
+    def remember(self, events: Events) -> None:
         nanos = np.full(len(events), NO_TIME) if events.time is None else nanos_of(events.time)
         if not self.wanted(self.spec):
             self._lacks(holes.OFF, nanos)

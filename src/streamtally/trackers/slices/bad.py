@@ -65,7 +65,7 @@ class _IsBad:
         return evidence, _tail(*(round(float(x)) for x in table)) if evidence > 0 else 1.0
 
 
-def _in_trials(own: Floats, total: Floats) -> Floats:
+def _in_trials(own: Floats, total: Floats) -> Any:
     """Hits and misses inside and outside, in units of the heaviest usual weight among them."""
     sizes = [np.nan_to_num(sums[2 + side] / sums[side]) for sums in (own, total) for side in (0, 1)]
     size = np.maximum(np.maximum(*sizes[:2]), np.maximum(*sizes[2:]))

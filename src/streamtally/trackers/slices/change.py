@@ -1,7 +1,7 @@
 """Splits a change against a baseline into other traffic and a worse model, and finds where.
 
-Period 0 is the baseline, and period 1 is now. Traffic is alike if it has the same true class, positive
-or not, and the same values in the columns whose mix has shifted.
+Period 0 is the baseline, and period 1 is now. Traffic is alike if it has the same true class,
+positive or not, and the same values in the columns whose mix has shifted.
 """
 
 from __future__ import annotations
@@ -41,7 +41,9 @@ def explained(now: Tables, then: Tables, metric: str, diff: float | None) -> dic
         part = float(outcomes.value(metric, total) - outcomes.value(metric, unchanged))
         baseline = defined(float(outcomes.value(metric, before)))
         if part < 0:
-            found.append(ChangedSlice(**described(reader, each, metric), baseline=baseline, part=part))
+            found.append(
+                ChangedSlice(**described(reader, each, metric), baseline=baseline, part=part)
+            )
     fields = {"shifted": tuple(reader.columns[at].name for at in shifted), "slices": tuple(found)}
     return fields if diff is None or mix is None else fields | {"mix": mix, "within": diff - mix}
 
@@ -59,7 +61,7 @@ def _has_shifted(reader: Reader, column: int) -> bool:
 
 
 def _as_before(counts: Floats) -> Floats:
-    """The outcomes of today's traffic, had it fared as like traffic did. New traffic fares as now."""
+    """The outcomes of today's traffic, had it fared as like traffic did, where there was any."""
     then, now = counts[..., 0].transpose(1, 0, 2)
     result = now.copy()
     for right, wrong in _CLASSES:
@@ -136,7 +138,7 @@ class _GotWorse:
         # The tail is that of a binomial with this mean and variance, less sure for the rest's odds.
         widening, chance = 1 + spread * doubt, min(max(1 - spread / mean, 1e-6), 1 - 1e-6)
         errors, trials = seen / widening, mean / widening / chance
-        p = special.betainc(errors, max(trials - errors, 0) + 1, chance)
+        p = special.betainc(errors + 0.5, max(trials - errors, 0) + 0.5, chance)  # a mid-p value
         return (seen - mean) ** 2 / (spread * widening) / 2, float(p)
 
 
@@ -144,7 +146,9 @@ def _odds_ratio(tables: Floats) -> tuple[float, float]:
     """How the odds of an error have risen over all strata, and the variance of its logarithm."""
     tables = tables[:, tables.sum(axis=0) > 0]
     right, wrong, right_now, wrong_now = tables
-    top, bottom = (float((x / tables.sum(axis=0)).sum()) for x in (wrong_now * right, right_now * wrong))
+    top, bottom = (
+        float((x / tables.sum(axis=0)).sum()) for x in (wrong_now * right, right_now * wrong)
+    )
     odds = (top + 0.25) / (bottom + 0.25)
     information = float(_expected(tables, odds)[1].sum())
     return odds, 1 / information if information > 0 else 0.0 if tables.size else math.inf

@@ -51,7 +51,7 @@ class Choices(NamedTuple):
         first, end = self.spans[choice]
         low, high = (_number(self.labels[min(at, len(self.labels) - 1)]) for at in (first, end))
         passes = (first <= self.bins) & (self.bins < end)
-        if 0 < first and end < len(self.labels):
+        if first > 0 and end < len(self.labels):
             return Condition(self.column, passes, f"[{low}, {high})", f"{low}<={self.name}<{high}")
         value = f">={low}" if first else f"<{high}"
         return Condition(self.column, passes, value, self.name + value)
@@ -87,7 +87,9 @@ def choices(place: int, column: Column, events: Floats, conditions: int) -> list
         bins[codes] = own
         spans = [s for s in combinations(range(len(firsts) + 1), 2) if s != (0, len(firsts))]
         if spans:
-            found.append(Choices(place, column.name, bins, [numbers[at][0] for at in firsts], spans))
+            found.append(
+                Choices(place, column.name, bins, [numbers[at][0] for at in firsts], spans)
+            )
     return found
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -28,14 +28,14 @@ class Scan(NamedTuple):
 
 
 class Reader:
-    """The tables' periods are numbered from 0. Counts are by period, outcome, and w or w squared."""
+    """Periods are numbered from 0. Counts are by period, outcome, and power of the weight."""
 
     def __init__(self, tables: Tables, periods: int = 1) -> None:
         self.columns, self._sets, self._periods = tables.columns, tables.sets, periods
         self.order = len(self._sets[0])
         tables = tables.take(np.argsort(tables.table, kind="stable"))
         cuts = np.searchsorted(tables.table, np.arange(len(self._sets) + 1))
-        self._tables = [tables.take(np.arange(a, b)) for a, b in zip(cuts, cuts[1:], strict=False)]
+        self._tables = [tables.take(np.arange(a, b)) for a, b in pairwise(cuts)]
         self.choices = cache(self._choices)
         self.total = self.counts(())[0]
 
@@ -47,7 +47,9 @@ class Reader:
 
     def _choices(self, column: int, size: int) -> list[Choices]:
         cells, [codes] = self._cells([column])
-        w, w2 = (np.bincount(codes, own, len(self.columns[column].values) + 1) for own in cells.sums.T)
+        w, w2 = (
+            np.bincount(codes, own, len(self.columns[column].values) + 1) for own in cells.sums.T
+        )
         return conditions.choices(column, self.columns[column], w * w / np.where(w2, w2, 1), size)
 
     def strata(self, column: int) -> Ints:

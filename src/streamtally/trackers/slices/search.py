@@ -14,7 +14,7 @@ from streamtally.trackers.slices.reader import Reader, Scan, Slice
 
 LEVEL = 0.05  # the chance of naming any slice where none is bad
 MAX_SLICES = 10
-_SHARES = (0.25, 0.55, 0.2)  # of that chance, for slices of one, two and three conditions
+_SHARES = (0.15, 0.7, 0.15)  # of that chance, for slices of one, two and three conditions
 _SHORTLIST = (MAX_SLICES, 4, 3)  # from each set of columns, likewise
 _PROMISING = 3.0  # the least evidence, as a log likelihood ratio, that is worth a test
 

@@ -120,10 +120,10 @@ class Tables:
         first = period.astype(np.int64) * outcomes.KINDS + outcome, len(firsts) * outcomes.KINDS
         parts, like = [], replace(like, columns=columns)
         for table, places in enumerate(like.sets):
-            (both, *codes), sums = counting.sums_by([first, *(fields[at] for at in places)], w)
+            (both, *keys), sums = counting.sums_by([first, *(fields[at] for at in places)], w)
             periods, kinds = np.divmod(both, outcomes.KINDS)
             sums = sums[:, [0, 0]] if w is None else sums[:, 1:]
-            parts.append((starts[firsts][periods], _packed(table, codes, kinds), sums))
+            parts.append((starts[firsts][periods], _packed(table, keys, kinds), sums))
         start, cell, sums = map(np.concatenate, zip(*parts, strict=True))
         return replace(like, start=start, cell=cell, sums=sums)
 
@@ -186,9 +186,11 @@ class Tables:
             both = native.factorize_bits(start.view(np.uint64))[0].astype(np.int64) * len(firsts)
             places, firsts = native.factorize_bits((both + places).view(np.uint64))
         sums = np.concatenate([part.sums for part in parts])
-        sums = np.stack([np.bincount(places, column) for column in sums.T], axis=1)
+        sums = np.stack([np.bincount(places, column) for column in sums.T], axis=1, dtype=float)
         columns = [column for column, _ in unions]
-        whole = replace(parts[0], columns=columns, start=start[firsts], cell=cell[firsts], sums=sums)
+        whole = replace(
+            parts[0], columns=columns, start=start[firsts], cell=cell[firsts], sums=sums
+        )
         if len(firsts) > MAX_CELLS and whole.order > 1 and start.min() == start.max():
             return cls.combined([whole.over(names, whole.order - 1)])
         return whole
@@ -205,7 +207,9 @@ class Tables:
     def to_bytes(self) -> bytes:
         own = self.take(np.lexsort((self.cell, self.start)))
         arrays = [rows.steps(own.start), rows.steps(own.cell), *own.sums.astype("<f8").T.copy()]
-        saved = _Saved(list(self.columns), self.order, self.positive, list(map(rows.planes, arrays)))
+        saved = _Saved(
+            list(self.columns), self.order, self.positive, list(map(rows.planes, arrays))
+        )
         return zlib.compress(msgspec.msgpack.encode(saved), 1)
 
     @classmethod

@@ -1,0 +1,51 @@
+"""Why a metric is low or has fallen, in sentences."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from streamtally.outputs.text import amount, rate
+from streamtally.report import Report
+from streamtally.report.history import Change
+
+
+def metric_name(metric: str) -> str:
+    return metric.capitalize()
+
+
+def sentences(report: Report) -> Iterator[str]:
+    if report.change:
+        yield from _about_change(report.change)
+    for worst in report.slices[:1]:
+        yield (
+            f"{metric_name(worst.metric)} is worst in {worst.text}: {rate(worst.value, 2)} on "
+            f"{amount(worst.total)} events, against {rate(worst.rest, 2)} in the rest."
+        )
+    if report.explained and not report.slices:
+        yield f"No slice of {', '.join(report.explained)} is worse than the rest beyond doubt."
+
+
+def _about_change(change: Change) -> Iterator[str]:
+    name, diff = metric_name(change.metric), change.diff
+    for worst in change.slices[:1]:
+        fall = f"from {rate(worst.baseline, 2)} to {rate(worst.value, 2)}"
+        if diff is not None and worst.metric == change.metric and diff <= worst.part:
+            yield (
+                f"{name} fell {_size(diff)}; {_size(worst.part)} of that is in {worst.text}, "
+                f"where it went {fall}."
+            )
+        else:
+            yield (
+                f"{metric_name(worst.metric)} fell in {worst.text}, {fall}, which takes "
+                f"{_size(worst.part)} off the whole."
+            )
+    if change.mix is not None and change.within is not None:
+        shift = f" (the mix of {', '.join(change.shifted)} has shifted)" * bool(change.shifted)
+        yield (
+            f"Of the change, {change.mix:+.4f} comes from other traffic{shift}, and "
+            f"{change.within:+.4f} from the model on like traffic."
+        )
+
+
+def _size(part: float) -> str:
+    return f"{abs(part):.2f}" if abs(part) >= 0.05 else f"{abs(part):.2g}"
