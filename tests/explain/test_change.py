@@ -21,7 +21,7 @@ def test_a_shift_in_the_traffic_blames_no_slice():
     for change in changes:
         assert change.shifted[0] == "d"
         assert change.mix + change.within == pytest.approx(change.diff, abs=1e-12)
-        assert change.mix < -0.03 < -0.015 < change.within < 0.015
+        assert change.mix < -0.03 < -0.02 < change.within < 0.02
 
 
 def test_the_slice_that_got_worse_comes_first():

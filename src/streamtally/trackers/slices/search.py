@@ -16,6 +16,7 @@ LEVEL = 0.05  # the chance of naming any slice where none is bad
 MAX_SLICES = 10
 _SHARES = (0.15, 0.7, 0.15)  # of that chance, for slices of one, two and three conditions
 _SHORTLIST = (MAX_SLICES, 4, 3)  # from each set of columns, likewise
+_MARGIN = 1.5  # on an overlap that can only be estimated
 _PROMISING = 3.0  # the least evidence, as a log likelihood ratio, that is worth a test
 
 
@@ -84,4 +85,4 @@ def _overlaps(
             beside = [[given] if reader.knows([given, condition]) else [] for given in both[:at]]
             shares = [reader.weight([*own, condition]) / reader.weight(own) for own in beside]
             weight *= max(shares) * all(shares)
-        yield better.counts * min(weight / reader.weight(better.slice), 1)
+        yield better.counts * min(_MARGIN * weight / reader.weight(better.slice), 1)
