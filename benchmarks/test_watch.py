@@ -10,6 +10,7 @@ import pytest
 
 from tests.services.fixtures import started
 from tests.services.kafka import Kafka
+from tests.services.registry import Registry, serializer
 
 from .data import T0, events, usual_blocks
 from .harness import COMMAND, memory, peak_mb, run, speed
@@ -59,7 +60,7 @@ def topic(kafka):
     return fill(kafka, kafka.create_topic(PARTITIONS), MESSAGES)
 
 
-def fill(kafka, topic, messages, **settings):
+def fill(kafka, topic, messages, write=None, **settings):
     """Writes one block of 130-byte messages again and again, to each partition in turn."""
     block = [
         f'{{"id": "request-{i:013}", "ts": {T0 + i / 1000:.3f}, "model": "fraud-v3", '
@@ -67,6 +68,8 @@ def fill(kafka, topic, messages, **settings):
         for i, (y, p) in enumerate(events(BLOCK))
     ]
     assert set(map(len, block)) == {130}
+    if write is not None:
+        block = [write(json.loads(value)) for value in block]
     producer = kafka.producer(**settings)
     for i in range(messages // BLOCK):
         for value in block:
@@ -130,6 +133,35 @@ def test_watch_against_river(kafka, topic, tmp_path):
         return json.loads(run(*watch(kafka, topic, tmp_path)))["overall"]["f1"]
 
     return ours, peer(RIVER, kafka, topic)
+
+
+@pytest.fixture(scope="module")
+def registry():
+    yield (made := Registry())
+    made.close()
+
+
+def against_json(kind, kafka, topic, registry, folder):
+    """Each side reads the events that `fill` writes."""
+    fields = {"id": "string", "ts": "double", "model": "string", "country": "string"}
+    write = serializer(registry, kind, fields | {"y_true": "int", "y_pred": "int", "ms": "double"})
+    framed = fill(kafka, kafka.create_topic(PARTITIONS), MESSAGES, write)
+
+    def read(*arguments):
+        report = json.loads(run(*watch(kafka, arguments[0], folder, *arguments[1:])))
+        return report["events"], report["overall"]["f1"]
+
+    return lambda: read(framed, "--schema-registry", registry.url), lambda: read(topic)
+
+
+@speed("`watch` on Kafka, 5M Avro messages", against="the same as JSON", target=0.8, rounds=3)
+def test_watch_avro(kafka, topic, registry, tmp_path):
+    return against_json("avro", kafka, topic, registry, tmp_path)
+
+
+@speed("`watch` on Kafka, 5M Protobuf messages", against="the same as JSON", target=0.4, rounds=3)
+def test_watch_protobuf(kafka, topic, registry, tmp_path):
+    return against_json("protobuf", kafka, topic, registry, tmp_path)
 
 
 @memory("`watch` on Kafka", target="under 400 MB; no higher at 100M messages, within 5%")

@@ -43,7 +43,7 @@ from streamtally.monitor.topic_alerts import TopicAlerts
 from streamtally.monitor.topic_counts import keeping_partitions, merged, of_partition
 from streamtally.sources.kafka import settings
 from streamtally.sources.kafka.cluster import Cluster, NoTopicError
-from streamtally.sources.kafka.decoder import TopicDecoder
+from streamtally.sources.kafka.decoder import TopicDecoder, registry_at
 from streamtally.sources.kafka.probe import Probe
 from streamtally.sources.kafka.user_offsets import UserOffsets
 from streamtally.store.checkpoints import Store, Stream
@@ -66,6 +66,7 @@ def attach(
     *,
     state: str | os.PathLike[str] | None = None,
     decode: Decode | None = None,
+    schema_registry: str | None = None,
     skip: tuple[type[Exception], ...] = (ValueError, LookupError, TypeError),
 ) -> TopicCounter[T]:
     """Count what `consumer` reads into tallies or monitors like the empty `tally`.
@@ -74,7 +75,8 @@ def attach(
     postgresql:// address: by default the monitor's, or else the command's. `decode(messages)` gives
     the arguments of a tally's `update_many` as a dict, or for a monitor a list of dicts, and by
     default reads JSON. A message for which it raises one of `skip` is skipped and counted; any
-    other error is raised, and its messages are read again.
+    other error is raised, and its messages are read again. With the address of a
+    `schema_registry`, by default the monitor's, it reads Avro, Protobuf and JSON Schema instead.
     """
     if not config.get("group.id"):
         raise InputError("config has no group.id. Pass the dict that the consumer was made with.")
@@ -82,6 +84,7 @@ def attach(
         raise InputError("Aborted transactions must not count. Set isolation.level=read_committed.")
     policy, pattern = Policy(Doubt.GO_ON, Decisions()), None
     if isinstance(tally, Monitor):
+        schema_registry = schema_registry or tally._spec.schema_registry
         pattern, state = empty_like(tally), state or tally._spec.state
         spec = modes.for_store(pattern._spec, stamped=decode is None)
         empty, fields = Shard(of_partition(spec)), Fields.of(spec)
@@ -90,17 +93,22 @@ def attach(
     else:
         empty, fields, options = _for_tally(tally, decode is not None)
         add = own_decoder.to_tally(policy.decisions)
+    if decode and schema_registry:
+        raise InputError("`decode` gets the messages as they are. Leave out `schema_registry`.")
     window = empty.spec.window
     if window is not None and window._ordered and not window._uses_time:
         raise InputError(f"Partitions share no order, so {window!r} cannot serve. Use time.")
     cluster, dated = Cluster(config), HistoryTracker.wanted(empty.spec)
-    json = TopicDecoder(fields, window is not None, policy.decisions, dated)
+    json = TopicDecoder(
+        fields, window is not None, policy.decisions, dated, registry_at(schema_registry)
+    )
     json.for_steps = empty.spec.for_steps
     keeping = keeping_partitions(empty, policy, decode and OwnDecoder(decode, skip, add))
     template = Stream(config["group.id"], "", "", options, "use another group.id")
     partitions = Partitions(keeping, policy.decisions, Store(state), template)
     json.probe = probe = Probe(cluster)
     offsets = UserOffsets(consumer, cluster, probe, partitions, (lambda m: m) if decode else json)
+    offsets.check_decoder = json.check
     incremental = settings.is_incremental(config)
     notify = tally._spec.notify if isinstance(tally, Monitor) else ()
     return TopicCounter(consumer, offsets, partitions, empty, pattern, incremental, notify)
@@ -221,6 +229,7 @@ class TopicCounter(Generic[T]):
         with self._lock:
             with self._outage.waiting():
                 self._offsets.add([message for message in messages if message is not None])
+                self._offsets.check_decoder()
             if self._saving.due:
                 with self._saving:
                     with self._outage.waiting():

@@ -42,6 +42,8 @@ def open_run(stack: ExitStack, spec: Spec, address: str) -> Run:
     topics = {each: settings.address(each)[1] for each in addresses if "://" in each}
     if (spec.kafka or spec.properties) and not topics:
         raise InputError("`kafka` and `properties` are for Kafka. Leave them out.")
+    if spec.schema_registry and not topics:
+        raise InputError("`schema_registry` is for Kafka. Leave it out.")
     if "-" in addresses and spec.state:
         raise InputError(
             "Standard input cannot be read again from a checkpoint. "
@@ -102,13 +104,14 @@ def _open_source(
 ) -> Source:
     joining, source = spec.truth_from is not None, Source()
     if "://" in address:
-        from streamtally.sources.kafka.decoder import TopicDecoder
+        from streamtally.sources.kafka.decoder import TopicDecoder, registry_at
         from streamtally.sources.kafka.topic import GroupTopic, WholeTopic
 
         brokers, topic = settings.address(address)
         config = settings.for_watching(brokers, group, client)
         stamped = joining or (spec.window is not None and spec.window._uses_time)
-        decoder = TopicDecoder(fields, stamped, partitions.decisions, HistoryTracker.wanted(spec))
+        dated, registry = HistoryTracker.wanted(spec), registry_at(spec.schema_registry)
+        decoder = TopicDecoder(fields, stamped, partitions.decisions, dated, registry)
         decoder.for_steps = bool(spec.alert) and not joining
         # A join runs in one process, so it reads every partition.
         kind = WholeTopic if joining else GroupTopic

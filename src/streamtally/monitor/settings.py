@@ -28,6 +28,7 @@ from streamtally.windows.times import duration_text, seconds_in
 
 # Those that a saved monitor leaves out: they may hold secrets, or its tallies hold them already.
 _NOT_SAVED = {"state", "notify", "kafka", "properties", "reference", *COUNTING, *WINDOWS.values()}
+_NOT_SAVED |= {"schema_registry"}
 _NOT_SAVED |= {"decode"}  # A saved file must never name code to run.
 
 
@@ -48,6 +49,12 @@ def resolved(spec: Spec) -> Spec:
         check_window(spec.window, spec.wait_nanos, spec.unlabelled_as is not None)
     Fields.of(spec)
     Question.of(spec)
+    if spec.schema_registry is not None:
+        from streamtally.sources.registry.client import Client
+
+        Client(spec.schema_registry)
+        if spec.decode is not None:
+            raise InputError("`decode` gets the messages as they are. Leave out `schema_registry`.")
     if spec.notify:
         from streamtally.outputs.notices import receiver
 

@@ -22,6 +22,7 @@ from streamtally.events.limits import MAX_COLUMNS, MAX_PATH_STEPS, MAX_RECORD_BY
 from streamtally.events.objects import PLAIN
 from streamtally.events.paths import ROW, outer_names
 from streamtally.events.skips import Skips
+from streamtally.sources.registry import wire
 from streamtally.sources.text import count_lines
 
 Path = tuple[str, ...]
@@ -137,6 +138,8 @@ class JsonDecoder:
                 continue
             if unfinished and i == len(messages) - 1 and outcome == "malformed_json":
                 outcome = "cut_off"
+            if outcome == "malformed_json" and self._beside and wire.looks_framed(message):
+                outcome = "needs_registry"
             content = "no value" if message is None else show(values.spell(bytes(message[:200])))
             skipped.add(outcome, 1, f"{place} {rows[i]}", content)
         raw = shape.columns(records)

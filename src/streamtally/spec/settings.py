@@ -238,6 +238,10 @@ class Spec:
     properties: Annotated[
         Path | None, _of_watch(parse.path, "Kafka", "FILE", "A file of such settings, one a line.")
     ] = None
+    schema_registry: Annotated[
+        str | None,
+        _of_watch(parse.location, "Kafka", "URL", "For Avro, Protobuf and JSON Schema messages."),
+    ] = field(default=None, repr=False)
 
     interval: Annotated[
         float, _of_watch(parse.positive, "Output", "SECONDS", "Between updates. Default: 1.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -19,10 +19,16 @@ _CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
 _NOT_TEXT = "Write keys and headers as text, or read them with `decode`."
 
 
-def of(messages: Sequence[Any], name: str) -> list[Any]:
-    """The column of one of NAMES. Of headers that share a name, the last counts."""
+def of(
+    messages: Sequence[Any], name: str, unframe: Callable[[Any], Any] | None = None
+) -> list[Any]:
+    """The column of one of NAMES. Of headers that share a name, the last counts.
+
+    `unframe` makes JSON of a key that was written with a schema.
+    """
     if name == KEY:
-        return _texts(column(messages, "key"))
+        keys = column(messages, "key")
+        return _texts(keys if unframe is None else list(map(unframe, keys)))
     headers = column(messages, "headers")
     return [{key: _text(value) for key, value in own or ()} for own in headers]
 

@@ -72,6 +72,7 @@ class WholeTopic(Source):
         except KafkaException as error:
             raise InputError(f"Kafka refuses to go on: {self._cluster.words(error)}") from None
         self._progress.look()
+        self._decoder.check()
 
     def checkpoint(self) -> None:
         self._offsets.checkpoint()

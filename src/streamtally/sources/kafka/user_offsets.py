@@ -30,6 +30,7 @@ class UserOffsets(Offsets):
         decode: Callable[[Messages], Any],
     ) -> None:
         super().__init__(consumer, cluster, probe, receiver, decode)
+        self.check_decoder: Callable[[], None] = lambda: None  # It raises in an outage.
         self._checker = holes.Checker(probe)
         self._not_loaded: set[Place] = set()  # assigned in an outage, and of a topic that is new
         self._halted: dict[Place, str] = {}  # by auto.offset.reset=error, with the client's words
