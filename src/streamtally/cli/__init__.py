@@ -12,6 +12,7 @@ from streamtally.cli.console import guarded
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(guarded(commands.report))
 app.command()(guarded(commands.watch))
+app.command()(guarded(commands.run))
 app.command()(guarded(commands.merge))
 app.command()(guarded(commands.demo))
 

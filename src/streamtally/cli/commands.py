@@ -67,6 +67,25 @@ def watch(
     live.run(source, settings, serve, output, save)
 
 
+def run(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The monitors, in TOML.")],
+    until_end: Annotated[
+        bool, typer.Option("--until-end", help="Stop when all have caught up, and print them.")
+    ] = False,
+    output: Annotated[
+        Format | None, typer.Option("--format", metavar="FORMAT", help="table or json.")
+    ] = None,
+    check: Annotated[bool, typer.Option("--check", help="Only check the file.")] = False,
+) -> None:
+    """Run all the monitors of a file in one process, behind one page and one /metrics."""
+    from streamtally.cli import many
+
+    if output in (Format.csv, Format.html):
+        raise InputError("`format` is table or json here. For one monitor, report its store.")
+    if not many.run(file, until_end, output, check):
+        raise typer.Exit(2)
+
+
 def merge(
     paths: Annotated[
         list[str], typer.Argument(metavar="PATH...", help="Saved tallies, or folders of them.")

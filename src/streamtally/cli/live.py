@@ -15,10 +15,12 @@ from streamtally.cli.options import Format
 from streamtally.cli.output import print_report, save_counts, with_flags
 from streamtally.cli.running import ending_on, monitor_of, stop_on_signals
 from streamtally.outputs import exports
+from streamtally.outputs.served import Served
 from streamtally.outputs.terminal import TerminalReport
 from streamtally.outputs.text import printable
 from streamtally.report import Caution, Report
 from streamtally.report.charts import Reading
+from streamtally.spec import Spec
 
 _READINGS = 900  # past headline figures that the page can draw
 _SETTLED = 100  # the weight in view from which tentative warnings are told
@@ -40,18 +42,21 @@ def run(
     told = {"gaps"}  # The source itself tells of those.
 
     with ExitStack() as stack:
+        if serve is not None:
+            from streamtally.outputs import server
+
+            listener = stack.enter_context(server.listen(serve))
+            server.check_examples(listener, bool(Spec.of(settings).examples))
+            settings["link"] = settings["link"] or server.url_of(listener, for_others=True)
         monitor = stack.enter_context(monitor_of(settings, lambda t: tell(t), for_page=for_page))
         stop = stack.enter_context(stop_on_signals())
         with ending_on(stop):
             reports, latest = monitor.watch(source, stop), with_flags(monitor.report())
         if serve is not None:
-            from streamtally.outputs import server
-
-            watch = monitor._source
-            site = server.serve(
-                serve, lambda: latest, lambda: watch.alive, "", lambda: watch.status
-            )
-            say(f"Serving on {stack.enter_context(site)}")
+            watch, ask = monitor._source, monitor._answer_reader
+            only = [Served("", lambda: latest, lambda: watch.alive, lambda: watch.status, ask=ask)]
+            stack.enter_context(server.serving(listener, lambda: only))
+            say(f"Serving on {server.url_of(listener)}")
         if table:
             show, tell = stack.enter_context(_live_table())
         for report in reports:

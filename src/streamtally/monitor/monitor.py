@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from streamtally import codec
 from streamtally._errors import InputError, MergeError, show
+from streamtally.events.question import Question
 from streamtally.monitor import modes, settings
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.own_counts import OwnCounts
@@ -212,6 +213,13 @@ class Monitor:
         spec = spec if "zone" in spec.given else replace(spec, zone=snapshot.shard.spec.zone)
         home = (self._source or self._own()).home
         return asking.answer(snapshot, spec, home, self._read_baseline)
+
+    def _answer_reader(self, **question: Any) -> MonitorReport:
+        """For a reader of the page, who may name no file of this machine."""
+        baseline = Question.of(self._spec.asking(question)).baseline
+        if "baseline" in question and baseline and baseline.path:
+            raise InputError("`baseline` is a duration such as 7d, or a range as START/END.")
+        return self.report(**question)
 
     def _read_baseline(self, spec: Spec) -> Any:
         from streamtally.monitor import asking

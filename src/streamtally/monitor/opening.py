@@ -34,8 +34,8 @@ from streamtally.trackers.history.tracker import HistoryTracker
 from streamtally.trackers.shard import Shard
 
 
-def open_run(stack: ExitStack, spec: Spec, address: str) -> Run:
-    """Whatever it opens is closed with `stack`."""
+def check(spec: Spec, address: str) -> tuple[list[str], dict[str, str]]:
+    """Raises unless they go together. Gives the addresses, and the topic of each that is one."""
     addresses = [address] if spec.truth_from is None else [address, spec.truth_from]
     if any(map(s3.is_address, addresses)):
         raise InputError("S3 cannot be watched. Read it with streamtally report.")
@@ -49,6 +49,20 @@ def open_run(stack: ExitStack, spec: Spec, address: str) -> Run:
             "Standard input cannot be read again from a checkpoint. "
             "Leave out `state`, and save the counts at the end or watch a file."
         )
+    if spec.truth_from is not None:
+        if spec.wait is None:
+            raise InputError(
+                "A running join needs `wait`, such as 48h, so that pending rows can go."
+            )
+        if address == spec.truth_from == "-":
+            raise InputError("Only one of the two sources can be standard input.")
+    settings.read(spec.kafka or {}, spec.properties)
+    return addresses, topics
+
+
+def open_run(stack: ExitStack, spec: Spec, address: str) -> Run:
+    """Whatever it opens is closed with `stack`."""
+    addresses, topics = check(spec, address)
     client = settings.read(spec.kafka or {}, spec.properties)
     group = spec.group or spec.name or client.get("group.id") or spec.checkpoint_group
     # A join of a topic with a file has no store unless it is given one.
@@ -63,12 +77,6 @@ def open_run(stack: ExitStack, spec: Spec, address: str) -> Run:
         )
     open_source = partial(_open_source, stack, spec, group, client)
     if spec.truth_from is not None:
-        if spec.wait is None:
-            raise InputError(
-                "A running join needs `wait`, such as 48h, so that pending rows can go."
-            )
-        if address == spec.truth_from == "-":
-            raise InputError("Only one of the two sources can be standard input.")
         labels = topics.get(spec.truth_from) or os.path.abspath(spec.truth_from)
         path = spec.state
         if path is None and all(each in topics for each in addresses):

@@ -43,6 +43,10 @@ class Run:
         self._notifier: Notifier | None = None
         self._has_caught_up = False
         self._caught_up_at: float | None = None  # since when it has kept up
+        if spec.name and spec.group:
+            store, stream = self._ledger_place()
+            if store is not None:
+                store.adopt(stream, spec.name)
         if spec.notify:
             from streamtally.monitor.notices.notifier import Notifier
 

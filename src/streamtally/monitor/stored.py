@@ -44,8 +44,10 @@ class Stored:
 def is_wanted(paths: Sequence[str], spec: Spec) -> bool:
     """Whether these paths name a store. Raises if they or the settings do so only in part."""
     if not any(map(databases.is_store, paths)):
-        if spec.topic or (spec.group and spec.state is None):
-            raise InputError("`group` and `topic` choose among checkpoints. Leave them out.")
+        if spec.topic or spec.monitor or (spec.group and spec.state is None):
+            raise InputError(
+                "`group`, `topic` and `monitor` choose among checkpoints. Leave them out."
+            )
         return False
     if len(paths) > 1 or spec.given.intersection(COLUMN_SETTINGS):
         raise InputError(
@@ -57,8 +59,11 @@ def is_wanted(paths: Sequence[str], spec: Spec) -> bool:
 
 def read(where: str, spec: Spec) -> Stored:
     """The merge of one stream's checkpoints. Consumers may be running meanwhile."""
+    if spec.monitor and databases.is_store(own := databases.of_join(where, spec.monitor) or ""):
+        where = own
     with Store(where, create=False) as store:
-        stream = _chosen(store, spec.group or spec.name, spec.topic)
+        group = spec.group or (spec.monitor and store.group_of(spec.monitor)) or spec.name
+        stream = _chosen(store, group, spec.topic)
         load = partial(_load, store, stream)
         checkpoints, waiting = store.database.transaction(load, "read checkpoints", writes=False)
     if "zone" not in spec.given:

@@ -83,6 +83,12 @@ def secrets(value: Any, name: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(location(each, name).strip() for each in given))
 
 
+def web(value: Any, name: str) -> str:
+    if not re.fullmatch(r"https?://[^\s?#@]+", address := location(value, name)):
+        raise InputError(f"`{name}` cannot be read. Give one like https://monitors.example.com.")
+    return address.rstrip("/")
+
+
 def path(value: Any, name: str) -> Path:
     return Path(location(value, name))
 

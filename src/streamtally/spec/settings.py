@@ -205,6 +205,9 @@ class Spec:
         tuple[str, ...],
         _of_watch(parse.secrets, "Alerts", "URL", "Where to send notices. Repeats.", repeats=True),
     ] = field(default=(), repr=False)
+    link: Annotated[
+        str | None, _of_watch(parse.web, "Alerts", "URL", "The page's address, for notices.")
+    ] = None
     no_data_after: Annotated[
         float, _of_watch(parse.seconds, "Alerts", "TIME", "The longest silence. Default: 1m.")
     ] = 60.0
@@ -215,6 +218,10 @@ class Spec:
     ] = None
     name: Annotated[
         str | None, Setting(parse.text, _STORE, "NAME", "The default `group`.", commands=())
+    ] = None
+    monitor: Annotated[
+        str | None,
+        Setting(parse.text, _STORE, "NAME", "Which monitor of a store.", commands=("report",)),
     ] = None
     group: Annotated[
         str | None, Setting(parse.text, _STORE, "NAME", "The consumer group. Default: streamtally.")
@@ -256,6 +263,7 @@ class Spec:
     history: Literal["none", "memory", "store"] = "none"  # where counts are kept by period
     selection: Any = None  # a Selection, if only the rows that a question is about are counted
     for_questions: bool = False  # whether a report may be asked more than these settings ask
+    among_many: bool = False  # whether it shares its process, and so must rest when idle
     for_page: bool = False  # whether to keep what only the page draws
     only_saved: bool = False  # whether to refuse a log, as a merge of saved tallies does
     for_growth: bool = False  # whether alerts will be tested on the growth of these counts

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import msgspec
@@ -16,13 +17,14 @@ from streamtally.store import databases, format1, leases, periods, steps
 PLAIN, WITH_HISTORY = 1, 2
 UNSAVED = -1  # the offset of a partition that has no checkpoint
 
+_DECISIONS = "streamtally_decisions"
 _TABLES = {
     "streamtally_checkpoints": """
         group_id TEXT NOT NULL, topic TEXT NOT NULL, part INTEGER NOT NULL,
         version INTEGER NOT NULL, next_offset BIGINT NOT NULL,
         topic_id TEXT NOT NULL, options TEXT NOT NULL, details TEXT NOT NULL, data BYTEA NOT NULL,
         PRIMARY KEY (group_id, topic, part)""",
-    "streamtally_decisions": """
+    _DECISIONS: """
         group_id TEXT NOT NULL, topic TEXT NOT NULL, topic_id TEXT NOT NULL, options TEXT NOT NULL,
         name TEXT NOT NULL, value TEXT NOT NULL,
         PRIMARY KEY (group_id, topic, topic_id, options, name)""",
@@ -155,6 +157,19 @@ class Store:
             self.database.run(_PROPOSE, (*key, _ascii(proposal)), _WRITE)
             found = self._read(_DECIDED, key)
         return self._decode(found[0][0], Any) if found else None
+
+    def adopt(self, stream: Stream, monitor: str) -> None:
+        """Records that a monitor of this name has adopted the stream."""
+        self.decide(stream, f"monitor {monitor}", True)
+
+    def group_of(self, monitor: str) -> str:
+        """The group that the monitor has adopted, or else its own name."""
+        query = "SELECT group_id FROM streamtally_decisions WHERE name = ?"
+        has_names = self.database.attempt(
+            partial(self.database.has_table, _DECISIONS), "read checkpoints"
+        )
+        adopted = self._read(query, (f"monitor {monitor}",)) if has_names else []
+        return str(adopted[-1][0]) if adopted else monitor
 
     def forget_false_start(self, stream: Stream) -> None:
         """Drops what other options left if they counted nothing, so that a typo can be mended."""

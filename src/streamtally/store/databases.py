@@ -6,12 +6,22 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from streamtally._errors import InputError
 from streamtally.store.database import Database
 from streamtally.store.sqlite import Sqlite, is_locked
 
-__all__ = ["Database", "Sqlite", "connect", "default_path", "is_locked", "is_postgres", "is_store"]
+__all__ = [
+    "Database",
+    "Sqlite",
+    "connect",
+    "default_path",
+    "is_locked",
+    "is_postgres",
+    "is_store",
+    "of_join",
+]
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 
@@ -19,6 +29,14 @@ _SQLITE_MAGIC = b"SQLite format 3\0"
 def default_path() -> Path:
     home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
     return Path(home) / "streamtally" / "state.db"
+
+
+def of_join(where: Any, monitor: str) -> str | None:
+    """The file beside a shared store in which one monitor's join is kept, if it is a file."""
+    if where is None or "://" in str(where):
+        return None
+    path = Path(where)
+    return str(path.with_name(f"{path.stem}-{quote(monitor, safe='')}{path.suffix}"))
 
 
 def is_postgres(where: object) -> bool:

@@ -6,8 +6,9 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Sequence, Set
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 import msgspec
 
@@ -21,6 +22,7 @@ from streamtally.trackers.shard import Shard
 from streamtally.trackers.slices.tracker import SliceTracker
 
 MAX_WAITING = 10_000
+_LEAD_IN = timedelta(hours=1)
 _GONE = "The group has fallen silent, while the rest of the stream goes on."
 _DROPPED = "The rule is no longer watched, or its counts began again."
 
@@ -56,6 +58,19 @@ class Alarms(NamedTuple):
         }
 
 
+class Sender(NamedTuple):
+    name: str
+    link: str | None  # the page's address
+    has_history: bool
+
+    def url(self, since: datetime, key: dict[str, Any] | None) -> str | None:
+        """The page of this monitor and group, from a while before the incident."""
+        query = [("monitor", self.name)]
+        query += [("since", f"{since - _LEAD_IN:%Y-%m-%dT%H:%M}Z")] * self.has_history
+        query += [("where", f"{c}={'' if v is None else v}") for c, v in (key or {}).items()]
+        return self.link and f"{self.link}/?{urlencode(query)}"
+
+
 class Waiting(msgspec.Struct):
     notice: Notice
     taken_by: list[str] = []
@@ -84,7 +99,9 @@ class Ledger(msgspec.Struct):
         """A short hash, from which an address cannot be told."""
         return hashlib.sha256(repr((self.salt, *parts)).encode()).hexdigest()[:length]
 
-    def update(self, monitor: str, alarms: Alarms, is_news: Callable[[str, Firing], bool]) -> None:
+    def update(
+        self, monitor: Sender, alarms: Alarms, is_news: Callable[[str, Firing], bool]
+    ) -> None:
         """Adds a notice for each incident that has begun or ended.
 
         `is_news` picks the firings to tell of, among those that are not being told already.
@@ -105,10 +122,9 @@ class Ledger(msgspec.Struct):
             if name in self.open or firing.key in dormant or not is_news(name, firing):
                 continue
             key = firing.key and dict(zip(detector.by, firing.key, strict=True))
-            notice = self._first(monitor, name, detector.rule, firing.time)
+            notice = self._first(monitor, name, detector.rule, firing.time, key)
             notice = msgspec.structs.replace(
                 notice,
-                key=key,
                 value=firing.value,
                 floor=detector.floor_of(firing.key),
                 slices=alarms.slices(detector, key),
@@ -118,7 +134,7 @@ class Ledger(msgspec.Struct):
                 self._end(name, None, firing.resolved_time)
         self._note_silence(monitor, alarms)
 
-    def _note_silence(self, monitor: str, alarms: Alarms) -> None:
+    def _note_silence(self, monitor: Sender, alarms: Alarms) -> None:
         silent = alarms.silent_since is not None
         if SILENCE in self.open and alarms.events != self.silent_at and not silent:
             self._end(SILENCE, None)
@@ -128,15 +144,18 @@ class Ledger(msgspec.Struct):
         if silent:
             self.silent_at = alarms.events
 
-    def _first(self, monitor: str, name: str, rule: str, at: float | None) -> Notice:
+    def _first(
+        self, monitor: Sender, name: str, rule: str, at: float | None, key: Any = None
+    ) -> Notice:
         incident, since = self.name(name, self.ended.get(name, 0)), _moment(at)
         return Notice(
             id=f"{incident}-firing",
             incident=incident,
             status="firing",
-            monitor=monitor,
+            monitor=monitor.name,
+            url=monitor.url(since, key),
             rule=rule,
-            key=None,
+            key=key,
             value=None,
             time=since,
             since=since,

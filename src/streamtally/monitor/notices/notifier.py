@@ -12,13 +12,14 @@ from contextlib import suppress
 
 from streamtally._errors import OutageError
 from streamtally.monitor.notices.courier import Courier
-from streamtally.monitor.notices.ledger import MAX_WAITING, Alarms, Ledger
+from streamtally.monitor.notices.ledger import MAX_WAITING, Alarms, Ledger, Sender
 from streamtally.outputs.notices import receiver
 from streamtally.spec import Spec
 from streamtally.spec.settings import DEFAULT_GROUP
 from streamtally.store.checkpoints import Store, Stream
 from streamtally.store.leases import Lease
 from streamtally.trackers.alerts.detector import Firing
+from streamtally.trackers.history.tracker import HistoryTracker
 
 _BACKLOG_SECONDS = 300.0  # A firing that outlasts this is told, even if the monitor is behind.
 _LAST_WAIT = 5.0
@@ -32,7 +33,8 @@ class Notifier:
     ) -> None:
         self._addresses, self._warn = spec.notify, warn
         named = stream.group != DEFAULT_GROUP or not stream.topic
-        self._monitor = spec.name or (stream.group if named else stream.topic.rpartition("/")[2])
+        name = spec.name or (stream.group if named else stream.topic.rpartition("/")[2])
+        self._monitor = Sender(name, spec.link, HistoryTracker.wanted(spec))
         self._lease = (
             Lease(store.database, stream.group, stream.topic, "notices") if store else None
         )

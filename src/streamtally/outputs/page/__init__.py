@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from functools import cache
 from importlib import resources, util
 from pathlib import Path
@@ -15,6 +16,7 @@ from streamtally._errors import Error
 from streamtally.outputs import scope
 from streamtally.outputs.page.labelling import labelling
 from streamtally.outputs.page.over_time import on_axis, over_time
+from streamtally.outputs.served import Served
 from streamtally.outputs.text import in_words
 from streamtally.report import Report
 from streamtally.report.charts import Charts
@@ -62,6 +64,12 @@ def data(report: Report, *, live: bool = False, note: str = "") -> bytes:
         content["task"] = report.overall.task
     text = msgspec.json.encode(content).decode().replace("<", "\\u003c")  # NaN becomes null
     return text.encode()
+
+
+def overview(monitors: Sequence[Served]) -> bytes:
+    """What the first screen of several monitors shows."""
+    names = ", ".join(monitor.name for monitor in monitors)
+    return data(Report(), note=f"Add ?monitor=NAME to the address. The monitors are {names}.")
 
 
 def _summary(report: Report, firing: list[Any]) -> dict[str, Any]:

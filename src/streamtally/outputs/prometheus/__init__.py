@@ -33,22 +33,42 @@ _JOIN_COUNTS = (
 )
 
 
-def render(report: Report) -> bytes:
+def _own_labels(monitor: str) -> Labels:
+    return {"monitor": label_value(monitor)} if monitor else {}
+
+
+def render(report: Report, monitor: str = "") -> bytes:
     """The text format of all that is fixed once the report is made."""
-    out = Series()
+    out = Series(labels=_own_labels(monitor))
     add_report(out, report, with_status=False)
     return _text(out.families())
 
 
-def render_status(report: Report, now: Status | None = None) -> bytes:
+def render_status(report: Report, now: Status | None = None, monitor: str = "") -> bytes:
     """The text format of what changes between reports. `now` may be newer than the report's own."""
     if (then := report.status) is None:
         return b""
     families = []
     for name, _, value in _status_samples(then, now or then):
         families.append(metric := family("streamtally", name))
-        metric.add_sample(metric.name, {}, float(value))
+        metric.add_sample(metric.name, dict(_own_labels(monitor)), float(value))
     return _text(families)
+
+
+def render_failed(monitor: str, failed: bool) -> bytes:
+    metric = family("streamtally", "monitor_failed")
+    metric.add_sample(metric.name, dict(_own_labels(monitor)), float(failed))
+    return _text([metric])
+
+
+def together(texts: Iterable[bytes]) -> bytes:
+    """The texts of several monitors as one, in which each metric comes once."""
+    families: dict[bytes, list[bytes]] = {}
+    for text in texts:
+        for own in (b"\n" + text.rstrip(b"\n")).split(b"\n# HELP ")[1:]:
+            help_, kind, *samples = own.split(b"\n", 2)
+            families.setdefault(b"# HELP %b\n%b" % (help_, kind), []).extend(samples)
+    return b"".join(line + b"\n" for head, own in families.items() for line in (head, *own))
 
 
 def _status_samples(then: Status, now: Status) -> Iterator[Sample]:

@@ -78,6 +78,7 @@ _GAUGES = {
     "lag_bytes": "Bytes of the file not yet read.",
     "caught_up": "1 if all that the source holds has been read, else 0.",
     "source_up": "0 while an outage of the source is waited out, else 1.",
+    "monitor_failed": "1 while a monitor of `streamtally run` has failed and is retried, else 0.",
     "checkpoint_age_seconds": "Time since all that had been read was last checkpointed.",
     "snapshot_age_seconds": "Time since these figures were taken.",
     "alert_firing": "1 while a rule fires for the whole or for any group, else 0.",

@@ -1,0 +1,1 @@
+"""Many monitors in one process: their file, and a thread for each."""

@@ -1,0 +1,132 @@
+"""Runs each monitor of a plan on a thread of its own, and starts again those that fail."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from streamtally._errors import Error, InputError
+from streamtally.monitor.listener import Listener
+from streamtally.monitor.many.plan import Entry
+from streamtally.monitor.monitor import Monitor
+from streamtally.outputs.served import Served
+from streamtally.report import Report, Status
+from streamtally.spec import Spec
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0
+
+
+class Member:
+    """`more` has the settings that come from the command, and not from the file."""
+
+    def __init__(
+        self, name: str, entry: Entry, more: Mapping[str, Any], warn: Callable[[str], None]
+    ) -> None:
+        self.entry = entry
+        self._warn: Callable[[str], None] = lambda text: warn(f"{name}: {text}")
+        spec = Spec.of({**more, **entry.settings})
+        self._spec = replace(spec, for_page="link" in more, among_many=True)
+        self.latest: Report | None = None
+        self.failure: str | None = None
+        self._monitor: Monitor | None = None
+        self._told: set[str] = {"gaps"}  # The source itself tells of those.
+        self.served = Served(
+            name, lambda: self.latest, self._alive, self._status, lambda: self.failure, self._ask
+        )
+        self.stop = threading.Event()
+        self.thread = threading.Thread(target=self._work, name=f"streamtally-{name}", daemon=True)
+        self.thread.start()
+
+    def _work(self) -> None:
+        pause = _FIRST_PAUSE
+        while True:
+            started = time.monotonic()
+            try:
+                return self._watch()
+            except Exception as error:  # Whatever it is, the other monitors go on.
+                self._fail(error)
+            pause = _FIRST_PAUSE if time.monotonic() - started > _LONGEST_PAUSE * 2 else pause
+            if self._spec.until_end or self.stop.wait(pause):
+                return None
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _watch(self) -> None:
+        with Monitor._for_command(self._spec, Listener(self._warn)) as monitor:
+            reports = monitor.watch(self.entry.source, self.stop)
+            self._monitor = monitor
+            if self.failure is None:
+                self.latest = monitor.report()
+            for report in reports:
+                if self.failure is not None:
+                    self._warn("It runs again.")
+                self.latest, self.failure = report, None
+                for caution in report.left_out:
+                    if caution.kind not in self._told:
+                        self._told.add(caution.kind)
+                        self._warn(caution)
+        final = monitor.report()
+        self.latest = final.replace(status=None) if monitor._source.ended else final
+
+    def _fail(self, error: Exception) -> None:
+        if isinstance(error, OSError) and error.strerror:
+            cause = f"{error.filename or 'The source'}: {error.strerror}."
+        else:
+            cause = str(error) if isinstance(error, Error) else f"It has a bug: {error!r}."
+        if cause != self.failure:
+            self._warn(
+                f"{cause} It has failed{'' if self._spec.until_end else ', and is retried'}."
+            )
+        self.failure = cause
+        if (last := self.latest) is not None and last.status is not None:
+            status = replace(last.status, caught_up=False, problem=cause, only_notices=False)
+            self.latest = last.replace(status=status)
+
+    def _alive(self) -> bool:
+        running = self.failure is None and self.thread.is_alive()
+        return not (running and self._monitor) or bool(self._monitor._source.alive)
+
+    def _status(self) -> Status | None:
+        return None if self.failure or self._monitor is None else self._monitor._source.status
+
+    def _ask(self, **question: Any) -> Report:
+        if self._monitor is None:
+            raise InputError("The monitor has not started.")
+        return self._monitor._answer_reader(**question)
+
+
+class Team:
+    def __init__(self, more: Mapping[str, Any], warn: Callable[[str], None]) -> None:
+        self._more, self._warn = more, warn
+        self.members: dict[str, Member] = {}  # replaced and never changed, so any thread may read
+
+    def follow(self, entries: Mapping[str, Entry]) -> None:
+        """Stops the monitors that are gone or changed, and then starts the new and the changed."""
+        staying = {
+            name: own for name, own in self.members.items() if entries.get(name) == own.entry
+        }
+        leaving = [own for name, own in self.members.items() if name not in staying]
+        _stop(leaving)
+        self.members = {
+            name: staying.get(name) or Member(name, entry, self._more, self._warn)
+            for name, entry in entries.items()
+        }
+
+    def served(self) -> list[Served]:
+        return [member.served for member in self.members.values()]
+
+    @property
+    def running(self) -> bool:
+        return any(member.thread.is_alive() for member in self.members.values())
+
+    def close(self) -> None:
+        _stop(list(self.members.values()))
+
+
+def _stop(members: list[Member]) -> None:
+    for member in members:
+        member.stop.set()
+    for member in members:
+        member.thread.join()
