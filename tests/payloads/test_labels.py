@@ -65,8 +65,9 @@ def test_a_prediction_whose_label_is_ignored_is_not_unlabelled(run, write, comma
     write("labels.csv", ref=[1, 2, 4], y_true=[1, "?", 0], t=[5, 6, 1001])
     words = ["log.csv", "--truth-from", "labels.csv", "--id", "id", "--truth-id", "ref"]
     words += ["--time", "t", "--wait", "1m", "--unlabelled-as", 0, "--alert", "recall<0.1"]
-    report = json.loads(run(*command, *words, "--ignore", "?", "--format", "json").stdout)
-    assert outcome(report) == ([[2, 0], [0, 1]], 1, {})
+    result = run(*command, *words, "--ignore", "?", "--format", "json")
+    assert outcome(json.loads(result.stdout)) == ([[2, 0], [0, 1]], 1, {})
+    assert "wait for a label" not in result.stderr
 
 
 def test_labels_without_a_column(run, write):
@@ -78,6 +79,7 @@ def test_labels_without_a_column(run, write):
     assert run.json(*words, "--unlabelled-as", 0)["overall"]["matrix"] == [[1, 0], [1, 1]]
     assert "--unlabelled-as" in run("report", *words).output
     assert "same label" in run.error("report", *words, "--unlabelled-as", 1)
+    assert "--truth-id" in run.error("report", *words[:5], "--labelled-as", 1)
     unlabelled = write("ids.csv", a=[1])
     assert "--labelled-as" in run.error(
         "report", "log.csv", "--truth-from", unlabelled, "--id", "a"

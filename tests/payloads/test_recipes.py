@@ -141,6 +141,12 @@ def test_the_advice_for_a_spark_vector_leads_to_its_scores(run, part):
     assert "'probability[1]'" in run.error(*words, "--score", "probability")
 
 
+def test_a_spark_vector_has_a_score_for_each_class(run):
+    spark_ml("scored")
+    options = ["--true", "label", "--pred", "prediction", "--class-scores", "probability"]
+    check(run.json("scored", *options))
+
+
 def test_a_spark_vector_in_json_and_in_a_frame(run):
     spark_ml("scored")
     table = pq.read_table("scored")

@@ -30,6 +30,7 @@ from streamtally.events.batch import Batch, Rows
 from streamtally.events.columns import Faults
 from streamtally.events.fields import Columns, Fields
 from streamtally.events.paths import ROW
+from streamtally.events.records import Records
 from streamtally.events.skips import REASONS, Example, Skips
 from streamtally.events.times import TimeStyle, are_spreadsheet_days, are_years
 from streamtally.events.values import Fault
@@ -94,7 +95,7 @@ class Cleaner:
         """
         raw = {**raw, **{name: _repeat(text, len(rows)) for name, text in self._constants.items()}}
         skipped = Skips() if skipped is None else skipped
-        records = self._unpacked(unpack.Records(raw, rows, place, skipped, ignore), objects)
+        records = self._unpacked(Records(raw, rows, place, skipped, ignore), objects)
         raw, rows, dropped = records.raw, records.rows, records.dropped
 
         def read(role: str, name: str | None, convert: Callable[[Raw], tuple[Any, Faults]]) -> Any:
@@ -186,7 +187,7 @@ class Cleaner:
         y_true, y_pred = tidy(batch.y_true), tidy(batch.y_pred)
         return replace(batch, y_true=y_true, y_pred=y_pred, by=by, skipped=skipped)
 
-    def _unpacked(self, records: unpack.Records, objects: Collection[str]) -> unpack.Records:
+    def _unpacked(self, records: Records, objects: Collection[str]) -> Records:
         found = self.columns
         numbering = self._fields.numbering if found.numbered else None
         if numbering:

@@ -105,6 +105,7 @@ class Fields:
     multilabel: bool = False
 
     ignore: tuple[Any, ...] = ()  # true labels whose rows are left out
+    id_setting: str = "id"  # the one that named `id`, for messages
     labelled_as: Any = None  # the true label of every row, which then needs no column
     decode: Any = None  # the user's own decoder, or its name
     numbering: Numbering | None = None  # for `@row`, where whole files are read
@@ -143,7 +144,9 @@ class Fields:
         truth = replace(
             fields, carries="truth", weight=None, unit=None, by=(), class_scores=None, explain=()
         )
-        truth = replace(truth, id=spec.truth_id or spec.id, labelled_as=spec.labelled_as)
+        truth = replace(truth, labelled_as=spec.labelled_as)
+        if spec.truth_id:
+            truth = replace(truth, id=spec.truth_id, id_setting="truth_id")
         if spec.truth_time:
             truth = replace(truth, time=spec.truth_time)
         elif spec.wait is None:  # Their times then only tell which of an id's labels is first.
@@ -240,8 +243,7 @@ class Fields:
         lacking = self.time_optional and self.time and not _match(self.time, available, source)
         time = None if lacking else named("time", self.time)
         by = tuple(named("where" if n in self.filtered else "by", n) or "" for n in self.by)
-        id_role = "truth_id" if self.carries == "truth" else "id"
-        ids = tuple(named(id_role, name) or "" for name in self.id)
+        ids = tuple(named(self.id_setting, name) or "" for name in self.id)
         elsewhere = any(not _match(name, available, source) for name in self.optional)
         chance = None if elsewhere else named("sample_prob", self.sample_prob)
         unit = named("unit", self.unit)
@@ -318,6 +320,8 @@ class Fields:
             mend = f"Try {' '.join(options)}"
         else:
             mend = f"Name one with `{role}`{' or `score`' if role == 'pred' else ''}."
+        if role == "id" and self.carries == "truth":
+            mend = mend.removesuffix(".") + ". If only the labels call it so, use `truth_id`."
         if role == "true" and self.carries == "truth":
             mend = mend.removesuffix(".") + ". If all its rows have one label, pass `labelled_as`."
         return InputError(f"{problem} Its columns are {listed}. {mend}", setting=role)

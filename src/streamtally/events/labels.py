@@ -36,7 +36,7 @@ def ignored(given: Iterable[Any]) -> tuple[Label, ...]:
 def among(column: Coded, wanted: Collection[Label]) -> NDArray[np.bool_]:
     """Marks the rows that have one of these labels."""
     marked: NDArray[np.bool_] = np.array([value in wanted for value in column.values], np.bool_)
-    return marked[column.codes]
+    return marked.take(column.codes)
 
 
 def in_use(column: Coded, weight: Weights = None) -> set[Label]:

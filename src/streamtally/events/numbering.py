@@ -10,7 +10,7 @@ from streamtally._core import Ints
 from streamtally._errors import InputError
 
 if TYPE_CHECKING:
-    from streamtally.events.unpack import Records
+    from streamtally.events.records import Records
 
 
 class Numbering:
@@ -43,6 +43,6 @@ class Numbering:
     def next(self, records: Records) -> Ints:
         self._check_skipped(records)
         kept = np.ones(len(records.rows), bool) if records.dropped is None else ~records.dropped
-        numbers = self._done + np.cumsum(kept)
+        numbers: Ints = self._done + np.cumsum(kept, dtype=np.int64)
         self._done += int(kept.sum())
         return numbers

@@ -106,6 +106,12 @@ class Skips:
     def __bool__(self) -> bool:
         return bool(self.counts)
 
+    def refuse_ambiguous(self) -> None:
+        """To skip these would count a slanted sample, such as only the days after the 12th."""
+        for reason in ("ambiguous_date", "ambiguous_number"):
+            if reason in self.examples:
+                raise InputError(str(self.examples[reason]))
+
     def refuse(self) -> None:
         """Raises for the first skipped row, if there is one, as `strict` asks."""
         for reason in self.counts:

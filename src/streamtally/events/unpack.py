@@ -7,7 +7,6 @@ CSV cell, a Parquet list, a message and a dict.
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -17,33 +16,13 @@ import pyarrow as pa
 from streamtally._core import Ints
 from streamtally._errors import InputError, show
 from streamtally.events import arrays, nested, walk
-from streamtally.events.arrays import Mask, Raw
-from streamtally.events.batch import Rows, positions
+from streamtally.events.arrays import Raw
+from streamtally.events.batch import positions
 from streamtally.events.fields import Columns
 from streamtally.events.limits import MAX_RECORD_BYTES, MAX_RECORD_EVENTS
 from streamtally.events.objects import PLAIN, Unusable, plain
 from streamtally.events.paths import EACH, Path, Steps
-from streamtally.events.skips import Skips
-
-
-@dataclass(slots=True)
-class Records:
-    """Raw columns of equal length. Each event of one record has that record's place in `rows`."""
-
-    raw: dict[str, Raw]
-    rows: Rows
-    place: str
-    skipped: Skips
-    dropped: Mask | None  # the rows that are left out, and counted already if they are to be
-
-    def skip(self, marked: Mask, reason: str, value: str, mend: str | None = None) -> None:
-        """`value` describes the first of the `marked` rows, none of which is dropped yet."""
-        where = f"{self.place} {self.rows[int(marked.argmax())]}"
-        self.skipped.add(reason, int(marked.sum()), where, value, mend)
-        self.dropped = marked if self.dropped is None else self.dropped | marked
-
-    def kept(self, marked: Mask) -> Mask:
-        return marked if self.dropped is None else marked & ~self.dropped
+from streamtally.events.records import Records
 
 
 def unpack(records: Records, found: Columns) -> None:

@@ -34,8 +34,6 @@ _OTHER_FORMATS = {
 _REMARKS = re.compile(rb"(?:\s*+(?://|/\*|#|```)[^\n]*+\n)++")
 _ARFF = re.compile(rb"(?:\s*+%[^\n]*+)*+\s*+@relation\s", re.IGNORECASE)
 _NESTED = ("array", "objects")
-# Skipping these rows would count a slanted sample, such as only the days after the 12th.
-_FATAL = ("ambiguous_date", "ambiguous_number")
 
 
 def read(
@@ -49,7 +47,7 @@ def read(
     """
     with nullcontext(source) if isinstance(source, InputFile) else InputFile(source) as opened:
         for batch in _batches(opened, fields, progress or (lambda done, total: None)):
-            refuse_ambiguous(batch)
+            batch.skipped.refuse_ambiguous()
             yield batch
         if progress and opened.size is not None:
             progress(opened.size, opened.size)
@@ -112,12 +110,6 @@ def refuse_odd_text(head: bytes, name: str) -> None:
         raise InputError(f"{name} is an ARFF file, as Weka and MOA write. {_SAVE_AS}")
     if (remark := _REMARKS.match(head)) and jsonfiles.layout(head[remark.end() :]) in _NESTED:
         raise InputError(f"{name} has a comment or code fence before its JSON. Remove it.")
-
-
-def refuse_ambiguous(batch: Batch) -> None:
-    for reason in _FATAL:
-        if reason in batch.skipped.examples:
-            raise InputError(str(batch.skipped.examples[reason]))
 
 
 def _first_lines(pieces: Iterator[bytes]) -> bytes:

@@ -23,7 +23,6 @@ from streamtally.events.objects import PLAIN, plain
 from streamtally.events.paths import EACH, ROW, Path, readings
 from streamtally.events.prepare import Seen
 from streamtally.events.skips import Skips
-from streamtally.sources.files import refuse_ambiguous
 from streamtally.tallies.columns import as_column, is_column, is_from, whole_arrow
 from streamtally.tallies.tables import column_names
 
@@ -46,7 +45,7 @@ def read(frame: Any, fields: Fields, name: str = "The frame", first: int = 0) ->
         part = {n: column[start : start + _BATCH_ROWS] for n, column in raw.items()}
         rows = range(first + start, first + min(start + _BATCH_ROWS, size))
         batch = cleaner.clean(part, rows, f"{name}, row", objects=part)
-        refuse_ambiguous(batch)
+        batch.skipped.refuse_ambiguous()
         yield batch
 
 

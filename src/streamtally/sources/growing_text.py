@@ -95,7 +95,7 @@ class GrowingText:
             if self._reader is not None:
                 state.sample = (at, len(raw), final)
         if batch is not None:
-            files.refuse_ambiguous(batch)
+            batch.skipped.refuse_ambiguous()
             batch.skipped.cautions |= encoding.cautions(self._name)
         if encoding.other:
             end = len(data[:end].decode().encode(encoding.other, "replace"))

@@ -14,6 +14,7 @@ from streamtally.events.decisions import Decisions
 from streamtally.events.fields import Fields, fold
 from streamtally.events.limits import MAX_RECORD_EVENTS
 from streamtally.events.skips import Skips
+from streamtally.sources.frames import DictDecoder
 from streamtally.spec.functions import load
 
 # These are no fault of a message. To skip for them would lose every message while they last.
@@ -28,8 +29,6 @@ class UserDecoder:
     """
 
     def __init__(self, fields: Fields, decisions: Decisions) -> None:
-        from streamtally.sources.frames import DictDecoder  # It imports the readers of files.
-
         self._function = load(fields.decode, "decode")
         self._dicts = DictDecoder(fields, decisions)
         self._outer = set(map(fold, fields.outer_names()))

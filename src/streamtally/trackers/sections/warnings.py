@@ -284,6 +284,7 @@ def about_join(
         text = f"Groups with predictions but no label yet have no figures: {key}{more}."
         yield Caution(text, "groups_unlabelled")
     total, counted = (sum(getattr(c, n) for c in join.classes) for n in ("predictions", "counted"))
+    counted += report.ignored if report.window is None else 0  # These wait for nothing.
     if any(row.assumed for row in join.classes) and (waiting := 1 - counted / total) >= 0.01:
         yield Caution(
             f"The figures lean toward the reported labels: {waiting:.0%} of the predictions in "
