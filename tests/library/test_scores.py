@@ -160,3 +160,48 @@ def test_the_auc_of_real_logs(real_logs):
     for name, auc in [("census_ma_employment", 0.904035), ("imdb", 0.958049)]:
         log = pyarrow.parquet.read_table(real_logs / f"{name}.parquet")
         assert counted(log["y_true"], log["score"]).roc_auc() == pytest.approx(auc, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "names", [("proba_cat", "proba_dog"), ("P(Cat)", "P(Dog)"), ("cat_score", "dog_score")]
+)
+def test_class_scores_go_by_the_label_in_each_name(names):
+    frame = pd.DataFrame([[0.8, 0.2], [0.1, 0.9]], columns=names)
+    whole, by_row = ClassScores(["dog", "cat"]), ClassScores(["dog", "cat"])
+    whole.update_many(["cat", "dog"], frame)
+    for label, (_, row) in zip(["cat", "dog"], frame.iterrows(), strict=True):
+        by_row.update(label, row)
+    assert whole.roc_auc() == by_row.roc_auc() == 1
+
+
+def test_names_that_go_against_their_place_are_refused():
+    frame = pd.DataFrame([[0.8, 0.2]], columns=["proba_cat", "other"])
+    with pytest.raises(InputError, match="only partly match"):
+        ClassScores(["dog", "cat"]).update_many(["cat"], frame)
+
+
+@pytest.mark.parametrize("row", [list, tuple, np.array])
+def test_rows_of_one_score_are_a_column(row):
+    scores = Scores()
+    scores.update_many([1, 0], [row([0.9]), row([0.2])])
+    assert scores.roc_auc() == 1
+
+
+@pytest.mark.parametrize("table", [list, np.array, pd.DataFrame])
+def test_both_columns_of_predict_proba_get_advice(table):
+    with pytest.raises(InputError, match=r"\[:, 1\]"):
+        Scores().update_many([1, 0], table([[0.1, 0.9], [0.8, 0.2]]))
+
+
+@pytest.mark.parametrize("scale", ["probability", "real"])
+def test_bfloat16_is_flagged_as_in_torch(scale):
+    torch = pytest.importorskip("torch")
+    values = (torch.arange(1, 100) / 100).bfloat16()
+    whole, singly, classes = Scores(scale=scale), Scores(scale=scale), ClassScores([0, 1], scale=scale)
+    whole.update_many([1] * 99, values)
+    classes.update_many([1] * 99, torch.stack([1 - values, values], dim=1))
+    for value in values:
+        singly.update(1, value)
+    for threshold in (0.1, 0.3, 0.699, 0.7, 0.701, 0.702, 0.9):
+        flagged = [own.at(threshold).counts(1).tp for own in (whole, singly, classes[1])]
+        assert flagged == [int((values >= threshold).sum())] * 3

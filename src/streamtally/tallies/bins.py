@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 from streamtally._core import Floats, Ints, Records, native, packed
 from streamtally._errors import InputError, show
 from streamtally.metrics.curves import Histogram
-from streamtally.tallies.columns import plain_scalar, to_floats
+from streamtally.tallies.columns import is_bfloat16, plain_scalar, to_floats
 from streamtally.tallies.state import LOW, half
 from streamtally.windows.times import as_float
 
 NAMES = {"probability": "probability-3", "real": "real-3"}
 WIDTHS = {"probability": 5, "real": 2}  # the number of sums in a cell
+_BFLOAT16 = 3  # stands for it among the sizes of floats
 SCORE, LOG_LOSS, BRIER = 2, 3, 4  # a probability's sums, after the weight and its square
 
 
@@ -39,8 +40,11 @@ def edges(scale: str) -> Floats:
 def finder(scale: str, size: int) -> native.Bins:
     """The bin lookup for floats of `size` bytes, with the edges rounded to that precision."""
     with np.errstate(over="ignore", under="ignore"):
-        rounded = edges(scale).astype(f"f{size}").astype(np.float64)
-    return native.Bins(rounded, scale == "probability")
+        rounded = edges(scale).astype(f"f{4 if size == _BFLOAT16 else size}")
+    if size == _BFLOAT16:  # It is the upper half of a float32, and a tie rounds to even.
+        bits = rounded.view(np.uint32)
+        rounded = (bits + 0x7FFF + (bits >> 16 & 1) >> 16 << 16).view(np.float32)
+    return native.Bins(rounded.astype(np.float64), scale == "probability")
 
 
 def first_at(scale: str, threshold: Any) -> int:
@@ -61,11 +65,12 @@ def place(
     """The key and the extra sums of each score. `high` is the upper half of each key."""
     values = to_floats(scores)
     arguments = packed(values, np.float64), high, positive.view(np.uint8)
-    keys, extras, refused = finder(scale, min(values.itemsize, 8)).place_all(*arguments)
+    size = _BFLOAT16 if is_bfloat16(values) else min(values.itemsize, 8)
+    keys, extras, refused = finder(scale, size).place_all(*arguments)
     if refused < 0:
         if scores.dtype == object:
             sizes = np.fromiter(map(_float_size, scores), np.int64, len(scores))
-            for size in {2, 4}.intersection(sizes.tolist()):
+            for size in {2, _BFLOAT16, 4}.intersection(sizes.tolist()):
                 keys = np.where(sizes == size, finder(scale, size).place_all(*arguments)[0], keys)
         return keys, extras
     found = f"y_score is {show(plain_scalar(scores[refused : refused + 1][0]))}{where(refused)}"
@@ -79,7 +84,7 @@ def place(
 def _float_size(score: Any) -> int:
     """The bytes of a NumPy, Arrow or tensor scalar's float type; 8 for any other number."""
     name = str(getattr(score, "dtype", getattr(score, "type", ""))).removeprefix("torch.")
-    return {"float32": 4, "float": 4, "bfloat16": 4, "float16": 2, "halffloat": 2}.get(name, 8)
+    return {"float32": 4, "float": 4, "bfloat16": _BFLOAT16, "float16": 2, "halffloat": 2}.get(name, 8)
 
 
 def histogram(scale: str, records: Records, positive: NDArray[np.bool_]) -> Histogram:

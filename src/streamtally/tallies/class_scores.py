@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -31,7 +32,7 @@ class ClassScores(native.ClassScoreCounter, Tally):
     """A `Scores` for each of `labels`, counted together.
 
     `y_score` has a column for each label, in the order given. A `{label: score}` dict, or a
-    dataframe (or a row of one) whose columns are the labels, goes by name.
+    dataframe (or a row of one) whose columns are named after the labels, goes by name.
     A probability that a dict leaves out is 0.
 
     >>> cs = ClassScores(["cat", "dog"])
@@ -107,9 +108,15 @@ class ClassScores(native.ClassScoreCounter, Tally):
             order = [place.get(label, -1) for label in spelling]
             if -1 not in order:
                 return None if order == sorted(order) else order
-        # Only text names can be a mistake: numbers may just be a dataframe's default names.
-        for name, label in zip(names, spelling, strict=True):
-            if isinstance(name, str) and name != label and name in spelling:
+        # Only text names can tell more: numbers may just be a dataframe's default names.
+        texts = [name if isinstance(name, str) else "" for name in names]
+        if found := _by_varying_part(texts, spelling):
+            return None if found == sorted(found) else found
+        words = {_words(label) for label in spelling if isinstance(labels[0], str)} - {"  "}
+        for name, label in zip(texts, spelling, strict=True):
+            own = _words(name)
+            misplaced = _words(label) not in own and any(word in own for word in words)
+            if misplaced or (name not in (label, "") and name in spelling):
                 raise InputError(
                     f"y_score has the columns {show(names)}, which only partly match the labels "
                     f"{show(labels)}. Name each column after its label, or pass an array."
@@ -267,6 +274,23 @@ class ClassScores(native.ClassScoreCounter, Tally):
             by_label = {labels[at]: self[labels[at]] for at in places}
         shown = share_shown(len(places), len(labels), by_quality=True)
         return plot_curves(kind, by_label, f"Each class against the rest. {shown}".strip())
+
+
+def _words(name: str) -> str:
+    """In lower case, with one space round each word."""
+    return " " + " ".join(re.findall(r"[^\W_]+", name.casefold())) + " "
+
+
+def _by_varying_part(names: list[str], labels: list[str]) -> list[int] | None:
+    """Each label's column, if the names are the labels with the same text round each."""
+    place = {name.casefold(): index for index, name in enumerate(names)}
+    first, labels = names[0].casefold(), [label.casefold() for label in labels]
+    for label in (label for label in labels if label and label in first):
+        for before, _, after in first.partition(label), first.rpartition(label):
+            order = [place.get(before + each + after, -1) for each in labels]
+            if -1 not in order and len(set(order)) == len(order):
+                return order
+    return None
 
 
 def _mean_of_defined(values: Floats, support: Floats, average: str) -> Any:

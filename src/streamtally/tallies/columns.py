@@ -20,6 +20,13 @@ from streamtally._errors import InputError, show
 from streamtally.tallies.coded import Coded
 from streamtally.windows.times import as_float
 
+# NumPy has no bfloat16. Such values are held as float32, with a mark that slices keep.
+_BFLOAT16 = np.dtype(np.float32, metadata={"bfloat16": True})
+
+
+def is_bfloat16(array: NDArray[Any]) -> bool:
+    return "bfloat16" in (array.dtype.metadata or ())
+
 
 def is_from(value: object, module: str, *names: str) -> bool:
     """`isinstance` for the named classes of a module, without importing that module."""
@@ -72,7 +79,7 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
             raise InputError(f"{name} is a tensor on {values.device}. Pass {name}.cpu().")
         values = values.detach()
         if str(values.dtype) == "torch.bfloat16":  # which NumPy lacks
-            values = values.float()
+            return np.asarray(values.float().numpy().view(_BFLOAT16))
     if is_from(values, "numpy.ma", "MaskedArray") and np.ma.is_masked(values):
         return np.where(values.mask, np.array(None), values.data.astype(object))
     return np.asarray(values)

@@ -17,7 +17,7 @@ from streamtally.metrics import curves, rates
 from streamtally.tallies import bins
 from streamtally.tallies import state as states
 from streamtally.tallies.chunks import Chunk, UpdateInput
-from streamtally.tallies.columns import as_column, factorize, to_scores
+from streamtally.tallies.columns import as_column, factorize, is_column, to_scores
 from streamtally.tallies.confusion import Confusion
 from streamtally.tallies.display import plots, reports
 from streamtally.tallies.display.text_table import WIDE_AUC_BOUNDS, average_text
@@ -86,7 +86,7 @@ class Scores(native.ScoreCounter, Revertible):
     # Counting.
 
     def _columns(self, y_true: Any, other: Any) -> dict[str, Any]:
-        return {"y_true": as_column(y_true, "y_true"), "y_score": as_column(other, "y_score")}
+        return {"y_true": as_column(y_true, "y_true"), "y_score": _one_column(other)}
 
     def update_many(self, y_true: Any, y_score: Any, w: Any = None, t: Any = None) -> None:
         """Count a batch as `update` would count its rows in turn: all of them, or none."""
@@ -295,6 +295,25 @@ def plot_curves(kind: str, by_label: Mapping[Label, Scores], note: str) -> Any:
         return plots.calibration(points, note)
     histograms = {label: scores._histogram() for label, scores in by_label.items()}
     return (plots.roc if kind == "roc" else plots.precision_recall)(histograms, note)
+
+
+def _one_column(scores: Any) -> Any:
+    """Rows of one score each are a column too."""
+    shape = tuple(getattr(scores, "shape", ()))
+    if isinstance(scores, list | tuple) and scores and _is_row(scores[0]):
+        if all(_is_row(row) and len(row) == 1 for row in scores):
+            return as_column([next(iter(row)) for row in scores], "y_score")
+        shape = len(scores), len(scores[0])
+    if len(shape) == 2 and shape[1] > 1:
+        mend = "Count a score for each class with ClassScores."
+        if shape[1] == 2:
+            mend = "Of predict_proba, pass the positive label's column: [:, 1]."
+        raise InputError(f"y_score has the shape {shape}, and must be one column. {mend}")
+    return as_column(scores, "y_score")
+
+
+def _is_row(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (hasattr(value, "ndim") and is_column(value))
 
 
 def middle(low: float, high: float) -> float:
