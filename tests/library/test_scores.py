@@ -3,13 +3,14 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
-from streamtally import ClassScores, InputError, MergeError, Scores
+from streamtally import ClassScores, InputError, MergeError, Monitor, Scores
 
 from .checks import assert_close, quietly, refused
 
@@ -197,11 +198,19 @@ def test_both_columns_of_predict_proba_get_advice(table):
 def test_bfloat16_is_flagged_as_in_torch(scale):
     torch = pytest.importorskip("torch")
     values = (torch.arange(1, 100) / 100).bfloat16()
-    whole, singly, classes = Scores(scale=scale), Scores(scale=scale), ClassScores([0, 1], scale=scale)
+    whole, singly, classes = (
+        Scores(scale=scale),
+        Scores(scale=scale),
+        ClassScores([0, 1], scale=scale),
+    )
     whole.update_many([1] * 99, values)
     classes.update_many([1] * 99, torch.stack([1 - values, values], dim=1))
     for value in values:
         singly.update(1, value)
+    monitor = Monitor(threshold=0.7, scale=scale)
+    monitor.update_many({"y_true": [1] * 99, "score": values})
+    monitor.update({"y_true": 1, "score": values[69]})
+    assert monitor.report().overall.recall == pytest.approx(0.31)
     for threshold in (0.1, 0.3, 0.699, 0.7, 0.701, 0.702, 0.9):
         flagged = [own.at(threshold).counts(1).tp for own in (whole, singly, classes[1])]
         assert flagged == [int((values >= threshold).sum())] * 3

@@ -215,7 +215,24 @@ def try_paths(random, path):
         return False
 
 
+_CELLS = {
+    "--multilabel": ["['a', 'b']", "['a' 'b']", "a;b", "{'a': np.True_}", "set()", "[0, 1, 1]"],
+    "--class-scores=y_pred": ["[0.25, 0.75]", "[0.5 0.5]", "{0: 0.1, 1: np.float32(0.9)}"],
+}
+
+
+def try_cells(random, path):
+    """Damage to the lists and maps that a CSV holds as text."""
+    option = random.choice(list(_CELLS))
+    cells = [mutated(random, cell.encode()).decode(errors="replace") for cell in _CELLS[option]]
+    rows = [(1, cell.replace("\0", "")) for cell in (*_CELLS[option], *cells)]
+    csv.writer(table := io.StringIO()).writerows([("y_true", "y_pred"), *rows])
+    path.write_bytes(table.getvalue().encode())
+    return _command("report", path, option, "--format=json", *random.choice([[], ["--strict"]]))
+
+
 TARGETS = {
+    "cells": try_cells,
     "paths": try_paths,
     "text": try_text,
     "report": try_report,

@@ -259,6 +259,12 @@ def test_a_stream_skips_each_bad_event_alone():
     assert_right(report.overall, LOG)
 
 
+def test_a_store_goes_on_only_under_the_same_settings(tmp_path):
+    counted(state=(state := tmp_path / "state.db")).close()
+    with pytest.raises(streamtally.Error, match="top"):
+        counted(state=state, top_k=3, accept_changes=True)
+
+
 def test_logits_take_the_real_scale():
     logits = LOG.assign(**{name: (LOG[name] * 1000).round() - 500 for name in COLUMNS})
     assert_right(counted(logits, scale="real").report().overall, LOG)

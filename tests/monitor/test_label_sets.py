@@ -166,6 +166,15 @@ def test_a_join_in_which_no_label_means_the_empty_set(tmp_path):
     assert_right(monitor.report().overall, LOG)
 
 
+def test_a_join_whose_labels_are_only_ids(tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("id\n" + "\n".join(map(str, range(100))) + "\n")
+    LOG.drop(columns="y_true").to_parquet(path := tmp_path / "log.parquet")
+    join = {"truth_from": labels, "id": "id", "labelled_as": "art;news", "unlabelled_as": ["sport"]}
+    truth = [["art", "news"]] * 100 + [["sport"]] * 200
+    report = Monitor(multilabel=True, **join).read(path).report()
+    assert_right(report.overall, LOG.assign(y_true=truth))
+
+
 def test_every_output(tmp_path):
     LOG.to_csv(path := tmp_path / "log.csv")
     monitor, arguments = counted(), ("report", path, "--multilabel")
@@ -188,6 +197,7 @@ def test_sets_that_all_differ_are_not_taken_for_ids():
         {"threshold": 0.5},
         {"pos_label": "art"},
         {"unit": "user"},
+        {"ignore": "?"},
         {"baseline": "7d"},
         {"class_scores": "p*"},
     ],

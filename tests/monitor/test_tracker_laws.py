@@ -25,6 +25,7 @@ from streamtally.trackers.shard import Shard
 from .logs import assert_equal, simulated
 
 LOG = simulated(900).assign(user=lambda log: log.ts // 40)
+LOG = LOG.assign(p0=1 - LOG.score, p1=LOG.score, tags=[["a", "b"][: n % 3] for n in LOG.ts])
 THIRDS = LOG[:300], LOG[300:600], LOG[600:]
 WINDOWS = {
     "none": {},
@@ -92,6 +93,12 @@ def reference():
 
 CASES = {
     "CountTracker": Case(section("overall", "groups", "history")),
+    "CountTracker of class scores": Case(
+        section("overall", "groups"), {"class_scores": "p*", "top_k": 1}, windows=("none", "last")
+    ),
+    "CountTracker of sets": Case(
+        section("overall", "groups"), {"multilabel": True, "pred": "tags"}, windows=("half-life",)
+    ),
     "SpanTracker": Case(section("first_event", "last_event")),
     "UnitTracker": Case(by_bucket, {"unit": "user"}),
     "WindowsTracker": Case(
@@ -140,7 +147,7 @@ class Subject:
     """One tracker under one window."""
 
     def __init__(self, name, window):
-        [self.kind] = [kind for kind in TRACKERS if kind.__name__ == name]
+        [self.kind] = [kind for kind in TRACKERS if kind.__name__ == name.split()[0]]
         self.case = CASES[name]
         settings = {"by": "site", "weight": "w", "time": "ts"} | WINDOWS[window]
         self.spec = replace(resolved(Spec.of(settings | self.case.settings)), **self.case.internal)
@@ -183,7 +190,9 @@ def added(first, second):
 
 def test_every_registered_tracker_has_a_case():
     """ChangeTracker counts no events. tests/history/test_changes.py merges and saves it."""
-    assert {kind.__name__ for kind in TRACKERS} == {*CASES, "ChangeTracker"}
+    assert {kind.__name__ for kind in TRACKERS} == {name.split()[0] for name in CASES} | {
+        "ChangeTracker"
+    }
 
 
 @subjects()

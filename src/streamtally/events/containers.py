@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from collections.abc import Set
 from contextlib import suppress
 from typing import Any
@@ -17,7 +16,7 @@ from streamtally.events.arrays import Raw
 from streamtally.events.limits import MAX_CONTAINER_CHARS
 from streamtally.events.objects import PLAIN, Unusable, plain
 from streamtally.events.values import Fault
-from streamtally.tallies.columns import as_array, is_from
+from streamtally.tallies.columns import as_array, is_from, without_bfloat16
 
 Container = list[Any] | dict[Any, Any]
 
@@ -26,6 +25,7 @@ _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[-+]?\d[\d.eE+-]*+|True|False"
 _SPACED = re.compile(rf"\[\s*+(?:{_ITEM})(?:\s++(?:{_ITEM}))++\s*+\]")  # NumPy writes no commas.
 _UNQUOTED = re.compile(r"""\[[^\[\]{}'"]*\]|\{[^\[\]{}'":]*\}""")  # Spark's and PostgreSQL's
 _WRAPPERS = re.compile(r"set|frozenset|array|tensor|np\.(?:str_|bool_?|u?int\d+|float\d+)")
+_NOT_PYTHON = re.compile(r"""\\[^'"nrtxuU]|^[^'"]*\b\d+(?:and|or|i[fns]|else|for|not)""")
 _WORDS = {"np.True_": True, "np.False_": False}
 
 
@@ -47,7 +47,7 @@ def copied(value: Any, depth: int = 0) -> Any:
         if is_from(value, "pandas", "Series") and not is_from(value.index, "pandas", "RangeIndex"):
             inner = dict(zip(value.index, value.to_numpy(), strict=True))
         elif hasattr(value, "__array__") and value.ndim:  # Its items keep their precision.
-            inner = list(as_array(value, "It"))
+            inner = list(without_bfloat16(as_array(value, "It")))
         else:
             inner = list(value) if isinstance(value, Set) else walk.listed(value)
     if type(inner) is dict:
@@ -71,13 +71,17 @@ def read(cell: Any) -> Container | str | Fault:
     if _SPACED.fullmatch(text):
         text = f"[{','.join(re.findall(_ITEM, text))}]"
     with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        with warnings.catch_warnings(action="ignore"):  # of odd escapes
-            found = _literal(ast.parse(text, mode="eval").body)
-        if isinstance(found, list | dict):
+        if isinstance(found := _literal(_parsed(text)), list | dict):
             return found
     if _UNQUOTED.fullmatch(text) and "..." not in text:  # NumPy shortens a long array so.
         return [item.strip() for item in text[1:-1].split(",")]
     return Fault.BAD
+
+
+def _parsed(text: str) -> ast.expr:
+    if _NOT_PYTHON.search(text.replace("\\\\", "")):
+        raise ValueError("Python's parser would warn of it.")
+    return ast.parse(text, mode="eval").body
 
 
 def _literal(node: ast.expr | None) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamtally._errors import show
 from streamtally.events import values
-from streamtally.tallies.columns import as_array, is_column, is_from, plain_scalar
+from streamtally.tallies.columns import as_array, is_column, is_from, plain_scalar, without_bfloat16
 
 PLAIN = {type(None), bool, int, float, str, bytes}
 
@@ -42,7 +42,8 @@ def _as_in_a_file(value: Any, with_offset: bool) -> Any:
         return plain(value[0], with_offset)
     if not isinstance(value, np.generic) and math.prod(getattr(value, "shape", [0])) == 1:
         tensor = is_from(value, "torch", "Tensor")
-        value = as_array(value.cpu() if tensor else value, "It").flat[0]  # as in model.predict([x])
+        array = as_array(value.cpu() if tensor else value, "It")
+        value = without_bfloat16(array).flat[0]  # as in model.predict([x])
     if isinstance(value, np.float32 | np.float16):
         return float(str(value))  # the decimal that it stands for, which keeps its bin
     if type(value := plain_scalar(value)) in PLAIN:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from streamtally._errors import InputError, show
 from streamtally.events import containers, label_sets, labels, values
@@ -13,7 +14,7 @@ from streamtally.spec import Spec
 _FOR_ONE_SCORE = ("score", "threshold", "reference")
 _FOR_ONE_LABEL = (
     *("class_scores", *_FOR_ONE_SCORE, "pos_label", "alert", "baseline", "unit"),
-    *("ignore", "labelled_as"),
+    "ignore",
 )
 
 
@@ -50,10 +51,11 @@ def _with_classes(spec: Spec) -> Spec:
 
 
 def _with_sets(spec: Spec) -> Spec:
-    if (given := spec.unlabelled_as) is None:
-        return spec
-    cell = containers.copied(given)
-    text = label_sets.of(cell, partial(values.label, keep_na=True), spec.classes)
-    if isinstance(text, values.Fault):
-        raise InputError(f"`unlabelled_as` {show(given)} is no set of labels. Write it as a;b.")
-    return replace(spec, unlabelled_as=text)
+    sets: dict[str, Any] = {}
+    for name in ("labelled_as", "unlabelled_as"):
+        if (given := getattr(spec, name)) is not None:
+            meaning = partial(values.label, keep_na=True)
+            sets[name] = label_sets.of(containers.copied(given), meaning, spec.classes)
+            if isinstance(sets[name], values.Fault):
+                raise InputError(f"`{name}` {show(given)} is no set of labels. Write it as a;b.")
+    return replace(spec, **sets)

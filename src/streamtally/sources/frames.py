@@ -23,7 +23,14 @@ from streamtally.events.objects import PLAIN, plain
 from streamtally.events.paths import EACH, ROW, Path, readings
 from streamtally.events.prepare import Seen
 from streamtally.events.skips import Skips
-from streamtally.tallies.columns import as_column, is_column, is_from, whole_arrow
+from streamtally.tallies.columns import (
+    as_array,
+    as_column,
+    is_column,
+    is_from,
+    whole_arrow,
+    without_bfloat16,
+)
 from streamtally.tallies.tables import column_names
 
 _BATCH_ROWS = 1 << 17
@@ -76,6 +83,8 @@ def _raw(given: Any, name: str) -> Raw:
         return _categorical(getattr(given, "array", given), name)
     if is_from(getattr(given, "dtype", None), "pandas", "DatetimeTZDtype"):
         return whole_arrow(pa.array(given))  # NumPy's times would lose that they name a zone.
+    if is_from(given, "torch", "Tensor"):
+        given = without_bfloat16(as_array(given, show(name)))
     if isinstance(given, np.ndarray) and given.ndim == 2 and given.shape[1] > 1:
         members = _raw(given.ravel(), name)  # as from predict_proba
         if isinstance(members, list):

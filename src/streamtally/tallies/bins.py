@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streamtally._core import Floats, Ints, Records, native, packed
 from streamtally._errors import InputError, show
 from streamtally.metrics.curves import Histogram
-from streamtally.tallies.columns import is_bfloat16, plain_scalar, to_floats
+from streamtally.tallies.columns import is_bfloat16, plain_scalar, round_to_bfloat16, to_floats
 from streamtally.tallies.state import LOW, half
 from streamtally.windows.times import as_float
 
@@ -41,9 +41,7 @@ def finder(scale: str, size: int) -> native.Bins:
     """The bin lookup for floats of `size` bytes, with the edges rounded to that precision."""
     with np.errstate(over="ignore", under="ignore"):
         rounded = edges(scale).astype(f"f{4 if size == _BFLOAT16 else size}")
-    if size == _BFLOAT16:  # It is the upper half of a float32, and a tie rounds to even.
-        bits = rounded.view(np.uint32)
-        rounded = (bits + 0x7FFF + (bits >> 16 & 1) >> 16 << 16).view(np.float32)
+    rounded = round_to_bfloat16(rounded) if size == _BFLOAT16 else rounded
     return native.Bins(rounded.astype(np.float64), scale == "probability")
 
 
@@ -84,7 +82,9 @@ def place(
 def _float_size(score: Any) -> int:
     """The bytes of a NumPy, Arrow or tensor scalar's float type; 8 for any other number."""
     name = str(getattr(score, "dtype", getattr(score, "type", ""))).removeprefix("torch.")
-    return {"float32": 4, "float": 4, "bfloat16": _BFLOAT16, "float16": 2, "halffloat": 2}.get(name, 8)
+    return {"float32": 4, "float": 4, "bfloat16": _BFLOAT16, "float16": 2, "halffloat": 2}.get(
+        name, 8
+    )
 
 
 def histogram(scale: str, records: Records, positive: NDArray[np.bool_]) -> Histogram:

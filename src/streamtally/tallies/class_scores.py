@@ -103,9 +103,10 @@ class ClassScores(native.ClassScoreCounter, Tally):
         labels = self.labels
         if names is None or len(names) != len(labels):
             return None
-        for spelling in (labels, [str(label) for label in labels]):
+        spelling = [str(label) for label in labels]
+        for wanted in (labels, spelling):
             place = {name: index for index, name in enumerate(names)}  # True and 1.0 find 1
-            order = [place.get(label, -1) for label in spelling]
+            order = [place.get(label, -1) for label in wanted]
             if -1 not in order:
                 return None if order == sorted(order) else order
         # Only text names can tell more: numbers may just be a dataframe's default names.

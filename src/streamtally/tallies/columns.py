@@ -28,6 +28,24 @@ def is_bfloat16(array: NDArray[Any]) -> bool:
     return "bfloat16" in (array.dtype.metadata or ())
 
 
+def round_to_bfloat16(numbers: NDArray[Any]) -> NDArray[np.float32]:
+    """It is the upper half of a float32, and a tie rounds to even."""
+    bits = numbers.astype(np.float32).view(np.uint32)
+    return np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) >> 16 << 16).view(np.float32)
+
+
+def without_bfloat16(array: NDArray[Any]) -> NDArray[Any]:
+    """Each bfloat16 as the shortest decimal that stands for it, so that 0.7 reaches 0.7."""
+    if not is_bfloat16(array):
+        return array
+    distinct, places = np.unique(array.ravel(), return_inverse=True)
+    decimals = distinct.astype(np.float64)
+    for digits in (3, 2, 1):
+        short = np.array([float(f"{value:.{digits}g}") for value in distinct.tolist()])
+        decimals = np.where(round_to_bfloat16(short) == distinct, short, decimals)
+    return decimals[places].reshape(array.shape)
+
+
 def is_from(value: object, module: str, *names: str) -> bool:
     """`isinstance` for the named classes of a module, without importing that module."""
     loaded = sys.modules.get(module)

@@ -44,7 +44,8 @@ function fill(id, children) {
 }
 
 function fillTable(id, names, headings, rows) {
-  const head = [...names.map((name) => nameCell("th", name)), ...headings.map((text) => element("th", ["F1", "ROC AUC", "coverage"].includes(text) ? "bar" : "", text))];
+  const barred = [headings.includes("F1") ? "F1" : "ROC AUC", "coverage"];
+  const head = [...names.map((name) => nameCell("th", name)), ...headings.map((text) => element("th", barred.includes(text) ? "bar" : "", text))];
   fill(id, [element("thead", "", element("tr", "", ...head)), element("tbody", "", ...rows)]);
 }
 
