@@ -95,9 +95,7 @@ def test_attach(with_monitor, registry, stream, loop):
     send(stream, serializer(registry, "protobuf", OLD), 100)
     given = {"schema_registry": registry.url}
     own = loop(Monitor(**given)) if with_monitor else loop(Confusion(), **given)
-    count = (
-        (lambda: own.counter.tally().report().events) if with_monitor else (lambda: total(own))
-    )
+    count = (lambda: own.counter.tally().report().events) if with_monitor else (lambda: total(own))
     registry.down = True
     with pytest.warns(match="schema registry") as said:
         run([own], lambda: len(said))

@@ -265,6 +265,30 @@ def test_a_store_goes_on_only_under_the_same_settings(tmp_path):
         counted(state=state, top_k=3, accept_changes=True)
 
 
+def test_a_loaded_monitor_goes_on_event_by_event():
+    monitor = streamtally.from_bytes(counted(LOG[:350]).to_bytes())
+    for event in LOG[350:].to_dict("records"):
+        monitor.update(event)
+    assert_right(monitor.report().overall, LOG)
+
+
+def test_events_that_a_pattern_does_not_fit_are_explained():
+    monitor = Monitor(class_scores="p*")
+    with pytest.warns(UserWarning, match="also 'price'"):
+        monitor.update({"y_true": 0, "p0": 0.9, "p1": 0.1, "price": 3})
+        assert monitor.report().events == 0
+
+
+def test_alerts_test_the_highest_scores():
+    plain = Monitor(alert="recall<0.9")
+    plain.update_many(LOG.assign(y_pred=np.array(CLASSES)[ROWS.argmax(axis=1)]))
+    assert (
+        counted(alert="recall<0.9").report().to_dict()["alerts"]
+        == plain.report().to_dict()["alerts"]
+        != []
+    )
+
+
 def test_logits_take_the_real_scale():
     logits = LOG.assign(**{name: (LOG[name] * 1000).round() - 500 for name in COLUMNS})
     assert_right(counted(logits, scale="real").report().overall, LOG)

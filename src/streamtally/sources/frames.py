@@ -230,7 +230,7 @@ class DictDecoder:
         if like is not None:  # One odd event must not undo how all before it were counted.
             if like.default_threshold:
                 roles["pred"] = ""
-            elif asked.pred != "" and not roles["pred"]:
+            elif asked.pred != "" and not (roles["pred"] or asked.class_scores):
                 return None
             if like.has_scores and asked.score != "" and not roles["score"]:
                 return None
@@ -250,5 +250,8 @@ class DictDecoder:
         except InputError as error:
             if example := skips.examples.get(reason := f"missing_{error.setting}"):
                 skips.examples[reason] = replace(example, mend=str(error))
+            elif error.setting == "class_scores":
+                for reason in skips.examples.keys() & {"missing_pred", "missing_score"}:
+                    skips.examples[reason] = replace(skips.examples[reason], mend=str(error))
             elif error.setting == "by":
                 self.warning = self.warning or f"Counting in a group with no value. {error}"
