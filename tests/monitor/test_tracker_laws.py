@@ -101,6 +101,7 @@ CASES = {
     ),
     "SpanTracker": Case(section("first_event", "last_event")),
     "UnitTracker": Case(by_bucket, {"unit": "user"}),
+    "CostTracker": Case(section("cost"), {"cost_fp": 2, "cost_fn": "w"}),
     "WindowsTracker": Case(
         lambda tracker, _: {n: c.first.matrix().tolist() for n, c in tracker.counts.items()},
         internal={"other_windows": (Sliding("30m"), Sliding("5h"))},

@@ -47,7 +47,12 @@ def report(
         print_report(found, output or Format.table)
     except BrokenPipeError:
         discard_output()  # The status must still tell of an alert.
-    if settings["alert"] and any(rule.fired for rule in found.rules):
+    if settings["alert"]:
+        from streamtally.monitor import gate
+
+        for sentence in gate.disagreements(found):
+            warn(sentence)
+    if not found.passed or (settings["alert"] and any(rule.fired for rule in found.rules)):
         raise typer.Exit(1)
 
 

@@ -9,7 +9,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from streamtally.cli.console import say, warn
+import typer
+
+from streamtally.cli.console import discard_output, say, warn
 from streamtally.cli.flags import as_flags
 from streamtally.cli.options import Format
 from streamtally.cli.output import print_report, save_counts, with_flags
@@ -78,7 +80,15 @@ def run(
     final = monitor.report()
     if monitor._source.ended and not lines:  # It is then reported as `report` would.
         final = final.replace(status=None)
-    print_report(final, output or (Format.json if lines else Format.table))
+    try:
+        print_report(final, output or (Format.json if lines else Format.table))
+    except BrokenPipeError:
+        discard_output()  # The status must still tell of a requirement.
+    if monitor._source.ended and not final.passed:
+        raise typer.Exit(1)
+    if final.requirements and settings["until_end"] and not monitor._source.ended:
+        warn("The run was stopped before the end, so `require` fails whatever the figures.")
+        raise typer.Exit(1)
 
 
 def _first_time(cautions: Iterable[Caution], told: set[str]) -> Iterator[Caution]:

@@ -11,7 +11,7 @@ from streamtally.cli.console import draw, say, warn
 from streamtally.cli.flags import as_flags
 from streamtally.cli.options import Format
 from streamtally.monitor.monitor import Monitor
-from streamtally.outputs import exports, scope
+from streamtally.outputs import decisions, exports, scope
 from streamtally.outputs.text import in_words
 from streamtally.report import Caution, Deferred, Report
 
@@ -48,6 +48,9 @@ def print_report(report: Report, output: Format) -> None:
             warn(caution)
         for line in scope.about_tumbling(report) if output is Format.csv else ():
             say(as_flags(line))
+        for own in report.requirements if output is not Format.table else ():
+            if not own.met:
+                warn(decisions.requirement(own))
         for alert in report.alerts[:_MAX_ALERTS] if output in (Format.csv, Format.html) else ():
             warn(in_words(alert))
 

@@ -51,6 +51,7 @@ class Batch:
     score_faults: dict[str, Example] = field(default_factory=dict)  # the first of those, by reason
     class_scores: ScoreTable | None = None
     details: dict[str, Coded] = field(default_factory=dict)  # the columns of `explain`
+    costs: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # NaN where missing
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -91,6 +92,7 @@ class Batch:
             score_faults=self.score_faults,
             class_scores=part(self.class_scores),
             details={name: column[rows] for name, column in self.details.items()},
+            costs={name: column[rows] for name, column in self.costs.items()},
         )
 
 

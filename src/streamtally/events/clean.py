@@ -17,6 +17,7 @@ from streamtally.events import (
     arrays,
     columns,
     containers,
+    costs,
     grid,
     label_sets,
     labels,
@@ -116,8 +117,9 @@ class Cleaner:
             return column
 
         found = self.columns
-        if self._marks is None and len(rows) and (found.weight or self._fields.real_scores):
-            numeric = [raw[name] for name in (found.score, found.weight) if name is not None]
+        amounts = [name for name in (found.weight, *found.costs) if name is not None]
+        if self._marks is None and len(rows) and (amounts or self._fields.real_scores):
+            numeric = [raw[name] for name in (found.score, *amounts) if name is not None]
             self._marks = set().union(*map(_decimal_marks, numeric))
         score_faults: dict[str, Example] = {}
 
@@ -165,6 +167,10 @@ class Cleaner:
             sample_prob=read("sample_prob", found.sample_prob, _chances),
             unit=read("unit", found.unit, units.read),
             score_faults=score_faults,
+            costs={
+                setting: read("cost", name, lambda column: costs.checked(*self._weights(column)))
+                for (setting, _), name in zip(self._fields.costs, found.costs, strict=True)
+            },
             details={
                 asked: grid.read(raw[name], exact=bool(self._fields.examples))
                 for asked, name in zip(self._fields.explain, found.explain, strict=True)

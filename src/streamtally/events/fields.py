@@ -45,6 +45,7 @@ class Columns:
     sample_prob: str | None = None
     unit: str | None = None
     explain: tuple[str, ...] = ()
+    costs: tuple[str, ...] = ()
     paths: tuple[Path, ...] = ()  # for the names that reach inside a column
     numbered: bool = False  # whether one of the names is `@row`, which the source lacks
     whole: tuple[str, ...] = ()  # the names of `Fields.whole`
@@ -63,6 +64,7 @@ class Columns:
         """Every column to read, once."""
         named = (self.true, self.pred, self.score, self.weight, self.time, *self.id, *self.by)
         named += (self.sample_prob, self.unit, *self.class_scores, *self.explain)
+        named += self.costs
         return list(dict.fromkeys(name for name in named if name is not None))
 
     @property
@@ -111,6 +113,7 @@ class Fields:
     numbering: Numbering | None = None  # for `@row`, where whole files are read
     explain: tuple[str, ...] = ()
     examples: int = 0
+    costs: tuple[tuple[str, str], ...] = ()  # the setting, and its column
 
     @classmethod
     def of(cls, spec: Spec) -> Fields:
@@ -120,6 +123,7 @@ class Fields:
         fields = replace(
             fields, real_scores=spec.scale == "real", spare_score=has_spare_score(spec)
         )
+        fields = replace(fields, costs=tuple(spec.cost_columns.items()))
         if spec.class_scores or spec.multilabel:
             own = {name: getattr(spec, name) for name in ("class_scores", "classes", "multilabel")}
             fields = replace(fields, score="", **own)
@@ -144,7 +148,7 @@ class Fields:
         truth = replace(
             fields, carries="truth", weight=None, unit=None, by=(), class_scores=None, explain=()
         )
-        truth = replace(truth, labelled_as=spec.labelled_as)
+        truth = replace(truth, labelled_as=spec.labelled_as, costs=())
         if spec.truth_id:
             truth = replace(truth, id=spec.truth_id, id_setting="truth_id")
         if spec.truth_time:
@@ -165,6 +169,10 @@ class Fields:
         if self.multilabel:
             return (*self.candidates("true"), *self.candidates("pred"))
         return (self.class_scores,) if self.class_scores else ()
+
+    @property
+    def cost_names(self) -> list[str]:
+        return [name for _, name in self.costs]
 
     def outer_names(self) -> list[str]:
         """Every column that `find` may look for, or reach into."""
@@ -205,6 +213,7 @@ class Fields:
         names = [name for role in DEFAULT_NAMES for name in self.candidates(role)]
         others = (self.weight, self.sample_prob, self.unit, self.time, *self.id, *self.by)
         names += [*self._class_names(), *self.explain]
+        names += self.cost_names
         return names + [name for name in others if name is not None]
 
     def find(self, available: Sequence[str], source: str) -> Columns:
@@ -249,6 +258,7 @@ class Fields:
         unit = named("unit", self.unit)
         explain = tuple(named("explain", name) or "" for name in self.explain)
         found = Columns(true, pred, score, weight, time, ids, by, chance, unit, explain=explain)
+        found = replace(found, costs=tuple(named(*each) or "" for each in self.costs))
         return self._located(self._with_class_scores(found, available, source), available, source)
 
     def _located(self, found: Columns, available: Sequence[str], source: str) -> Columns:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from streamtally._core import Floats, Label
 from streamtally._errors import InputError, show
-from streamtally.events import labels
+from streamtally.events import costs, labels
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import Decisions
 from streamtally.events.screen import (
@@ -64,6 +64,7 @@ class Events:
     row_weight: Floats | None = None  # then, the weight before that
     class_scores: ScoreTable | None = None
     details: Mapping[str, Coded] = field(default_factory=dict)  # the columns of `explain`
+    costs: Mapping[str, Floats] = field(default_factory=dict)  # by setting, those that are columns
     id: Any = None  # an Arrow array of text, only for `examples`
 
     def __len__(self) -> int:
@@ -73,6 +74,7 @@ class Events:
         """The rows that a mask picks."""
         columns = {name: getattr(self, name) for name in self.__slots__}
         by, details, ids = (columns.pop(name) for name in ("by", "details", "id"))
+        amounts = {name: own[rows] for name, own in columns.pop("costs").items()}
         if not len(self.y_true):  # Predictions that have no label yet.
             del columns["y_true"]
         picked = {name: column[rows] for name, column in columns.items() if column is not None}
@@ -81,7 +83,7 @@ class Events:
             from streamtally.events.arrays import from_numpy
 
             ids = ids.take(from_numpy(np.arange(len(self))[rows]))
-        return replace(self, **picked, by=by, details=details, id=ids)
+        return replace(self, **picked, by=by, details=details, costs=amounts, id=ids)
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,7 +138,7 @@ def prepare(
 ) -> tuple[Events, Seen]:
     """The events of labelled rows, and `seen` brought up to date. Other rows go to `skips`."""
     batch = screen_weights(screen_times(batch, spec.window, time.time(), skips), skips)
-    batch = screen_chances(batch, skips)
+    batch = costs.screen(screen_chances(batch, skips), spec, skips)
     if batch.class_scores is not None:
         from streamtally.events import scored_classes
 
@@ -217,6 +219,7 @@ def _events(
         stamp=batch.stamp,
         class_scores=batch.class_scores,
         details=batch.details,
+        costs=batch.costs,
         id=batch.id if spec.examples else None,
     )
 

@@ -32,6 +32,8 @@ REASONS = {
     "bad_weight": "A weight is a finite number, 0 or more.",
     "missing_sample_prob": "Give every labelled row its chance, in the column of `sample_prob`.",
     "bad_sample_prob": "A labelled row's chance is above 0 and at most 1: write 5% as 0.05.",
+    "missing_cost": "Fill it in. A positive needs its `cost_fn`, and any other row its `cost_fp`.",
+    "bad_cost": "A cost is a number from 0 to 1e18.",
     "missing_unit": "Fill it in. A row that shares nothing with others can have its own id there.",
     "bad_unit": "A float may have lost digits. Save the units as text or as integers.",
     "missing_time": "Fill it in, or leave out `time`.",

@@ -31,12 +31,12 @@ def model_place(spec: Spec) -> int | None:
 
 
 def of_predictions(batch: Batch, times: Any, spec: Spec) -> Rows:
-    """A value ends with the bits of the `sample_prob`, the `unit` and class scores, if any."""
+    """A value ends with the bits of the `sample_prob`, `unit`, costs and class scores, if any."""
     y_pred = batch.y_pred or Coded(np.zeros(len(batch), np.int32), [None])
     chances = np.full(len(batch), np.nan) if batch.sample_prob is None else batch.sample_prob
     more = [
         column
-        for column in (chances if spec.sample_prob else None, batch.unit)
+        for column in (chances if spec.sample_prob else None, batch.unit, *batch.costs.values())
         if column is not None
     ]
     scores = [] if batch.class_scores is None else score_table.packed(batch.class_scores)
@@ -78,6 +78,7 @@ def to_batch(predictions: Rows, spec: Spec, timed: bool = True) -> Batch:
     """The batch of some predictions, without their labels."""
     y_pred, *keys = prediction_columns(predictions.values)
     table = score_table.unpacked(keys.pop(-2), keys.pop()) if spec.class_scores else None
+    costs = {n: _from_bits(keys.pop()).view(np.float64) for n in reversed(spec.cost_columns)}
     unit = _from_bits(keys.pop()) if spec.unit else None
     chances = _from_bits(keys.pop()).view(np.float64) if spec.sample_prob else None
     ids = predictions.ids
@@ -93,6 +94,7 @@ def to_batch(predictions: Rows, spec: Spec, timed: bool = True) -> Batch:
         place="joined event",
         sample_prob=chances,
         unit=unit,
+        costs=costs,
         class_scores=table,
         details=prediction_details(predictions.values, spec.explain) if spec.explain else {},
     )

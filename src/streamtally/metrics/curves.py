@@ -88,6 +88,16 @@ def best_threshold(bins: Histogram, rate: Rate) -> float:
     return float(bins.edges[np.argmax(rate.over(counts, None, 0.0))])
 
 
+def cheapest_threshold(bins: Histogram, fp: float, fn: float) -> float:
+    if not len(bins.edges):
+        return math.nan
+    thresholds = np.append(math.inf, bins.edges)
+    counts = counts_at(bins, thresholds)
+    cost = fp * counts[:, 1] + fn * counts[:, 2]
+    # Rounding must not settle a tie, or shards could give another threshold than a single pass.
+    return float(thresholds[np.argmax(cost <= cost.min() * (1 + 1e-12))])
+
+
 def threshold_for(bins: Histogram, name: str, target: float) -> float:
     """Among the edges where the rate `name` reaches `target`, the best for the other rate.
 

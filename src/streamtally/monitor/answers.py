@@ -20,6 +20,7 @@ from streamtally.report.report import NO_MATCH
 from streamtally.spec import Spec
 from streamtally.tallies import read
 from streamtally.trackers.changes import ChangeTracker
+from streamtally.trackers.costs import CostTracker
 from streamtally.trackers.counts import CountTracker
 from streamtally.trackers.history import counting, holes, reading, section
 from streamtally.trackers.history.cells import Cells, combined
@@ -131,6 +132,8 @@ def _of_groups(shard: Shard, where: Filter) -> Counted:
     view.events = read.events_in_view(view.counts.first)
     if units := shard.get(UnitTracker):
         view.put(UnitTracker, units.only_groups(passes))
+    if costs := shard.get(CostTracker):
+        view.put(CostTracker, costs.only_groups(passes))
     if others := copy.copy(shard.get(WindowsTracker)):
         others.counts = {name: each.only_groups(passes) for name, each in others.counts.items()}
         view.put(WindowsTracker, others)
@@ -153,7 +156,9 @@ def _values(by: tuple[str, ...], where: Filter, keys: Any) -> dict[str, list[Any
 def _view_of(shard: Shard, spec: Spec, counts: CountTracker) -> Shard:
     """A shard with nothing but these counts."""
     bare = Spec(beta=spec.beta, unit=spec.unit).counting_like(spec)
-    view = Shard(replace(bare, selection=None))
+    view = Shard(replace(bare, selection=None, cost_fp=spec.cost_fp, cost_fn=spec.cost_fn))
+    if view.get(CostTracker):
+        view.put(CostTracker, CostTracker(view.spec, begun=True))
     view.put(CountTracker, counts)
     if shard.get(UnitTracker):  # An empty one, since these events are no more independent.
         view.put(UnitTracker, UnitTracker(view.spec))

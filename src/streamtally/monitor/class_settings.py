@@ -14,7 +14,7 @@ from streamtally.spec import Spec
 _FOR_ONE_SCORE = ("score", "threshold", "reference")
 _FOR_ONE_LABEL = (
     *("class_scores", *_FOR_ONE_SCORE, "pos_label", "alert", "baseline", "unit"),
-    "ignore",
+    *("ignore", "cost_fp", "cost_fn"),
 )
 
 

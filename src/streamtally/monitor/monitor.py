@@ -200,14 +200,23 @@ class Monitor:
 
         A time window ends at the latest event, or now if events have no `time` of their own.
         The `question` takes `since`, `until`, `where`, `every`, `zone`, `baseline` and `metric`, in
-        place of the monitor's own. docs/history.md has their meaning.
+        place of the monitor's own (docs/history.md has their meaning), and `require`.
         """
         spec = self._spec.asking(question) if question else self._spec
         if is_asked := not spec.given.isdisjoint(QUESTION):
             self.checkpoint()  # A store's history then has this process's latest events too.
         snapshot = self._snapshot(live=True)
-        if not (is_asked or question or snapshot.shard.spec.selection):
-            return snapshot.report
+        is_asked = bool(is_asked or question or snapshot.shard.spec.selection)
+        report = self._answer(snapshot, spec) if is_asked else snapshot.report
+        if not spec.require:
+            return report
+        from streamtally.monitor import gate
+
+        return gate.with_requirements(
+            report, spec, lambda metric: self._answer(snapshot, replace(spec, metric=metric))
+        )
+
+    def _answer(self, snapshot: Snapshot, spec: Spec) -> MonitorReport:
         from streamtally.monitor import asking
 
         spec = spec if "zone" in spec.given else replace(spec, zone=snapshot.shard.spec.zone)

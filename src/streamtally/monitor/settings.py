@@ -121,6 +121,7 @@ def recorded(spec: Spec, label_source: str | None = None) -> dict[str, Any]:
             "class_scores": spec.class_scores,
             "classes": list(spec.classes) or None,
             "top_k": spec.top_k,
+            **spec.cost_columns,
             "multilabel": spec.multilabel or None,
             "keep_na": spec.keep_na or None,
             "encoding": spec.encoding,

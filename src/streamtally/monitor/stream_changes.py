@@ -21,6 +21,7 @@ from streamtally.store.steps import StepRows
 from streamtally.tallies import convert, read
 from streamtally.trackers.alerts.growth import GrowthTracker
 from streamtally.trackers.changes import Accepted, ChangeTracker
+from streamtally.trackers.costs import CostTracker
 from streamtally.trackers.counts import CountTracker
 from streamtally.trackers.history import rows
 from streamtally.trackers.history.layout import Layout
@@ -32,7 +33,7 @@ from streamtally.trackers.windows import WindowsTracker
 from streamtally.windows import KINDS, Sliding
 
 # Counts made before and after a change of one of these cannot be added up.
-_RESTARTING = {"pos_label", "scale", "by", "reference", "model"}
+_RESTARTING = {"pos_label", "scale", "by", "reference", "model", "cost_fp", "cost_fn"}
 _FIXED = {"class_scores", "classes", "top_k", "multilabel"}
 # A join's pending rows were read under the others.
 _OPEN_TO_A_JOIN = {"threshold", "window", "zone", "unlabelled_as"}
@@ -161,6 +162,7 @@ def _continued(shard: Shard, spec: Spec, new_window: bool) -> Shard:
             others.keep(old)
             shard.put(WindowsTracker, others)
         shard.put(CountTracker, CountTracker(spec))
+        shard.put(CostTracker, CostTracker(spec) if CostTracker.wanted(spec) else None)
         shard.set_clock(
             read.clock(old.first) if shard.spec.timed else SpanTracker.of(shard).last or 0
         )

@@ -51,6 +51,7 @@ def write_csv(report: Report, out: TextIO) -> None:
     columns += ["partial"] if report.range or report.windows else []
     columns += ["window"] if report.windows else []
     columns += list(_change_cells(report))
+    columns += list(_cost_cells(report))
     columns += ["skipped_share"] if report.many_skipped else []
     columns += ["ignored"] if report.ignored else []
     writer = csv.writer(out, lineterminator="\n")
@@ -83,6 +84,7 @@ def _rows(report: Report) -> Iterator[tuple[str, Row]]:
         covered["partial"] = not report.range.exact
     elif report.tumbling:  # Its end alone tells it from the rows of periods, which have a start.
         covered = {"end": report.tumbling.end}
+    covered |= _cost_cells(report)
     covered |= {"skipped_share": report.skipped_share, "ignored": report.ignored}
     yield "overall", row_of(report.overall) | covered | _change_cells(report)
     yield from (("class", row.to_dict()) for row in report.overall.classes)
@@ -113,6 +115,13 @@ def _change_cells(report: Report) -> Row:
     cells = {"baseline": change.baseline, "diff": change.diff}
     cells |= {"diff_low": change.low, "diff_high": change.high}
     return {f"{change.metric}_{name}": value for name, value in cells.items()}
+
+
+def _cost_cells(report: Report) -> Row:
+    if (cost := report.cost) is None:
+        return {}
+    cheapest = {"cheapest_threshold": cost.cheapest_threshold, "cheapest_cost": cost.cheapest_total}
+    return {"cost": cost.total} | cheapest
 
 
 def _key_cells(key: GroupKey) -> Row:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, tzinfo
 
 from streamtally._errors import show
 from streamtally.outputs import explanation
+from streamtally.outputs import decisions
 from streamtally.outputs.text import amount, percent, rate
 from streamtally.report import Report
 from streamtally.report.history import Change, Range
@@ -30,6 +31,7 @@ def sentences(report: Report) -> Iterator[str]:
     if report.change:
         yield _change(report.change, report.zone)
     yield from explanation.sentences(report)
+    yield from decisions.sentences(report)
     yield from report.notes
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # Most runs need none of these, and dataclasses are slow to d
     from streamtally.report.charts import Charts, Reading, TrendChart
     from streamtally.report.comparison import Comparison
     from streamtally.report.coverage import JoinSummary
+    from streamtally.report.decisions import Cost, Requirement
     from streamtally.report.estimate import OverallEstimate
     from streamtally.report.explanation import BadSlice, Example
     from streamtally.report.history import Change, LatestPeriod, Range, SettingChange, WindowFigures
@@ -27,6 +28,7 @@ _JSON_FIELDS = (
     "comparison",
     *("range", "where", "first_event", "last_event", "tumbling", "windows", "change", "changes"),
     *("notes", "compacted", "ignored", "slices", "examples"),
+    *("requirements", "cost"),
 )
 MANY_SKIPPED = 0.1  # Above this share of skipped rows, every output says so by its headline.
 NO_MATCH = "no_match"  # the kind of the warning that a filter matched nothing
@@ -108,6 +110,8 @@ class Report(Record):
     examples: Sequence[Example] = ()
     explained: Sequence[str] = ()  # the columns that were searched for slices
     notes: tuple[str, ...] = ()  # on how to read the figures
+    requirements: Sequence[Requirement] = ()
+    cost: Cost | None = None  # None unless a cost of errors was given
     skipped_share: float = field(default=0.0, compare=False)  # of all the rows that were read
     top_k: int | None = None  # the k of `top_k_accuracy`, and in the JSON only with that
     zone: str = "UTC"  # in which people are shown times
@@ -132,6 +136,11 @@ class Report(Record):
     def many_skipped(self) -> bool:
         """Whether so many rows were skipped that the figures may not stand for the whole."""
         return self.skipped_share > MANY_SKIPPED
+
+    @property
+    def passed(self) -> bool:
+        """Whether each of the `requirements` is met."""
+        return all(each.met for each in self.requirements)
 
     def json_fields(self) -> Iterator[tuple[str, Any]]:
         """The JSON's names in order, with their values still typed and lazy."""

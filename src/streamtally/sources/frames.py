@@ -126,6 +126,7 @@ class DictDecoder:
         self._named = [
             name for name in (*named, fields.sample_prob, fields.unit, *fields.explain) if name
         ]
+        self._named += fields.cost_names
         self._paths = [paths for name in dict.fromkeys(self._wanted) if (paths := readings(name))]
         self._whole = fields.whole
         self._columns: dict[Any, str | None] = {}  # for each key so far, the column that it is
@@ -221,7 +222,7 @@ class DictDecoder:
         asked = self._fields
         # These few events may just lack a group or a time that later ones have.
         optional = (asked.weight, asked.sample_prob, asked.unit, asked.time, *asked.by)
-        optional += (*asked.explain, *asked.id)
+        optional += (*asked.explain, *asked.id, *asked.cost_names)
         available = [n for n in dict.fromkeys(self._wanted) if n in keys or n in optional]
         available += sorted(filter(asked.is_class_column, keys.difference(available)))
         if not asked.fits(available):

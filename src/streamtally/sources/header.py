@@ -53,6 +53,7 @@ def rank(rows: Sequence[Sequence[str]], fields: Fields) -> tuple[tuple[int, int]
     filled = [sum(1 for cell in row if cell.strip()) for row in rows]
     if max(hits):
         labels = replace(fields, weight=None, sample_prob=None, unit=None, time=None, id=(), by=())
+        labels = replace(labels, costs=())
         likely = [i for i, row in enumerate(rows) if hits[i] and labels.fits(numbered(row))]
         likely = likely or [i for i, n in enumerate(hits) if n == max(hits)]
         # A title such as "score" or a comment may hold names too.

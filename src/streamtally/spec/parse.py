@@ -20,6 +20,7 @@ from streamtally._errors import InputError, show
 Parser: TypeAlias = Callable[[Any, str], Any]
 
 MAX_EXPLAINED, MAX_EXAMPLES = 16, 1000
+MAX_COST = 1e18  # Times the heaviest weight, its square is still finite.
 CLIENT_SETTING = re.compile(r"([a-z_][a-z0-9._-]*)\s*=\s*(.*)", re.DOTALL)
 
 
@@ -111,6 +112,16 @@ def positive(value: Any, name: str) -> float:
     if (result := number(value, name)) <= 0:
         raise refused(value, name, "a finite number above 0")
     return result
+
+
+def cost(value: Any, name: str) -> float | str:
+    """A number, or the name of a column."""
+    if isinstance(_number_if_it_is_one(value), str) and value.strip():
+        return str(value)
+    with suppress(InputError):
+        if 0 <= (result := number(value, name)) <= MAX_COST:
+            return result
+    raise refused(value, name, f"a number from 0 to {MAX_COST:g}, or the name of a column")
 
 
 def count(value: Any, name: str) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from streamtally._errors import InputError, show
-from streamtally.spec import functions, parse
+from streamtally.spec import functions, parse, requirements
 
 if TYPE_CHECKING:
     from streamtally.windows import Window
@@ -121,6 +121,16 @@ class Spec:
     top_k: Annotated[
         int | None, Setting(parse.count, "Metrics", "K", "Add top-K accuracy, of class scores.")
     ] = None
+    cost_fp: Annotated[
+        float | str | None, Setting(parse.cost, "Metrics", "X|COL", "What a false positive costs.")
+    ] = None
+    cost_fn: Annotated[
+        float | str | None, Setting(parse.cost, "Metrics", "X|COL", "What a missed positive costs.")
+    ] = None
+    require: Annotated[
+        tuple[str, ...],
+        Setting(requirements.rules, "Metrics", "RULE", "A gate, as 'f1>=0.85'. Repeats.", True),
+    ] = ()
 
     last: Annotated["Window | None", Setting(parse.last, _WINDOW, "N", "The last N rows.")] = None
     sliding: Annotated[
@@ -334,6 +344,12 @@ class Spec:
         return self.window is not None and self.window._timed
 
     @property
+    def cost_columns(self) -> dict[str, str]:
+        """By setting, the costs that each row brings with it."""
+        costs = {"cost_fp": self.cost_fp, "cost_fn": self.cost_fn}
+        return {name: cost for name, cost in costs.items() if isinstance(cost, str)}
+
+    @property
     def wait_nanos(self) -> int | None:
         return None if self.wait is None else round(self.wait * 1e6) * 1000
 
@@ -343,9 +359,10 @@ class Spec:
 
     def asking(self, question: Mapping[str, Any]) -> Self:
         """These settings, with the parts of the question that are given in place of their own."""
-        if unknown := sorted(question.keys() - {*QUESTION, "zone"}):
+        if unknown := sorted(question.keys() - {*QUESTION, "zone", "require"}):
             raise InputError(
-                f"A report takes no {show(unknown[0])}. It takes {', '.join(QUESTION)} and zone.",
+                f"A report takes no {show(unknown[0])}. It takes {', '.join(QUESTION)}, zone and "
+                "require.",
                 setting=unknown[0],
             )
         parsed = {n: SETTINGS[n].parse(v, n) for n, v in question.items() if v is not None}

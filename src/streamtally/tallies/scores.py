@@ -27,7 +27,7 @@ from streamtally.tallies.state import HIGH, LOW, half
 from streamtally.tallies.tally import records_of
 from streamtally.windows import Window
 from streamtally.windows.base import whole_number
-from streamtally.windows.times import Time
+from streamtally.windows.times import Time, as_float
 
 _THRESHOLD = 0.5  # for probabilities, where a method takes none; real scores have no such default
 
@@ -148,6 +148,18 @@ class Scores(native.ScoreCounter, Revertible):
     def best_threshold(self, beta: float = 1.0) -> float:
         """The edge with the highest F-beta, the highest of them in a tie; NaN with no positives."""
         return curves.best_threshold(self._histogram(), rates.fbeta(beta))
+
+    def cheapest_threshold(self, fp: float = 1, fn: float = 1) -> float:
+        """The edge at which the errors cost least, and the highest of them in a tie.
+
+        `fp` is the cost of a false positive and `fn` that of a miss; weights multiply them. It is
+        infinity if flagging nothing is cheapest, and NaN with no events.
+        """
+        for name, cost in ("fp", fp), ("fn", fn):
+            if not isinstance(cost, numbers.Real) or not 0 <= as_float(cost) < math.inf:
+                raise InputError(f"{name}={show(cost)} is no cost. Give a number, 0 or more.")
+        larger = max(float(fp), float(fn)) or 1.0  # Only their ratio matters.
+        return curves.cheapest_threshold(self._histogram(), float(fp) / larger, float(fn) / larger)
 
     def threshold_for(
         self, *, precision: float | None = None, recall: float | None = None

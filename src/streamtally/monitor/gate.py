@@ -1,0 +1,111 @@
+"""Holds a report to its requirements. What cannot be shown to hold does not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from streamtally._errors import InputError
+from streamtally.events.question import Question
+from streamtally.outputs.text import rate
+from streamtally.report import Report
+from streamtally.report.decisions import Requirement
+from streamtally.spec import Spec
+from streamtally.spec.requirements import Rule, rule_of
+from streamtally.trackers.alerts import rules as alert_rules
+
+R = TypeVar("R", bound=Report)
+Ask = Callable[[str], Report]  # gives the same report, with its `change` in this metric
+
+
+def with_requirements(report: R, spec: Spec, ask: Ask) -> R:
+    """Raises for a rule that these settings could never meet, whatever the events."""
+    rules = [rule_of(text) for text in spec.require]
+    for rule in rules:
+        _check(rule, report, spec)
+    return report.replace(requirements=tuple(_judged(rule, report, spec, ask) for rule in rules))
+
+
+def _check(rule: Rule, report: Report, spec: Spec) -> None:
+    if rule.figure.startswith("group_") and not (spec.by or report.by):
+        raise InputError(f"{rule} is about every group, and there are none. Name them with `by`.")
+    if rule.figure == "cost" and spec.cost_fp is None and spec.cost_fn is None:
+        raise InputError(f"{rule} needs to know what an error costs. Give `cost_fp` and `cost_fn`.")
+    if "_diff" not in rule.figure:
+        return
+    challenged = "challenger" in spec.given or report.comparison is not None
+    if challenged and spec.baseline is not None:
+        raise InputError(
+            f"{rule} could be about the challenger or about the `baseline`. Leave out one of them."
+        )
+    if not challenged and spec.baseline is None:
+        raise InputError(f"{rule} needs something to compare with: `challenger` or `baseline`.")
+
+
+def _judged(rule: Rule, report: Report, spec: Spec, ask: Ask) -> Requirement:
+    if not report.overall.total:
+        return _undefined(rule, "there is no data")
+    if report.range is None and Question.of(spec).has_range:  # The store is out of reach.
+        return _undefined(rule, "the range could not be read")
+    if rule.figure.startswith("group_"):
+        return _of_groups(rule, report)
+    if "_diff" in rule.figure:
+        value = _difference(rule.figure, report, ask)
+    elif rule.figure == "cost":
+        value = report.cost.total if report.cost else None
+    elif rule.figure in ("events", "skipped_share"):
+        value = getattr(report, rule.figure)
+    else:
+        value = report.overall.numbers().get(rule.figure)
+    return Requirement(rule=str(rule), value=value, met=rule.holds(value))
+
+
+def _undefined(rule: Rule, why: str) -> Requirement:
+    return Requirement(rule=str(rule), value=None, met=False, why_undefined=why)
+
+
+def _of_groups(rule: Rule, report: Report) -> Requirement:
+    if report.ungrouped or not report.groups:
+        return _undefined(rule, "some events came past the limit on groups")
+    name, values = rule.figure.removeprefix("group_"), []
+    for group in report.groups:
+        if (value := group.numbers().get(name)) is None:
+            return Requirement(rule=str(rule), value=None, met=False, group=group.key)
+        values.append((value, group.key))
+    value, key = (min if rule.is_floor else max)(values, key=lambda pair: pair[0])
+    return Requirement(rule=str(rule), value=value, met=rule.holds(value), group=key)
+
+
+def _difference(figure: str, report: Report, ask: Ask) -> float | None:
+    metric, *_, part = figure.split("_")  # The part is "diff", "low" or "high".
+    if report.comparison is not None:
+        found: object = report.comparison.figures[metric]
+    elif report.change is None or report.change.metric == metric:
+        found = report.change
+    else:
+        found = ask(metric).change
+    return None if found is None else getattr(found, part)
+
+
+def disagreements(report: Report) -> Iterator[str]:
+    """A sentence for each alert whose verdict is not what the overall figure would suggest."""
+    figures = report.overall.numbers()
+    required = {rule_of(each.rule).figure for each in report.requirements}
+    for state in report.rules:
+        metric, floor, _ = alert_rules.parse(state.rule)
+        floor = getattr(state, "floor", floor)
+        if floor is None or metric not in figures or metric in required:
+            continue
+        gate, value = Rule(metric, ">=", round(floor, 6)), figures[metric]
+        of_whole = any(own.rule == state.rule and own.key is None for own in report.alerts)
+        if of_whole and gate.holds(value):
+            verdict, why = "fired", "An alert tests each stretch of rows, in their order"
+        elif not state.fired and not gate.holds(value):
+            verdict, why = "did not fire", "An alert waits until a fall is beyond doubt"
+        else:
+            continue
+        yield (
+            f"{state.rule} {verdict}, though {metric} is "
+            f"{'undefined' if value is None else rate(value)} overall. {why}. To pass or fail on "
+            f"the overall figure, use `require={str(gate)!r}`."
+        )

@@ -1,0 +1,32 @@
+"""What a decision rests on: the requirements of a gate, and what the errors cost."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from streamtally.report.record import OPTIONAL, GroupKey, Record
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requirement(Record):
+    """For a rule on every group, `value` is that of the group which does worst by it."""
+
+    rule: str
+    value: float | None  # None is undefined, which is never met
+    met: bool
+    group: GroupKey | None = field(default=None, metadata=OPTIONAL)  # the one that has `value`
+    why_undefined: str = field(default="", metadata=OPTIONAL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cost(Record):
+    """Without scores, only `total` is known.
+
+    A `cheapest_total` with no `cheapest_threshold` is the cost of flagging nothing.
+    """
+
+    total: float | None = None  # of the predictions as they were made
+    cheapest_threshold: float | None = None
+    cheapest_total: float | None = None
+    fp: float | str = field(default=1.0, metadata=OPTIONAL)  # a number, or the name of a column
+    fn: float | str = field(default=1.0, metadata=OPTIONAL)
