@@ -31,8 +31,8 @@ def checked(amounts: Any, faults: Any) -> Converted:
 
 def are_positive(column: Coded, pos_label: Label | None) -> NDArray[np.bool_]:
     positive = str(labels.positive(pos_label))
-    found: NDArray[np.bool_] = np.array([str(v) == positive for v in column.values], np.bool_)
-    return found[column.codes]
+    found = np.array([str(value) == positive for value in column.values], np.bool_)
+    return np.asarray(found[column.codes])
 
 
 def at_stake(costs: Mapping[str, Floats], positive: NDArray[np.bool_]) -> Floats:

@@ -24,7 +24,9 @@ def requirement(own: Requirement) -> str:
     if own.group is not None:
         key = ", ".join(f"{name}={show(value)}" for name, value in own.group.items())
         found = f"{'' if own.value is None else 'at worst '}{found}, for {key}"
-    return f"Requirement {own.rule} {'is met' if own.met else 'FAILS'}: {own.why_undefined or found}."
+    return (
+        f"Requirement {own.rule} {'is met' if own.met else 'FAILS'}: {own.why_undefined or found}."
+    )
 
 
 def _digits(value: float) -> int:
@@ -42,7 +44,9 @@ def _cost(cost: Cost, total: float) -> str:
     cheapest = _money(cost.cheapest_total)
     if cost.cheapest_threshold is None:
         return f"{text} No threshold is cheaper than flagging nothing, which would cost {cheapest}."
-    return f"{text} At the cheapest threshold, {cost.cheapest_threshold}, they would cost {cheapest}."
+    return (
+        f"{text} At the cheapest threshold, {cost.cheapest_threshold}, they would cost {cheapest}."
+    )
 
 
 def _money(value: float) -> str:

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, tzinfo
 
 from streamtally._errors import show
-from streamtally.outputs import explanation
-from streamtally.outputs import decisions
+from streamtally.outputs import decisions, explanation
 from streamtally.outputs.text import amount, percent, rate
 from streamtally.report import Report
 from streamtally.report.history import Change, Range
