@@ -60,6 +60,13 @@ def test_a_delta_table_is_read_as_written_under_its_latest_schema(tmp_path):
     assert read(tmp_path, by="model")[0] == 14
 
 
+def test_paths_and_patterns_find_their_columns_in_a_delta_table(tmp_path):
+    columns = {"y_true": ["a", "b"], "p_a": [0.9, 0.6], "p_b": [0.1, 0.4]}
+    write_deltalake(tmp_path, pa.table(columns | {"Out": [{"top": ["a"]}, {"top": ["b"]}]}))
+    assert read(tmp_path, class_scores="p_*") == (2, 0.5)
+    assert read(tmp_path, pred="out.top[0]") == (2, 1)
+
+
 def test_what_cannot_be_done_with_a_delta_table_is_named(tmp_path, monkeypatch):
     write_deltalake(tmp_path, ROWS)
     with pytest.warns(match="deleted rows"):

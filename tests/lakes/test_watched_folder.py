@@ -58,6 +58,14 @@ def test_each_row_counts_once_through_restarts(folder):
         to_the_end(folder)
 
 
+def test_a_new_file_with_an_old_inode_and_the_same_first_rows_is_new(folder):
+    (folder / "a.csv").write_text(HEADER + "1,1\n")
+    assert to_the_end(folder) == 1
+    (folder / "a.csv").rename(folder / "b.csv")  # as if it were deleted, and its inode used again
+    (folder / "b.csv").write_text(HEADER + "1,1\n0,1\n")
+    assert to_the_end(folder) == 3
+
+
 def test_it_goes_on_from_the_middle_of_a_file(folder, monkeypatch):
     monkeypatch.setattr(parquet, "_BATCH_ROWS", 7)
     pq.write_table(pa.table({"y_true": [1, None] * 500, "y_pred": [0] * 1000}), folder / "a")

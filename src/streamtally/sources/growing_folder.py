@@ -23,7 +23,7 @@ from streamtally.sources import files, folders
 from streamtally.sources.growing_text import GrowingText, TextPosition
 from streamtally.sources.opening import InputFile, packing_of, printable
 from streamtally.sources.source import Place, Receiver, Source
-from streamtally.sources.tail import File
+from streamtally.sources.tail import File, is_rotation
 
 _LISTING_SECONDS = 0.25
 _COPYING_SECONDS = 1.0  # A file that changed as lately as this may be half there.
@@ -151,19 +151,18 @@ class GrowingFolder(Source):
         moves = {
             name: old
             for name, status in found.items()
-            if (old := left.get(status.st_ino)) is not None
-            # A deleted file's inode is soon used again, and a header alone tells nothing.
-            and self._is_renamed(name, status, self._entry(old))
+            if (old := left.get(status.st_ino)) is not None and self._is_renamed(old, name, status)
         }
         self._entries |= {name: self._entries.pop(old) for name, old in moves.items()}
         return bool(moves)
 
-    def _is_renamed(self, name: str, status: os.stat_result, entry: _Entry) -> bool:
-        with suppress(OSError):
-            same = entry.head[0] > 0 and _head(self._path(name), entry.head[0]) == entry.head
-            # Small files may be equal by chance. If it was renamed, it kept its time or it grew.
-            grown = entry.text is not None and status.st_size > entry.at
-            return same and (entry.seen in (None, _stamp(status)) or grown)
+    def _is_renamed(self, old: str, name: str, status: os.stat_result) -> bool:
+        """A deleted file's inode is soon used again, and short files may start alike by chance."""
+        entry = self._entry(old)
+        size = entry.head[0]
+        if size and (entry.seen == _stamp(status) or size == _HEAD_BYTES or is_rotation(name, old)):
+            with suppress(OSError):
+                return _head(self._path(name), size) == entry.head
         return False
 
     def _note_gone(self, found: dict[str, os.stat_result]) -> bool:
@@ -181,7 +180,7 @@ class GrowingFolder(Source):
         with closing((file := File(path)).stream):
             if file.inode != status.st_ino:  # It was renamed just now.
                 return
-            start = file.bytes_at(0, _HEAD_BYTES)
+            status, start = file.status(), file.bytes_at(0, _HEAD_BYTES)
             is_text = not (packing_of(start) or start.startswith(b"PAR1"))
             if not (is_text and len(start) > 10) and not self._at_rest(status, _COPYING_SECONDS):
                 return
