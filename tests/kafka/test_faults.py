@@ -17,7 +17,7 @@ TABLE = "streamtally_checkpoints"
 BAD = [
     (b"{not json", "malformed_json"),
     (b"", "malformed_json"),
-    (b"\x00\x00\x00\x00\x07\xff\xfe", "malformed_json"),
+    (b"\x00\x00\x00\x00\x07\xff\xfe", "needs_registry"),
     (b'{"y_true": "cat", "y_pred": "cat"}{"y_true": "cat", "y_pred": "cat"}', "malformed_json"),
     (None, "tombstone"),
     (b'{"y_pred": "cat"}', "missing_true"),
