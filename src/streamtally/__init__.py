@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from streamtally.monitor.loading import from_bytes, load
     from streamtally.monitor.monitor import Monitor
     from streamtally.monitor.tally_join import Join
-    from streamtally.tallies import ClassScores, Confusion, Grouped, MultiLabel, Scores
+    from streamtally.tallies import ClassScores, Confusion, Grouped, MultiLabel, Paired, Scores
     from streamtally.trackers.estimator import Estimator
     from streamtally.windows import Decay, Last, Sliding, Tumbling
 
@@ -30,6 +30,7 @@ __all__ = [
     "MergeError",
     "Monitor",
     "MultiLabel",
+    "Paired",
     "Scores",
     "Sliding",
     "Tumbling",
@@ -43,6 +44,7 @@ _HOMES = {
     "Estimator": "trackers.estimator",
     "Join": "monitor.tally_join",
     "Monitor": "monitor.monitor",
+    "Paired": "tallies",
     **dict.fromkeys(("ClassScores", "Confusion", "Grouped", "MultiLabel", "Scores"), "tallies"),
     **dict.fromkeys(("Decay", "Last", "Sliding", "Tumbling"), "windows"),
     **dict.fromkeys(("from_bytes", "load"), "monitor.loading"),

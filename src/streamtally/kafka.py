@@ -48,6 +48,7 @@ from streamtally.sources.kafka.probe import Probe
 from streamtally.sources.kafka.user_offsets import UserOffsets
 from streamtally.store.checkpoints import Store, Stream
 from streamtally.tallies import Confusion, Scores, Tally, read
+from streamtally.tallies.paired import refuse_paired
 from streamtally.trackers.history.tracker import HistoryTracker
 from streamtally.trackers.sections.warnings import about_gaps
 from streamtally.trackers.shard import Shard
@@ -118,6 +119,7 @@ def _for_tally(tally: Any, own_decoder: bool) -> tuple[Shard, Fields, dict[str, 
     """A shard round the empty tally, the fields that it reads, and what its checkpoints record."""
     if not isinstance(tally, Tally) or tally.total:
         raise InputError("attach() takes an empty tally, as a pattern, such as Confusion().")
+    refuse_paired(tally, "attach()")
     pattern, by = read.pattern(tally), read.group_columns(tally)
     if not own_decoder and not isinstance(pattern, Confusion | Scores):
         raise InputError(f"A {type(pattern).__name__} needs a decoder. Pass decode=.")

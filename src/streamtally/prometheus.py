@@ -19,6 +19,7 @@ from streamtally.outputs.prometheus.families import every_family
 from streamtally.outputs.prometheus.labels import OWN_LABELS, label_value
 from streamtally.outputs.prometheus.series import MAX_SERIES, Series
 from streamtally.tallies import Scores, Tally, read
+from streamtally.tallies.paired import refuse_paired
 from streamtally.trackers.alerts.section import firings, rule_state
 from streamtally.trackers.sections.measures import measures_of
 from streamtally.trackers.sections.parts import Parts
@@ -59,6 +60,8 @@ class Collector(registry.Collector):
     ) -> None:
         if isinstance(tally, type) or not (isinstance(tally, Tally | Monitor) or callable(tally)):
             raise _not_a_tally(tally)
+        if isinstance(tally, Tally):
+            refuse_paired(tally, "Collector")
         _check_name(prefix, "The prefix")
         for name in labels or {}:
             _check_name(name, "The label name")
@@ -91,6 +94,7 @@ class Collector(registry.Collector):
             return out.families()
         if not isinstance(live, Tally):
             raise _not_a_tally(live)
+        refuse_paired(live, "Collector")
         tally = copy.copy(live)
         pattern, threshold = read.pattern(tally), self._threshold
         if threshold is None and isinstance(pattern, Scores) and pattern.scale == "probability":

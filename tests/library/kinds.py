@@ -125,6 +125,26 @@ class LabelSets(Kind):
         }
 
 
+class TwoModels(Kind):
+    def make(self, window):
+        return tally.Paired(window=window)
+
+    def row(self, e):
+        return e.true, e.pred, e.true if e.scores[0] > 0.5 else len(e.pred_tags)
+
+    def columns(self, events):
+        return [[self.row(e)[i] for e in events] for i in range(3)]
+
+    def read(self, ab):
+        return {
+            "total": ab.total,
+            "labels": ab.labels,
+            "matrices": [ab.champion.matrix(), ab.challenger.matrix()],
+            # Plus 2, since a difference of 0 is reached by subtraction.
+            "f1": [2 + x for x in ab.difference("f1", average="macro")],
+        }
+
+
 class Groups(Kind):
     def __init__(self, inner):
         self.inner = inner
@@ -153,4 +173,4 @@ class Groups(Kind):
 
 
 PLAIN = [IntegerLabels(), Probabilities(), ScoresPerClass(), LabelSets()]
-KINDS = [StringLabels(), *PLAIN, *map(Groups, PLAIN)]
+KINDS = [StringLabels(), TwoModels(), *PLAIN, *map(Groups, PLAIN)]

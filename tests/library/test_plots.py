@@ -13,6 +13,7 @@ from streamtally import (
     Grouped,
     InputError,
     MultiLabel,
+    Paired,
     Scores,
     Sliding,
     Tumbling,
@@ -26,6 +27,7 @@ from .test_display import PRED, SCORE, TRUE, W, counted, named_tallies
 PLOTS = {
     Confusion: ["matrix", "classes"],
     MultiLabel: ["classes"],
+    Paired: ["models"],
     Scores: ["roc", "pr", "calibration", "matrix"],
     ClassScores: ["roc", "pr", "calibration"],
 }

@@ -26,6 +26,7 @@ from .logs import assert_equal, simulated
 
 LOG = simulated(900).assign(user=lambda log: log.ts // 40)
 LOG = LOG.assign(p0=1 - LOG.score, p1=LOG.score, tags=[["a", "b"][: n % 3] for n in LOG.ts])
+LOG["other"] = (LOG.score >= 0.6).astype(int)
 THIRDS = LOG[:300], LOG[300:600], LOG[600:]
 WINDOWS = {
     "none": {},
@@ -133,6 +134,7 @@ CASES = {
     "ExampleTracker": Case(
         section("examples"), {"examples": 4}, windows=("none", "sliding", "tumbling")
     ),
+    "ComparisonTracker": Case(section("comparison"), {"challenger": "other"}),
     "CoverageTracker": Case(section("estimate"), {"reference": reference()}),
     "AlertTracker": Case(section("alerts", "rules"), {"alert": "recall<0.95"}, in_order=True),
     "TrendTracker": Case(

@@ -52,6 +52,7 @@ class Batch:
     class_scores: ScoreTable | None = None
     details: dict[str, Coded] = field(default_factory=dict)  # the columns of `explain`
     costs: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # NaN where missing
+    challenger: Coded | None = None  # its predictions, with None where it has none
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -91,6 +92,7 @@ class Batch:
             stamp=part(self.stamp),
             score_faults=self.score_faults,
             class_scores=part(self.class_scores),
+            challenger=part(self.challenger),
             details={name: column[rows] for name, column in self.details.items()},
             costs={name: column[rows] for name, column in self.costs.items()},
         )

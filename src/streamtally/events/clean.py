@@ -15,6 +15,7 @@ import pyarrow as pa
 from streamtally._errors import InputError, show
 from streamtally.events import (
     arrays,
+    challenger,
     columns,
     containers,
     costs,
@@ -32,6 +33,7 @@ from streamtally.events.columns import Faults
 from streamtally.events.fields import Columns, Fields
 from streamtally.events.paths import ROW
 from streamtally.events.records import Records
+from streamtally.events.prepare import DEFAULT_THRESHOLD
 from streamtally.events.skips import REASONS, Example, Skips
 from streamtally.events.times import TimeStyle, are_spreadsheet_days, are_years
 from streamtally.events.values import Fault
@@ -176,6 +178,8 @@ class Cleaner:
                 for asked, name in zip(self._fields.explain, found.explain, strict=True)
             },
         )
+        if found.challenger:
+            batch = replace(batch, challenger=self._challenger(raw[found.challenger]))
         if found.class_scores:
             table = self._class_scores(partial(read, "score"))
             y_pred = table.highest() if found.pred is None else batch.y_pred
@@ -225,10 +229,20 @@ class Cleaner:
         scores = (read(name, columns.numbers) for name in names)
         return score_table.of_columns(dict(zip(self.columns.classes, scores, strict=True)))
 
+    def _challenger(self, column: Raw) -> Coded:
+        fields = self._fields
+        if self.columns.pred or self.columns.class_scores:
+            return challenger.of_labels(columns.coded(column, self._label, as_labels=True)[0])
+        given = (fields.challenger_threshold, fields.threshold, DEFAULT_THRESHOLD)
+        threshold = next(each for each in given if each is not None)
+        classes = labels.classes_under_threshold(fields.pos_label)
+        return challenger.of_scores(*self._scores(column), threshold, classes, fields.real_scores)
+
     def _ids(self, column: Raw) -> columns.Converted:
-        """Outside a join an id is only shown, and a row counts without one."""
+        """Outside a join a row counts without an id."""
         ids, faults = columns.identifiers(column)
-        if self._fields.examples and self._fields.carries in ("both", "any"):
+        fields = self._fields
+        if (fields.examples or fields.pairs_by_id) and fields.carries in ("both", "any"):
             return ids.fill_null("") if ids.null_count else ids, None
         return ids, faults
 

@@ -46,6 +46,7 @@ class Columns:
     unit: str | None = None
     explain: tuple[str, ...] = ()
     costs: tuple[str, ...] = ()
+    challenger: str | None = None
     paths: tuple[Path, ...] = ()  # for the names that reach inside a column
     numbered: bool = False  # whether one of the names is `@row`, which the source lacks
     whole: tuple[str, ...] = ()  # the names of `Fields.whole`
@@ -63,8 +64,8 @@ class Columns:
     def names(self) -> list[str]:
         """Every column to read, once."""
         named = (self.true, self.pred, self.score, self.weight, self.time, *self.id, *self.by)
-        named += (self.sample_prob, self.unit, *self.class_scores, *self.explain)
         named += self.costs
+        named += (self.sample_prob, self.unit, self.challenger, *self.class_scores, *self.explain)
         return list(dict.fromkeys(name for name in named if name is not None))
 
     @property
@@ -114,6 +115,11 @@ class Fields:
     explain: tuple[str, ...] = ()
     examples: int = 0
     costs: tuple[tuple[str, str], ...] = ()  # the setting, and its column
+    challenger: str | None = None  # Its scores become predictions as they are read.
+    challenger_threshold: float | None = None
+    threshold: float | None = None
+    pos_label: Label | None = None
+    pairs_by_id: bool = False
 
     @classmethod
     def of(cls, spec: Spec) -> Fields:
@@ -124,9 +130,14 @@ class Fields:
             fields, real_scores=spec.scale == "real", spare_score=has_spare_score(spec)
         )
         fields = replace(fields, costs=tuple(spec.cost_columns.items()))
+        if spec.champion is not None:
+            fields = replace(fields, pairs_by_id=True)
+        elif spec.challenger is not None:
+            own = ("challenger", "challenger_threshold", "threshold", "pos_label")
+            fields = replace(fields, **{name: getattr(spec, name) for name in own})
         if spec.class_scores or spec.multilabel:
-            own = {name: getattr(spec, name) for name in ("class_scores", "classes", "multilabel")}
-            fields = replace(fields, score="", **own)
+            how = {name: getattr(spec, name) for name in ("class_scores", "classes", "multilabel")}
+            fields = replace(fields, score="", **how)
         if spec.selection is not None:
             filtered = tuple(name for name in spec.selection.where if name not in spec.by)
             fields = replace(fields, by=spec.by + filtered, filtered=filtered)
@@ -148,7 +159,7 @@ class Fields:
         truth = replace(
             fields, carries="truth", weight=None, unit=None, by=(), class_scores=None, explain=()
         )
-        truth = replace(truth, labelled_as=spec.labelled_as, costs=())
+        truth = replace(truth, labelled_as=spec.labelled_as, costs=(), challenger=None)
         if spec.truth_id:
             truth = replace(truth, id=spec.truth_id, id_setting="truth_id")
         if spec.truth_time:
@@ -212,6 +223,7 @@ class Fields:
         """Every name that `find` may look for."""
         names = [name for role in DEFAULT_NAMES for name in self.candidates(role)]
         others = (self.weight, self.sample_prob, self.unit, self.time, *self.id, *self.by)
+        others += (self.challenger,)
         names += [*self._class_names(), *self.explain]
         names += self.cost_names
         return names + [name for name in others if name is not None]
@@ -259,6 +271,13 @@ class Fields:
         explain = tuple(named("explain", name) or "" for name in self.explain)
         found = Columns(true, pred, score, weight, time, ids, by, chance, unit, explain=explain)
         found = replace(found, costs=tuple(named(*each) or "" for each in self.costs))
+        found = replace(found, challenger=named("challenger", self.challenger))
+        has_cut = found.challenger and self.challenger_threshold is not None
+        if has_cut and (pred or self.class_scores):
+            raise InputError(
+                "`challenger_threshold` is for a champion that predicts from its scores too. "
+                "Give that its `threshold`, or leave this out."
+            )
         return self._located(self._with_class_scores(found, available, source), available, source)
 
     def _located(self, found: Columns, available: Sequence[str], source: str) -> Columns:

@@ -33,7 +33,7 @@ def ignored(given: Iterable[Any]) -> tuple[Label, ...]:
     return tuple(sorted((label for label in found if label is not None), key=repr))
 
 
-def among(column: Coded, wanted: Collection[Label]) -> NDArray[np.bool_]:
+def among(column: Coded, wanted: Collection[Label | None]) -> NDArray[np.bool_]:
     """Marks the rows that have one of these labels."""
     marked: NDArray[np.bool_] = np.array([value in wanted for value in column.values], np.bool_)
     return marked.take(column.codes)

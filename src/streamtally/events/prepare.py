@@ -65,7 +65,8 @@ class Events:
     class_scores: ScoreTable | None = None
     details: Mapping[str, Coded] = field(default_factory=dict)  # the columns of `explain`
     costs: Mapping[str, Floats] = field(default_factory=dict)  # by setting, those that are columns
-    id: Any = None  # an Arrow array of text, only for `examples`
+    id: Any = None  # an Arrow array of text, only for `examples` and `champion`
+    challenger: Coded | None = None  # its predictions, with None where it has none
 
     def __len__(self) -> int:
         return len(self.y_pred)
@@ -220,7 +221,8 @@ def _events(
         class_scores=batch.class_scores,
         details=batch.details,
         costs=batch.costs,
-        id=batch.id if spec.examples else None,
+        id=batch.id if spec.examples or spec.champion else None,
+        challenger=batch.challenger,
     )
 
 

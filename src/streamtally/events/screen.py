@@ -19,7 +19,7 @@ from streamtally.events.decisions import NEGATIVE, POSITIVE, Decisions
 from streamtally.events.skips import Example, Skips
 from streamtally.windows import Window
 
-_SLACK = 0.001  # Scores clips a probability that lies this little outside [0, 1].
+SLACK = 0.001  # Scores clips a probability that lies this little outside [0, 1].
 _HEAVIEST = 1e100  # Sums of squared weights must stay finite.
 _MOST_STRAY = 0.1
 
@@ -101,10 +101,10 @@ def screen_scores(batch: Batch, scale: str, skips: Skips) -> Batch:
     score = batch.score
     if scale != "probability" or score is None or not len(batch):
         return batch
-    if float(score.min()) >= -_SLACK and float(score.max()) <= 1 + _SLACK:
+    if float(score.min()) >= -SLACK and float(score.max()) <= 1 + SLACK:
         return batch
     wide = score.astype(np.float64, copy=False)
-    outside = (wide < -_SLACK) | (wide > 1 + _SLACK)
+    outside = (wide < -SLACK) | (wide > 1 + SLACK)
     _note(batch, outside, score, "score_out_of_range", skips)
     return batch.take(~outside)
 

@@ -40,9 +40,8 @@ def of_predictions(batch: Batch, times: Any, spec: Spec) -> Rows:
         if column is not None
     ]
     scores = [] if batch.class_scores is None else score_table.packed(batch.class_scores)
-    values = prediction_values(
-        [y_pred, *batch.by.values(), *map(_as_bits, more), *scores], batch.details
-    )
+    details = batch.details | ({_detail_name(spec): batch.challenger} if batch.challenger else {})
+    values = prediction_values([y_pred, *batch.by.values(), *map(_as_bits, more), *scores], details)
     return Rows.of(Texts(*arrays.text_buffers(batch.id)), times, values, batch.score, batch.weight)
 
 
@@ -67,6 +66,18 @@ def with_sample_prob(batch: Batch, of_labels: Floats | None) -> Batch:
     if batch.sample_prob is None or of_labels is None:
         return batch
     return replace(batch, sample_prob=np.where(np.isnan(of_labels), batch.sample_prob, of_labels))
+
+
+def _challenger(predictions: Rows, spec: Spec) -> Coded | None:
+    if spec.challenger is None or spec.champion is not None:
+        return None
+    name = _detail_name(spec)
+    return prediction_details(predictions.values, [name])[name]
+
+
+def _detail_name(spec: Spec) -> str:
+    """Rows that wait while the challenger is changed must not count for the new one."""
+    return f"\0{spec.challenger}\0{spec.challenger_threshold}"
 
 
 def of_due(events: Due, spec: Spec, timed: bool = True) -> Batch:
@@ -96,5 +107,6 @@ def to_batch(predictions: Rows, spec: Spec, timed: bool = True) -> Batch:
         unit=unit,
         costs=costs,
         class_scores=table,
+        challenger=_challenger(predictions, spec),
         details=prediction_details(predictions.values, spec.explain) if spec.explain else {},
     )

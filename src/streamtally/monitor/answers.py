@@ -234,7 +234,8 @@ def report(
     if counted.view is None and spec.metric != shard.spec.metric:
         view = copy.copy(shard)
         view.spec = replace(shard.spec, **asked_of_slices)
-        answer = live.replace(slices=vars(replace(snapshot, shard=view).report)["slices"])
+        anew = vars(replace(snapshot, shard=view).report)
+        answer = live.replace(slices=anew["slices"], comparison=anew["comparison"])
     if counted.view is not None:
         kept: tuple[str, ...] = _OF_THE_MONITOR
         if spec.alert and spec.state is None and snapshot.status is None:

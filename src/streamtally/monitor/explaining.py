@@ -1,4 +1,4 @@
-"""Gives the answer to a question its slices, its examples and the parts of its change."""
+"""Gives the answer to a question its slices, examples, comparison and parts of its change."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from streamtally.events.calendar import HOUR, MINUTE_NANOS
 from streamtally.events.question import Filter
 from streamtally.report import Caution, Report
 from streamtally.report.history import Change
+from streamtally.trackers.comparison.tracker import ComparisonTracker
 from streamtally.trackers.history.reading import Found, History
 from streamtally.trackers.hourly import Hourly
 from streamtally.trackers.registry import HOURLY
@@ -20,17 +21,42 @@ _UNFILTERED = (
     "Here `where` can narrow the slices only by one column, which `explain` has counted too, so "
     "there are none. Filter the log instead."
 )
+_UNCOMPARED = (
+    "The two models were not compared by the groups that `where` asks for, so there is no "
+    "comparison. Filter the log instead."
+)
+_WHOLE_HOURS = (
+    "A history compares models by the hour, so the comparison may cover more than the range."
+)
+_UNSTORED = (
+    "The comparison of a range leaves out the pairs whose two rows are in different partitions. "
+    "Give the messages their id for a key."
+)
 
 
 def in_view(view: Shard, shard: Shard, where: Filter) -> list[Caution]:
     """Gives the view of some groups what the shard's hourly trackers have of those."""
-    return _fill(view, shard, where, lambda own: own.view.whole())
+    cautions = _fill(view, shard, where, lambda own: own.view.whole())
+    if (own := shard.get(ComparisonTracker)) and own.recent is not None:
+        view.put(ComparisonTracker, None)
+        cautions.append(Caution(_UNCOMPARED, "challenger_where"))
+    return cautions
 
 
 def in_range(
     view: Shard, shard: Shard, history: History, found: Found, where: Filter
 ) -> list[Caution]:
-    return _fill(view, shard, where, lambda own: _of_hours(own, history, found))
+    cautions = _fill(view, shard, where, lambda own: _of_hours(own, history, found))
+    if (own := shard.get(ComparisonTracker)) and (shown := view.get(ComparisonTracker)):
+        inner = _of_hours(own, history, found, inward=True).where(where)
+        compared = shown.view.whole().events
+        # The hours at the ends may hold only events of the range, as when it is open.
+        per_pair = 1 if own.contest.champion is None else 2
+        if inner and inner.events < compared and compared * per_pair != view.events:
+            cautions.append(Caution(_WHOLE_HOURS, "challenger_hours"))
+        if own.unstored and history.hours:
+            cautions.append(Caution(_UNSTORED, "challenger_unstored"))
+    return cautions
 
 
 def _fill(view: Shard, shard: Shard, where: Filter, read: Callable[[Any], Any]) -> list[Caution]:
@@ -39,9 +65,11 @@ def _fill(view: Shard, shard: Shard, where: Filter, read: Callable[[Any], Any]) 
         if (own := shard.get(kind)) is None:
             continue
         if (counts := read(own).where(where)) is not None:
-            view.put(kind, kind(view.spec, [counts]))
+            view.put(kind, own.showing(view.spec, counts))
         elif kind is SliceTracker:
             cautions.append(Caution(_UNFILTERED, "explain_where"))
+        elif kind is ComparisonTracker:
+            cautions.append(Caution(_UNCOMPARED, "challenger_where"))
     return cautions
 
 

@@ -89,6 +89,8 @@ def _plain(spec: Spec) -> Spec:
         alert=(),
         explain=(),
         examples=0,
+        challenger=None,
+        champion=None,
         reference=None,
         for_page=False,
         for_questions=False,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -83,6 +84,8 @@ class Policy:
         events = shard.events
         if batch.y_true and batch.y_pred:
             _refuse(scores_as_labels(batch.y_true.values, batch.y_pred.values))
+        if batch.y_true and batch.challenger and not shard.events:
+            _refuse_scores(batch.y_true.values, batch.challenger.values)
         shard.update(batch, self._doubt, self.decisions)
         if shard.events > events and shard.spec.score and not shard.seen.has_scores:
             _refuse(_why_no_scores(shard))
@@ -127,6 +130,14 @@ def within_class_limit(shard: Shard, batch: Batch) -> Batch:
 def _refuse(message: str | None) -> None:
     if message:
         raise InputError(message)
+
+
+def _refuse_scores(truths: Sequence[Label], challenger: Sequence[Label | None]) -> None:
+    if scores_as_labels(truths, challenger):
+        raise InputError(
+            "The challenger's column has scores, and the champion has predictions. Pass "
+            "`threshold` to predict from the scores of both, or name a column of predictions."
+        )
 
 
 def _why_no_scores(shard: Shard) -> str:

@@ -26,6 +26,7 @@ from streamtally.trackers.counts import CountTracker
 from streamtally.trackers.history import rows
 from streamtally.trackers.history.layout import Layout
 from streamtally.trackers.history.tracker import HistoryTracker
+from streamtally.trackers.registry import HOURLY
 from streamtally.trackers.shard import Shard
 from streamtally.trackers.span import SpanTracker
 from streamtally.trackers.units import UnitTracker
@@ -163,6 +164,8 @@ def _continued(shard: Shard, spec: Spec, new_window: bool) -> Shard:
             shard.put(WindowsTracker, others)
         shard.put(CountTracker, CountTracker(spec))
         shard.put(CostTracker, CostTracker(spec) if CostTracker.wanted(spec) else None)
+        for hourly in filter(None, map(shard.get, HOURLY)):
+            hourly.clear_view()
         shard.set_clock(
             read.clock(old.first) if shard.spec.timed else SpanTracker.of(shard).last or 0
         )

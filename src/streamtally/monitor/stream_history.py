@@ -26,7 +26,7 @@ from streamtally.trackers.history.cells import MAX_CELLS, Cells, Pile, combined
 from streamtally.trackers.history.layout import DAYS, HOURS, INHERITED, MINUTES, Layout
 from streamtally.trackers.history.reading import History, Row, Run, in_memory
 from streamtally.trackers.history.tracker import HistoryTracker
-from streamtally.trackers.hourly import Heap, Hourly
+from streamtally.trackers.hourly import Hourly
 from streamtally.trackers.registry import HOURLY
 from streamtally.trackers.shard import Shard
 from streamtally.trackers.span import SpanTracker
@@ -114,7 +114,7 @@ def commit(
     if taken := store.database.transaction(write, WRITE):
         history.pile = Pile()
         for own in _hourly(state):
-            own.hours = Heap(own.kind)
+            own.hours_stored()
     return taken
 
 

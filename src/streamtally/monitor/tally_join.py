@@ -34,6 +34,7 @@ from streamtally.tallies.chunks import UpdateInput
 from streamtally.tallies.coded import Coded
 from streamtally.tallies.frames import T
 from streamtally.tallies.group_keys import distinct_keys, key_columns
+from streamtally.tallies.paired import refuse_paired
 from streamtally.trackers.coverage import CoverageTracker
 from streamtally.trackers.sections import coverage, estimate
 from streamtally.trackers.stages import ARRIVED, ASSUMED, LABELLED
@@ -75,6 +76,7 @@ class Join(Generic[T]):
     ) -> None:
         if not isinstance(tally, Tally) or tally.total:
             raise InputError("Join takes an empty tally, as a pattern, such as Confusion().")
+        refuse_paired(tally, "Join")
         counts = JoinCounts(times.length_of(wait, "wait"))
         check_window(tally.window, counts.wait, unlabelled_as is not None)
         self._grace = times.seconds_in(grace, "grace") * times.SECOND

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, tzinfo
 
 from streamtally._errors import show
-from streamtally.outputs import decisions, explanation
+from streamtally.outputs import comparison, decisions, explanation
 from streamtally.outputs.text import amount, percent, rate
 from streamtally.report import Report
 from streamtally.report.history import Change, Range
@@ -30,6 +30,7 @@ def sentences(report: Report) -> Iterator[str]:
     if report.change:
         yield _change(report.change, report.zone)
     yield from explanation.sentences(report)
+    yield from comparison.sentences(report)
     yield from decisions.sentences(report)
     yield from report.notes
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rich.cells import cell_len, set_cell_size
 
 from streamtally.outputs import scope
+from streamtally.outputs.comparison import signed_interval
 from streamtally.outputs.text import amount, counted, interval, percent, printable, rate
 from streamtally.report import Report
 from streamtally.report.figures import Figures, PeriodFigures
@@ -160,3 +161,20 @@ def name(value: object) -> str:
     """A label or a group's value, short enough for a cell."""
     text = "(missing)" if value is None else printable(value)
     return text if cell_len(text) <= _NAME_WIDTH else set_cell_size(text, _NAME_WIDTH - 3) + "..."
+
+
+def comparison(report: Report) -> list[TextTable]:
+    """The table of the two models, if they have an event in common."""
+    if (found := report.comparison) is None or not found.events:
+        return []
+    rows = found.figures.values()
+    columns = {
+        "": [HEADINGS.get(metric, metric) for metric in found.figures],
+        "champion": [rate(row.champion) for row in rows],
+        "challenger": [rate(row.challenger) for row in rows],
+        "difference": ["n/a" if row.diff is None else f"{row.diff:+.4f}" for row in rows],
+        "95% interval": [signed_interval(row.low, row.high) for row in rows],
+    }
+    note = f"the models disagree on {found.disagreements:,} of {counted(found.events, 'event')}"
+    note += "; macro averages" * (report.pos_label is None)
+    return [TextTable("Challenger", note, columns)]

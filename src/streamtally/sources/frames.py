@@ -123,6 +123,7 @@ class DictDecoder:
         self._fields, self._decisions = fields, decisions
         self._wanted = fields.wanted()
         named = [fields.true, fields.pred, fields.score, fields.weight, fields.time, *fields.by]
+        named.append(fields.challenger)
         self._named = [
             name for name in (*named, fields.sample_prob, fields.unit, *fields.explain) if name
         ]
@@ -222,7 +223,7 @@ class DictDecoder:
         asked = self._fields
         # These few events may just lack a group or a time that later ones have.
         optional = (asked.weight, asked.sample_prob, asked.unit, asked.time, *asked.by)
-        optional += (*asked.explain, *asked.id, *asked.cost_names)
+        optional += (*asked.explain, *asked.id, *asked.cost_names, asked.challenger)
         available = [n for n in dict.fromkeys(self._wanted) if n in keys or n in optional]
         available += sorted(filter(asked.is_class_column, keys.difference(available)))
         if not asked.fits(available):

@@ -173,6 +173,7 @@ class JsonDecoder:
                 fields.sample_prob,
                 fields.unit,
                 fields.time,
+                fields.challenger,
                 *fields.cost_names,
             )
             self._shape = self._shape_of(assuming(*later, *fields.id, *fields.by))

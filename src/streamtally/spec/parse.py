@@ -39,6 +39,13 @@ def text(value: Any, name: str) -> str:
     return str(value)
 
 
+def column_or_model(value: Any, name: str) -> str:
+    """A model may be named by a version's number."""
+    if value == "":
+        raise refused(value, name, "a name")
+    return str(value) if type(value) is int else text(value, name)
+
+
 def encoding(value: Any, name: str) -> str:
     """Python's own name for it, so that two spellings are one setting."""
     try:

@@ -51,6 +51,7 @@ _column = partial(Setting, parse.text, "Columns", "COL")
 _of_watch = partial(Setting, commands=("watch",))
 _WINDOW, _LATE, _STORE = "Window (of one kind)", "Late labels", "Checkpoints"
 _HISTORY, _WHY = "History", "Explaining"
+_VERSUS = "Comparing two models"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,6 +174,18 @@ class Spec:
     ] = 0
     retention: Annotated[
         float | None, _of_watch(parse.age, _HISTORY, "TIME", "The longest history. 0 keeps none.")
+    ] = None
+
+    challenger: Annotated[
+        str | None,
+        Setting(parse.column_or_model, _VERSUS, "COL", "A second model's predictions."),
+    ] = None
+    challenger_threshold: Annotated[
+        float | None, Setting(parse.number, _VERSUS, "X", "For its scores. Default: `threshold`.")
+    ] = None
+    champion: Annotated[
+        str | None,
+        Setting(parse.column_or_model, _VERSUS, "MODEL", "Pair two models by `id`."),
     ] = None
 
     truth_from: Annotated[
@@ -309,8 +322,9 @@ class Spec:
         windows = [name for name in WINDOWS.values() if name in self.given]
         if len(windows) > 1:
             raise InputError(f"`{windows[0]}` and `{windows[1]}` are two windows. Give one.")
+        self._check_challenger()
         for name in ("id", "wait", "unlabelled_as", "truth_time", "truth_id", "labelled_as"):
-            shown = name == "id" and self.examples
+            shown = name == "id" and (self.examples or self.champion)
             if name in self.given and self.truth_from is None and not shown:
                 raise InputError(
                     f"`{name}` is for a join. Name the labels' source with `truth_from`."
@@ -333,6 +347,27 @@ class Spec:
                 )
         if self.truth_from is not None and not (self.id and all(self.id)):
             raise InputError("A join needs `id`, the column that both sources share.")
+
+    def _check_challenger(self) -> None:
+        if self.challenger is None:
+            for name in sorted(self.given & {"champion", "challenger_threshold"}):
+                raise InputError(f"`{name}` needs a `challenger` to compare with. Name one.")
+        elif self.multilabel:
+            raise InputError("`challenger` needs one label an event. Leave out `multilabel`.")
+        elif self.champion is None:
+            if self.id and not (self.truth_from or self.examples):
+                raise InputError("To pair two models' rows by `id`, name the `champion` too.")
+        elif not (self.model and self.id):
+            raise InputError(
+                "`champion` pairs two models' rows. Name the columns of `model` and `id`. If each "
+                "row has both predictions, leave it out, and name a column with `challenger`."
+            )
+        elif self.champion == self.challenger:
+            raise InputError("`champion` and `challenger` are the same model. Change one.")
+        elif self.challenger_threshold is not None:
+            raise InputError(
+                "With `champion`, `threshold` serves both models. Leave out `challenger_threshold`."
+            )
 
     @property
     def window(self) -> "Window | None":

@@ -14,6 +14,7 @@ from streamtally._errors import InputError, MergeError, show
 from streamtally.tallies.columns import as_column, to_numpy
 from streamtally.tallies.confusion import Confusion
 from streamtally.tallies.grouped import Grouped
+from streamtally.tallies.paired import refuse_paired
 from streamtally.tallies.tally import Tally
 from streamtally.windows import Last, times
 
@@ -29,6 +30,7 @@ class Plan(Generic[T]):
     ) -> None:
         if not isinstance(tally, Tally) or any(store.size() for store in tally._stores()):
             raise InputError("tally must be an empty tally, as a pattern. Pass its clone().")
+        refuse_paired(tally, "Counting a frame")
         window = tally._window
         if window._ordered and not (window._uses_time and t is not None):
             raise MergeError(

@@ -31,7 +31,7 @@ class Slotted(Tally):
         return super()._install(state)
 
     def _add(self, chunk: Chunk, columns: list[Any], undo: Undo) -> None:
-        codes, keys = distinct_keys(columns[2:], self._by, chunk.admission.where)
+        codes, keys = distinct_keys(columns[-len(self._by) :], self._by, chunk.admission.where)
         self._prepare(chunk, columns, undo)
         new = [key for key in keys if key not in self._groups]
         if len(self._groups) + len(new) <= self._max_groups:

@@ -21,6 +21,7 @@ from streamtally.tallies.display.text_table import TextTable, largest
 from streamtally.tallies.group_keys import as_value, in_order, key_columns
 from streamtally.tallies.group_slots import Slotted
 from streamtally.tallies.labels import as_text
+from streamtally.tallies.paired import Paired
 from streamtally.tallies.state import Key, State
 from streamtally.tallies.tally import Tally
 from streamtally.windows import AllTime, Window
@@ -51,6 +52,11 @@ class Grouped(Slotted, Generic[T]):
     """
 
     _kind = GROUPED
+
+    def __new__(cls, tally: Any = None, *_: Any, **__: Any) -> Self:
+        kind: Any = GroupedPairs if cls is Grouped and isinstance(tally, Paired) else cls
+        made: Self = super().__new__(kind)
+        return made
 
     def __init__(self, tally: T, by: str | Sequence[str], max_groups: int = 10_000) -> None:
         if not isinstance(tally, Tally) or isinstance(tally, Grouped):
@@ -166,7 +172,7 @@ class Grouped(Slotted, Generic[T]):
         return UpdateInput(self._window, columns, w, t, single=single)
 
     def _encode(self, chunk: Chunk, columns: list[Any]) -> None:
-        self._pattern._encode(chunk, columns[:2])
+        self._pattern._encode(chunk, columns[: -len(self._by)])
 
     # Reading.
 
@@ -332,3 +338,33 @@ class Grouped(Slotted, Generic[T]):
 
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]}, {len(self):,} groups by {show(self._by)}>"
+
+
+class GroupedPairs(Grouped[Any]):
+    """What `Grouped(Paired(), by)` makes, since its events have one more column."""
+
+    def update(  # type: ignore[override]
+        self,
+        key: Any,
+        y_true: Any,
+        y_champion: Any,
+        y_challenger: Any,
+        w: float = 1.0,
+        t: Time | None = None,
+    ) -> None:
+        """Count one event in the group `key`: a tuple, or with one `by` column a bare value."""
+        keys, both = [[part] for part in self._parts(key)], ([y_champion], [y_challenger])
+        self._count(self._batch(keys, [y_true], both, w, t, single=True))
+
+    def update_many(  # type: ignore[override]
+        self,
+        keys: Any,
+        y_true: Any,
+        y_champion: Any,
+        y_challenger: Any,
+        w: Any = None,
+        t: Any = None,
+    ) -> None:
+        """Count a batch, all of it or none. `keys` is a dict of columns, or a dataframe."""
+        both = y_champion, y_challenger
+        self._count(self._batch(key_columns(keys, self._by), y_true, both, w, t, single=False))

@@ -14,6 +14,7 @@ Key: TypeAlias = tuple[int | float | str | None, ...]
 
 HIGH, LOW = 32, 0  # the bit shifts of the two 32-bit halves of a cell's key
 _HALF = 2**32 - 1
+THIRDS = (42, 21, 0)  # the shifts in a key that holds three labels' codes, of 21 bits each
 
 
 class State(NamedTuple):
@@ -35,6 +36,12 @@ def half(keys: Ints, shift: int) -> Ints:
     return keys >> shift & _HALF
 
 
+def codes_in(keys: Ints, shifts: tuple[int, ...]) -> list[Ints]:
+    """The label codes that the keys hold at each of a tally's shifts."""
+    mask = 2**21 - 1 if shifts == THIRDS else _HALF
+    return [keys >> shift & mask for shift in shifts]
+
+
 def has_labels(keys: Ints) -> NDArray[np.bool_]:
     """Which keys hold label codes: all but MultiLabel's per-event keys (negative) and NO_KEY."""
     return np.asarray((keys >= 0) & (keys != native.NO_KEY))
@@ -54,8 +61,7 @@ def recoded(state: State, shifts: tuple[int, ...], codes: Ints) -> State:
         records = records.copy()
         chosen = has_labels(records["key"])
         keys = records["key"][chosen]
-        for shift in shifts:
-            old = half(keys, shift)
+        for shift, old in zip(shifts, codes_in(keys, shifts), strict=True):
             keys += codes[old] - old << shift
         records["key"][chosen] = keys
         return records
@@ -68,8 +74,8 @@ def used_codes(state: State, shifts: tuple[int, ...]) -> NDArray[np.bool_]:
     used = np.full(len(state.labels), not shifts)
     keys = np.concatenate([dump.records["key"] for dump in state.dumps()])
     keys = keys[has_labels(keys)]
-    for shift in shifts:
-        used[half(keys, shift)] = True
+    for codes in codes_in(keys, shifts):
+        used[codes] = True
     return used
 
 
@@ -86,7 +92,7 @@ def without_faded(records: Records, shifts: tuple[int, ...], least: float) -> Re
         return records
     chosen = has_labels(records["key"])
     keys, w = records["key"][chosen], records["sums"][chosen, 0]
-    codes = [half(keys, shift) for shift in shifts]
+    codes = codes_in(keys, shifts)
     size = max(int(side.max(initial=0)) for side in codes) + 1
     weights = np.bincount(codes[0], w, size)
     for side in codes[1:]:

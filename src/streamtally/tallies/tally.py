@@ -33,6 +33,7 @@ _PLOT_NEEDS = {
     "roc": "Scores or ClassScores",
     "pr": "Scores or ClassScores",
     "calibration": "Scores or ClassScores of probabilities",
+    "models": "a Paired",
     "groups": "a Grouped",
     "history": "a Sliding or Tumbling window",
 }
@@ -147,7 +148,8 @@ class Tally(Saveable):
 
         The kinds, with the default first, are "matrix" and "classes" for Confusion; "classes" for
         MultiLabel; "roc", "pr" and "calibration" for ClassScores, and also "matrix" for Scores;
-        and for a Grouped "groups", then those of its pattern, which draw all groups together.
+        "models" for Paired; and for a Grouped "groups", then those of its pattern, which draw all
+        groups together.
         """
         kinds = self._plot_kinds() + (("history",) if isinstance(self._window, Periods) else ())
         if kind is None:

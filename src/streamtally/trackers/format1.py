@@ -15,6 +15,7 @@ from streamtally.events.selection import Selection
 from streamtally.events.skips import Example, Skips
 from streamtally.spec import Spec
 from streamtally.tallies import ClassScores, MultiLabel, Scores, Tally, bundle, read
+from streamtally.tallies.paired import refuse_paired
 from streamtally.trackers.counts import NAMES, OF_SCORES, name_of
 from streamtally.trackers.tracker import Peers, Saved
 
@@ -115,6 +116,7 @@ def read_file(data: bytes) -> tuple[Spec, int, Skips, Seen, Saved]:
 
 def _round_lone_tally(tally: Tally, notes: dict[str, Any]) -> Saved:
     """Such a file has no count of the events that have left its window."""
+    refuse_paired(tally, "A report")
     inner = read.pattern(tally)
     labels = [getattr(inner, "pos_label", None), *read.known_labels(tally)[:1]]
     notes = {name: notes[name] for name in ("skipped", "examples") if name in notes}

@@ -148,6 +148,18 @@ class Hourly(Tracker, Generic[C]):
             parts = [part.take(part.start > latest - window._shown) for part in parts]
         return self.kind.combined([part.at(0) for part in parts])
 
+    def showing(self, spec: Spec, counts: C) -> Self:
+        """A tracker for the answer to a question, with only these counts in view."""
+        return type(self)(spec, [counts])
+
+    def clear_view(self) -> None:
+        """For a change of window, whose periods the counts in view do not fit."""
+        self.view = Heap(self.kind)
+
+    def hours_stored(self) -> None:
+        """A store has taken the hours so far."""
+        self.hours = Heap(self.kind)
+
     def between(self, first: int, end: int) -> C:
         """Of a history in memory: the counts of the hours that begin in these minutes."""
         parts = (p.take((first <= p.start) & (p.start < end)).at(0) for p in self.hours.parts)

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from streamtally._errors import Error
-from streamtally.outputs import scope
+from streamtally.outputs import scope, tables
 from streamtally.outputs.page.labelling import labelling
 from streamtally.outputs.page.over_time import on_axis, over_time
 from streamtally.outputs.served import Served
@@ -60,6 +60,12 @@ def data(report: Report, *, live: bool = False, note: str = "") -> bytes:
         "note": note,
         "scope": list(scope.sentences(report)),
     }
+    for table in tables.comparison(report):
+        content["comparison"] = {
+            "note": table.note,
+            "head": list(table.columns),
+            "rows": table.rows,
+        }
     if report.overall.task != "single_label":
         content["task"] = report.overall.task
     text = msgspec.json.encode(content).decode().replace("<", "\\u003c")  # NaN becomes null

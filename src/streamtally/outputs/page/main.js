@@ -3,7 +3,7 @@
 let data = JSON.parse($("data").textContent);
 
 function draw() {
-  const parts = [drawStatus, drawAlerts, drawHeadline, drawLabelling, drawTrend, drawScores, drawHeat, drawTables, drawInput];
+  const parts = [drawStatus, drawAlerts, drawHeadline, drawComparison, drawLabelling, drawTrend, drawScores, drawHeat, drawTables, drawInput];
   for (const part of parts) part(data);
 }
 

@@ -171,6 +171,14 @@ function drawTables({ summary: { groups, overall, beta, ungrouped, windows, top_
   fillTable("groups", groups[0].key.map(([column]) => column), [...rates, ...more.map(([heading]) => heading)], groups.map(row));
 }
 
+function drawComparison({ comparison }) {
+  $("comparison").hidden = !comparison;
+  if (!comparison) return;
+  setText("comparison-note", `${comparison.note[0].toUpperCase()}${comparison.note.slice(1)}.`);
+  const row = ([name, ...cells]) => element("tr", "", nameCell("td", name), ...cells.map((text) => element("td", "", text)));
+  fillTable("compared", ["metric"], comparison.head.slice(1), comparison.rows.map(row));
+}
+
 function drawInput({ summary, cautions, lag_unit: unit }) {
   const pairs = [["events", summary.events], ["skipped rows", skippedRows(summary)]];
   if (summary.window) pairs.push(["too late for the window", summary.too_old]);

@@ -89,6 +89,7 @@ def add_report(out: Series, report: Report, with_status: bool = True) -> None:
         out.add(_status_samples(status, status))
     layout.add_alerts(out, report.rules, report.alerts)
     out.add(_overall_labelling(report))
+    out.add(_comparison(report))
     if report.many_skipped:
         out.add([("skipped_share", {}, report.skipped_share)])
     for window in report.windows:
@@ -162,6 +163,15 @@ def _overall_labelling(report: Report) -> Iterator[Sample]:
         for name in RATES:
             yield _sample(f"estimated_{name}", getattr(found, name))
             yield from (_sample(f"estimated_{n}", ends[n]) for n in (f"{name}_low", f"{name}_high"))
+
+
+def _comparison(report: Report) -> Iterator[Sample]:
+    if found := report.comparison:
+        yield _sample("comparison_events", found.events)
+        yield _sample("comparison_verdict", {"better": 1, "worse": -1}.get(found.verdict, 0))
+        for metric, figure in found.figures.items():
+            for name, value in figure.to_dict().items():
+                yield _sample(f"comparison_{metric}_{name}", value)
 
 
 def _detailed_labelling(report: Report, taken: Labels) -> Iterator[list[Sample]]:

@@ -74,6 +74,19 @@ _GAUGES = {
             ("group_", "", "For one group, the"),
         )
     },
+    "comparison_events": "Events in view that both the champion and the challenger predicted.",
+    "comparison_verdict": "1 if the challenger is better, -1 if it is worse, 0 if undecided.",
+    **{
+        f"comparison_{metric}_{name}": f"{what} {metric}, on the events that both predicted."
+        for metric in (*RATES, "accuracy")
+        for name, what in (
+            ("champion", "The champion's"),
+            ("challenger", "The challenger's"),
+            ("diff", "The challenger's less the champion's"),
+            ("low", "The low end of the 95% interval of the difference in"),
+            ("high", "The high end of the 95% interval of the difference in"),
+        )
+    },
     "lag_offsets": "Offsets not yet read.",
     "lag_bytes": "Bytes of the file not yet read.",
     "caught_up": "1 if all that the source holds has been read, else 0.",

@@ -63,7 +63,7 @@ class TerminalReport:
             yield from labelling.coverage(report.join, width)
         if report.estimate:
             yield from labelling.estimate(report.estimate, report.overall, width)
-        for cells in why.tables(report):
+        for cells in (*tables.comparison(report), *why.tables(report)):
             yield from self._table(cells, width)
         if report.groups:
             yield from self._table(_narrowed(tables.groups(report, MAX_ROWS), width), width)

@@ -90,11 +90,25 @@ def classes(rows: list[dict[str, Any]]) -> Any:
     return _ranking("By class", named, RATES, "support", note)
 
 
+def models(whole: Row) -> Any:
+    """Precision, recall and F1 of the two models of a Paired's report."""
+    named = [
+        (model, {"total": whole["total"], **{name: whole[name][model] for name in RATES}})
+        for model in ("champion", "challenger")
+    ]
+    return _ranking("By model", named, RATES, "total", "")
+
+
 def groups(whole: Row, by: list[str], metrics: Sequence[str], note: str) -> Any:
     """These metrics for each group of a Grouped's report, beside the overall figure."""
     named = [(", ".join(map(name_text, row["key"].values())), row) for row in whole["groups"]]
     title = _literal(f"By {', '.join(map(name_text, by))}", 80)
     return _ranking(title, named, metrics, "total", note, whole["overall"])
+
+
+def _axis_for(metrics: Sequence[str]) -> dict[str, Any]:
+    """From 0 to 1, but for differences between models, which may be negative."""
+    return {"zeroline": True} if metrics[0].endswith("_diff") else _UNIT
 
 
 def _ranking(
@@ -129,7 +143,7 @@ def _ranking(
         traces,
         title,
         f"{note} Lowest {order} first, with the {size} in brackets.".strip(),
-        xaxis=_UNIT,
+        xaxis=_axis_for(metrics),
         yaxis=_named_axis(names) | {"range": ends},
         height=max(300, 180 + 24 * len(names)),
     )
@@ -151,7 +165,7 @@ def history(starts: list[datetime], rows: list[Any], metrics: Sequence[str], not
         for metric in (metrics if rows else ())
     ]
     xaxis = {"title": "start of period (UTC)", "type": "date"}
-    return _figure(traces, "History", note, xaxis=xaxis, yaxis=_UNIT)
+    return _figure(traces, "History", note, xaxis=xaxis, yaxis=_axis_for(metrics))
 
 
 def roc(histograms: Mapping[Label, curves.Histogram], note: str) -> Any:

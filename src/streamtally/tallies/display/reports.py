@@ -45,6 +45,22 @@ class TallyReport:
         return "".join(table.as_html() for table in self._tables())
 
 
+class PairedReport(TallyReport):
+    """For each metric, two models' figures, their difference with its interval, and a verdict."""
+
+    def _tables(self) -> list[TextTable]:
+        whole, numbers = self._figures, ("champion", "challenger", "diff", "low", "high")
+        body = [
+            [name, *(rate_text(whole[name][n]) for n in numbers), whole[name]["verdict"]]
+            for name in (*RATES, "accuracy")
+        ]
+        caption = (
+            f"Total {weight_text(whole['total'])}, disagreements {whole['disagreements']:,}. "
+            f"{average_text(whole['pos_label'])}"
+        )
+        return [TextTable(["", *numbers, "verdict"], body, caption=caption)]
+
+
 class ConfusionReport(TallyReport):
     """Precision, recall, F1 and support for each class."""
 

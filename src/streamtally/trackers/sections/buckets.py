@@ -35,6 +35,11 @@ def marked(labels: Coded, units: NDArray[np.uint64] | None = None) -> Coded:
     return Coded(codes, [f"{bucket:02}:{names[code]}" for code, bucket in used])
 
 
+def unmarked(label: str) -> tuple[int | None, str]:
+    """The bucket of a `marked` label, if it has one, and the label itself."""
+    return int(label[:2]) % BUCKETS if label[:2].isdecimal() else None, label[_MARK:]
+
+
 @dataclass(frozen=True)
 class Buckets:
     """The `marked` counts of the same events as `confusion`, if those have been kept."""
