@@ -32,8 +32,8 @@ from streamtally.events.batch import Batch, Rows
 from streamtally.events.columns import Faults
 from streamtally.events.fields import Columns, Fields
 from streamtally.events.paths import ROW
-from streamtally.events.records import Records
 from streamtally.events.prepare import DEFAULT_THRESHOLD
+from streamtally.events.records import Records
 from streamtally.events.skips import REASONS, Example, Skips
 from streamtally.events.times import TimeStyle, are_spreadsheet_days, are_years
 from streamtally.events.values import Fault

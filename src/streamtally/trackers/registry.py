@@ -6,8 +6,8 @@ from streamtally.trackers.alerts.growth import GrowthTracker
 from streamtally.trackers.alerts.steps import StepTracker
 from streamtally.trackers.alerts.tracker import AlertTracker
 from streamtally.trackers.changes import ChangeTracker
-from streamtally.trackers.costs import CostTracker
 from streamtally.trackers.comparison.tracker import ComparisonTracker
+from streamtally.trackers.costs import CostTracker
 from streamtally.trackers.counts import CountTracker
 from streamtally.trackers.coverage import CoverageTracker
 from streamtally.trackers.examples import ExampleTracker
