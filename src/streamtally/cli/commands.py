@@ -118,7 +118,7 @@ def demo(
     ] = False,
     address: Annotated[str | None, typer.Argument(metavar="[[HOST:]PORT]", help=_ADDRESS)] = None,
 ) -> None:
-    """Monitor an online model on a real stream, through a simulated sensor fault."""
+    """See a simulated fault on a real stream: its alert, its slice, and a better model."""
     from streamtally.cli.demo import run
 
     if address is not None and not serve:
