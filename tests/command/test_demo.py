@@ -34,7 +34,9 @@ def test_the_demo_tells_the_whole_story(run, tmp_path, monkeypatch):
     all_time = f1_score(log.y_true, log.y_pred)
     assert re.search(rf"all time +49,097 .* {all_time:.4f}\n", shown)
     hour = log[-int(re.search(r"\nsliding hour +([\d,]+)", shown)[1].replace(",", "")) :]
-    assert recall_score(hour.y_true, hour.y_pred) < 0.85 < 0.9 < recall_score(log.y_true, log.y_pred)
+    assert (
+        recall_score(hour.y_true, hour.y_pred) < 0.85 < 0.9 < recall_score(log.y_true, log.y_pred)
+    )
     assert "equal those of a single pass" in shown
     (event,) = re.findall(r"fired at event ([\d,]+\d)", shown)
     assert 40_000 < int(event.replace(",", "")) <= 43_600

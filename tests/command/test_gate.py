@@ -5,6 +5,7 @@ import pickle
 import threading
 from contextlib import contextmanager
 
+import pandas as pd
 import pytest
 from sklearn import metrics
 
@@ -91,6 +92,28 @@ def test_a_range_and_its_baseline(run, write, log, stored):
     assert [each["value"] for each in found] == pytest.approx([*expected, change["low"]])
     assert [each["met"] for each in found] == [True, True, True, False]
     run("report", *source, "--since=2001", "--until=2002", "--require=f1>=0", status=1)
+
+
+def test_plain_names_are_the_champions_and_differences_the_challengers(run, write, log):
+    log = log.assign(new=log.y_true.where(log.index % 20 > 0, log.y_pred), id=log.index)
+    new = log.assign(y_pred=log.new)
+    rows = pd.concat([log.assign(model="old"), new.assign(model="new")]).sort_values("id")
+    rules = ["f1>=0.5", "group_f1<=1", "cost<=1000", "f1_diff>0", "f1_diff_low>0"]
+    asked = ["--cost-fp=1", *(f"--require={rule}" for rule in rules)]
+
+    columns = [write(frame=log), "--by=site", "--challenger=new"]
+    models = [write("rows.csv", rows), "--by=site", "--model=model", "--id=id", "--time=ts"]
+    models += ["--champion=old", "--challenger=new"]
+    run("watch", *models, "--state=s.db", "--until-end")
+    since = f"--since={log.ts[300]}"
+    for source in columns, models, [*models, since], ["s.db"], ["s.db", since]:
+        start = 300 if since in source else 0
+        old, report = log[start:], run.json(*source, *asked)
+        best = max(f1(own) for _, own in old.groupby("site"))
+        low = report["comparison"]["f1"]["low"]
+        expected = [f1(old), best, (old.y_true != old.y_pred).sum(), f1(new[start:]) - f1(old), low]
+        assert [each["value"] for each in report["requirements"]] == pytest.approx(expected)
+    assert "Leave out one" in run.error("report", *columns, "--baseline=log.csv", *asked)
 
 
 @pytest.mark.parametrize(

@@ -45,9 +45,8 @@ _BAR = 20
 # Seconds a step when served, so that there is something to watch.
 _PACE, _PACE_OF_FAULT = 0.05, 0.4
 _WINDOWS = {"all time": None, "sliding hour": Sliding("1h"), "half-life 30 min": Decay("30m")}
-_THE_FAULT = (
-    f"From event {_FAULT:,} on, four of the nine sensors read 0 where "
-    + " and ".join(f"{name}={value}" for name, value in _SEGMENT.items())
+_THE_FAULT = f"From event {_FAULT:,} on, four of the nine sensors read 0 where " + " and ".join(
+    f"{name}={value}" for name, value in _SEGMENT.items()
 )
 _NOTE = (
     "UCI Statlog (Shuttle) through river's logistic regression. The times are simulated, and so "
@@ -63,7 +62,9 @@ Challenger: the same, but where those four read 0, it asks a tree that uses the 
 
 
 def run(address: str | None) -> None:
-    draw(Text("Finding anomalies in a space shuttle's sensor readings", "bold"), Text(_INTRODUCTION))
+    draw(
+        Text("Finding anomalies in a space shuttle's sensor readings", "bold"), Text(_INTRODUCTION)
+    )
     monitor = Monitor(
         time="time",
         sliding="1h",
@@ -137,10 +138,12 @@ def _stream() -> Iterator[tuple[dict[str, Any], int, float]]:
 
     stream, chance = datasets.Shuttle(), random.Random(0)
     model = compose.Pipeline(preprocessing.StandardScaler(), linear_model.LogisticRegression())
-    fallback = tree.HoeffdingTreeClassifier()
+    fallback: Any = tree.HoeffdingTreeClassifier()
 
     def row(number: int, sensors: dict[Any, int], y_true: int) -> dict[str, Any]:
-        where = {name: values[int(chance.random() * len(values))] for name, values in _COLUMNS.items()}
+        where = {
+            name: values[int(chance.random() * len(values))] for name, values in _COLUMNS.items()
+        }
         if number > _FAULT and _SEGMENT.items() <= where.items():
             sensors = sensors | _DEAD_SENSORS
         others = {name: value for name, value in sensors.items() if name not in _DEAD_SENSORS}
@@ -181,7 +184,9 @@ def _conclude(
     report = Path(tempfile.mkdtemp(prefix="streamtally-")) / "demo.html"
     report.write_bytes(page.to_html(final, _NOTE))
     draw(
-        _heading("1. Is something wrong? The window shows what all time hides.", f"--alert '{_RULE}'"),
+        _heading(
+            "1. Is something wrong? The window shows what all time hides.", f"--alert '{_RULE}'"
+        ),
         progress,
         *(Text(f"Alert: {in_words(alert)}.", "red") for alert in final.alerts),
         _heading("\n2. Where?", " ".join(f"--explain {name}" for name in _COLUMNS)),

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from streamtally._errors import InputError, show
+from streamtally.events import values
 from streamtally.events.calendar import MINUTE_NANOS
 from streamtally.events.question import Filter, Question
 from streamtally.events.selection import Selection, any_of, filter_in_words
@@ -20,6 +21,7 @@ from streamtally.report.report import NO_MATCH
 from streamtally.spec import Spec
 from streamtally.tallies import read
 from streamtally.trackers.changes import ChangeTracker
+from streamtally.trackers.comparison.tracker import ComparisonTracker
 from streamtally.trackers.costs import CostTracker
 from streamtally.trackers.counts import CountTracker
 from streamtally.trackers.history import counting, holes, reading, section
@@ -269,7 +271,32 @@ def report(
         since_when = section.range_of(earlier) if earlier else None
         change = section.change_of(view.counts.parts(view), other, spec.metric, since_when)
         fields["change"] = Deferred(lambda: explaining.with_parts(change, view, tables, answer))
+    if spec.require and (champion := champion_filter(shard, spec)):
+        fields["of_champion"] = Deferred(lambda: _report_of_groups(view, champion, answer))
     return answer.replace(**fields, warnings=warnings.added(answer, lambda: cautions))
+
+
+def champion_filter(shard: Shard, spec: Spec) -> Filter:
+    """What picks the champion's rows, where each model has rows of its own."""
+    own = shard.get(ComparisonTracker)
+    if own is None or own.contest.champion is None or not (by := shard.spec.by):
+        return {}
+    name: Any = values.group(own.contest.champion)
+    column = spec.model
+    if column is None:  # Saved counts do not say which of their groups is the model.
+        keys = shard.counts.parts(shard).keys
+        having = [each for at, each in enumerate(by) if any(key[at] == name for key in keys)]
+        column = (having or by)[-1]
+    return {column: (name,)}
+
+
+def _report_of_groups(view: Shard, where: Filter, whole: MonitorReport) -> MonitorReport:
+    narrowed, passes = _of_groups(view, where).view, reading.passes(view.spec.by, where)
+    assert narrowed is not None
+    # Only the groups of the whole report have their coverage.
+    groups = [group for group in whole.groups if passes(tuple(group.key.values()))]
+    report = narrowed.report(MonitorReport()).replace(groups=groups)
+    return report.replace(overall=groups[0]) if len(groups) == 1 and whole.join else report
 
 
 def _no_buckets(shard: Shard) -> Units | None:

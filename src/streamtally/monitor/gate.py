@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TypeVar
 
 from streamtally._errors import InputError
@@ -15,7 +16,7 @@ from streamtally.spec.requirements import Rule, rule_of
 from streamtally.trackers.alerts import rules as alert_rules
 
 R = TypeVar("R", bound=Report)
-Ask = Callable[[str], Report]  # gives the same report, with its `change` in this metric
+Ask = Callable[[Spec], Report]  # answers another question of the same counts
 
 
 def with_requirements(report: R, spec: Spec, ask: Ask) -> R:
@@ -47,16 +48,21 @@ def _judged(rule: Rule, report: Report, spec: Spec, ask: Ask) -> Requirement:
         return _undefined(rule, "there is no data")
     if report.range is None and Question.of(spec).has_range:  # The store is out of reach.
         return _undefined(rule, "the range could not be read")
-    if rule.figure.startswith("group_"):
-        return _of_groups(rule, report)
+    own, of_groups = report.of_champion or report, rule.figure.startswith("group_")
+    if not own.overall.total:
+        return _undefined(rule, "there is no data of the champion")
+    if report.ungrouped and (of_groups or own is not report):
+        return _undefined(rule, "some events came past the limit on groups")
+    if of_groups:
+        return _of_groups(rule, own)
     if "_diff" in rule.figure:
-        value = _difference(rule.figure, report, ask)
+        value = _difference(rule.figure, report, spec, ask)
     elif rule.figure == "cost":
-        value = report.cost.total if report.cost else None
+        value = own.cost.total if own.cost else None
     elif rule.figure in ("events", "skipped_share"):
         value = getattr(report, rule.figure)
     else:
-        value = report.overall.numbers().get(rule.figure)
+        value = own.overall.numbers().get(rule.figure)
     return Requirement(rule=str(rule), value=value, met=rule.holds(value))
 
 
@@ -65,8 +71,8 @@ def _undefined(rule: Rule, why: str) -> Requirement:
 
 
 def _of_groups(rule: Rule, report: Report) -> Requirement:
-    if report.ungrouped or not report.groups:
-        return _undefined(rule, "some events came past the limit on groups")
+    if not report.groups:
+        return _undefined(rule, "no group is in view")
     name, values = rule.figure.removeprefix("group_"), []
     for group in report.groups:
         if (value := group.numbers().get(name)) is None:
@@ -76,14 +82,14 @@ def _of_groups(rule: Rule, report: Report) -> Requirement:
     return Requirement(rule=str(rule), value=value, met=rule.holds(value), group=key)
 
 
-def _difference(figure: str, report: Report, ask: Ask) -> float | None:
+def _difference(figure: str, report: Report, spec: Spec, ask: Ask) -> float | None:
     metric, *_, part = figure.split("_")  # The part is "diff", "low" or "high".
     if report.comparison is not None:
         found: object = report.comparison.figures[metric]
     elif report.change is None or report.change.metric == metric:
         found = report.change
     else:
-        found = ask(metric).change
+        found = ask(replace(spec, metric=metric)).change
     return None if found is None else getattr(found, part)
 
 

@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from streamtally import codec
@@ -207,14 +208,12 @@ class Monitor:
             self.checkpoint()  # A store's history then has this process's latest events too.
         snapshot = self._snapshot(live=True)
         is_asked = bool(is_asked or question or snapshot.shard.spec.selection)
-        report = self._answer(snapshot, spec) if is_asked else snapshot.report
+        report = self._answer(snapshot, spec) if is_asked or spec.require else snapshot.report
         if not spec.require:
             return report
         from streamtally.monitor import gate
 
-        return gate.with_requirements(
-            report, spec, lambda metric: self._answer(snapshot, replace(spec, metric=metric))
-        )
+        return gate.with_requirements(report, spec, partial(self._answer, snapshot))
 
     def _answer(self, snapshot: Snapshot, spec: Spec) -> MonitorReport:
         from streamtally.monitor import asking

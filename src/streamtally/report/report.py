@@ -120,6 +120,9 @@ class Report(Record):
     status: Status | None = None  # None unless the source is running
     extra: Mapping[str, Any] = field(default_factory=dict)  # further sections of the JSON
 
+    # For a gate, where each model has rows of its own and `overall` has them all.
+    of_champion: Report | None = field(default=None, compare=False)
+
     # For the page.
     charts: Charts | None = field(default=None, compare=False)
     trend: TrendChart | None = field(default=None, compare=False)
