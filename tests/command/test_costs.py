@@ -119,6 +119,7 @@ def test_a_join_takes_the_costs_from_the_predictions(run, write, priced, command
     predictions = write("predictions.csv", priced.drop(columns="y_true"))
     labels = write("labels.csv", labelled[["id", "y_true", "ts"]])
     join = [f"--truth-from={labels}", "--id=id", "--time=ts", "--unit=site", "--format=json"]
+    join += ["--challenger=y_pred", "--explain=site"]  # Their columns wait beside the costs.
     found = json.loads(run(*command, predictions, *join, *flags("fee", "amount")).stdout)
     assert found["cost"] == expected(labelled, "fee", "amount")
 
