@@ -153,6 +153,13 @@ def test_a_watch_that_is_stopped_early_does_not_pass(run, write, log, monkeypatc
     assert "is met" in result.stdout and "stopped before the end" in result.stderr
 
 
+@pytest.mark.parametrize(("rule", "status"), [("f1>=0.5", 0), ("f1>=0.99", 1)])
+def test_a_file_of_monitors_is_a_gate_too(run, write, log, tmp_path, rule, status):
+    settings = f'state = "s.db"\n[monitors.a]\nsource = "{write(frame=log)}"\nrequire = "{rule}"\n'
+    (tmp_path / "monitors.toml").write_text(settings)
+    run("run", "monitors.toml", "--until-end", status=status)
+
+
 def test_a_monitor_keeps_its_rules_and_takes_others(log):
     monitor = Monitor(require="f1>=0.7")
     assert not monitor.report().passed

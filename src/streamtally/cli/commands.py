@@ -87,8 +87,8 @@ def run(
 
     if output in (Format.csv, Format.html):
         raise InputError("`format` is table or json here. For one monitor, report its store.")
-    if not many.run(file, until_end, output, check):
-        raise typer.Exit(2)
+    if status := many.run(file, until_end, output, check):
+        raise typer.Exit(status)
 
 
 def merge(

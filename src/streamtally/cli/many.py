@@ -25,14 +25,14 @@ from streamtally.outputs.terminal import TerminalReport
 from streamtally.outputs.text import counted, printable
 
 
-def run(path: Path, until_end: bool, output: Format | None, check: bool) -> bool:
-    """Tells whether all went well."""
+def run(path: Path, until_end: bool, output: Format | None, check: bool) -> int:
+    """Gives the exit status."""
     wanted = plan.read(path)
     if check:
         if wanted.serve is not None:
             server.address_of(wanted.serve)
         say(f"{path} is sound: {counted(len(wanted.monitors), 'monitor')}.")
-        return True
+        return 0
     with ExitStack() as stack:
         stop, reload = stack.enter_context(stop_on_signals()), stack.enter_context(_on_hangup())
         more: dict[str, Any] = {"until_end": until_end}
@@ -52,7 +52,15 @@ def run(path: Path, until_end: bool, output: Format | None, check: bool) -> bool
                 reload.clear()
                 _reload(path, wanted.serve, listener, team)
     _print(team, output or (Format.table if until_end or sys.stdout.isatty() else Format.json))
-    return not (until_end and any(member.failure for member in team.members.values()))
+    return _status(team) if until_end else 0
+
+
+def _status(team: Team) -> int:
+    if any(member.failure for member in team.members.values()):
+        return 2
+    gated = (own.latest for own in team.members.values() if own.entry.settings.get("require"))
+    # A report has a `status` if its monitor was stopped before the end.
+    return int(not all(report and report.passed and not report.status for report in gated))
 
 
 def _warn(text: str) -> None:
