@@ -1,7 +1,9 @@
 """How often a winner is named between equal models, and how soon a real gain is. All simulated."""
 
 import numpy as np
+import pytest
 
+from streamtally.metrics import paired
 from tests.compare import models
 
 RUNS, LOOKS, STEP = 1000, 1000, 1000
@@ -27,3 +29,20 @@ def test_a_gain_is_found_early(record_property):
     row = {"two models": "F1 0.02 higher: events to find it", "found": f"median {median:,.0f}"}
     record_property("row", row | {"target": "16,000", "holds": "yes" if holds else "NO"})
     assert holds, median
+
+
+@pytest.mark.parametrize("metric", ["precision", "recall", "f1"])
+def test_equal_models_of_many_rare_classes_have_no_winner(metric, record_property):
+    runs, classes, named = 400, 200, 0
+    chances = 1 / np.arange(1, classes + 1) ** 1.3
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        truth, *guesses = rng.choice(classes, (3, 10_000), p=chances / chances.sum())
+        rows = np.array([truth, *np.where(rng.random((2, 10_000)) < 0.7, truth, guesses)])
+        looks = (paired.Triples(*rows[:, :n], *np.ones((2, n))) for n in range(400, 10_001, 400))
+        found = (paired.compare(cells, metric, None)[2] for cells in looks)
+        named += any(paired.verdict(each) != "undecided" for each in found)
+    holds = named <= 0.05 * runs
+    row = {"two models": f"equal, 200 classes: macro {metric}", "found": f"{named / runs:.1%}"}
+    record_property("row", row | {"target": "5%", "holds": "yes" if holds else "NO"})
+    assert holds, named

@@ -107,6 +107,16 @@ def test_a_figure_from_a_few_events_decides_nothing():
     assert of([1] * 80 + [0] * 20, [1] + [0] * 99, [1] * 100).verdict("precision") == "undecided"
 
 
+@pytest.mark.parametrize("metric", ["precision", "recall", "f1"])
+def test_one_stray_prediction_decides_no_macro_average(metric):
+    y, a, _, _ = classes(3, 20_000)
+    both = np.append(a, y), np.append(y, a)  # Each is right where the other may not be.
+    both[1][0] = 7
+    ab = of(np.append(y, y), *both)
+    assert ab.difference(metric, average="macro").diff < -0.2
+    assert ab.verdict(metric, average="macro") == "undecided"
+
+
 @pytest.mark.parametrize("model", WINDOWS, ids=repr)
 def test_groups_and_sides_follow_the_window(model):
     kind, events = Groups(TwoModels()), stream(60)

@@ -1,4 +1,4 @@
-"""Reads the challenger's column. A row counts for the champion whatever that column holds."""
+"""Reads the challenger's column. A row with no usable value there still counts for the champion."""
 
 from __future__ import annotations
 

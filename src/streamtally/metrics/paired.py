@@ -49,7 +49,8 @@ def compare(
     """Both figures and their difference: of the class `positive`, or with None a macro average."""
     if not len(cells.w):
         return math.nan, math.nan, Difference(math.nan, math.nan, math.nan)
-    unit = cells.w.max()  # Squares of tiny or huge weights would leave the range of a float.
+    # Squares of tiny or huge weights would leave a float's range. A power of 2 scales exactly.
+    unit = math.ldexp(1, math.frexp(cells.w.max())[1])
     cells = cells._replace(w=cells.w / unit, w2=cells.w2 / unit / unit)
     (one, first), (other, second) = (
         _influence(cells, said, metric, positive) for said in (cells.champion, cells.challenger)
@@ -95,7 +96,12 @@ def _influence(
     rate = (hits + extra) / (trials + 2 * extra)
     pull = share * rate
     influence = right * share[truth] - as_truth * pull[truth] - as_said * pull[said]
-    return float((hits / trials)[scored].mean()), influence
+    value = float((hits / trials)[scored].mean())
+    if positive is None:
+        # A class that is only predicted adds a 0 to the average, which its few events must bear.
+        unreal = np.bincount(truth, w, size)[said] == 0
+        influence -= unreal * value / max(scored.sum() - 1, 1) / np.bincount(said, w)[said]
+    return value, influence
 
 
 def _disagree(cells: Triples, metric: str, positive: int | None) -> np.ndarray:

@@ -96,7 +96,7 @@ def models(whole: Row) -> Any:
         (model, {"total": whole["total"], **{name: whole[name][model] for name in RATES}})
         for model in ("champion", "challenger")
     ]
-    return _ranking("By model", named, RATES, "total", "")
+    return _ranking("By model", named if whole["total"] else [], RATES, "total", "")
 
 
 def groups(whole: Row, by: list[str], metrics: Sequence[str], note: str) -> Any:
