@@ -216,6 +216,23 @@ def test_a_join_compares_the_labelled_events(report, rows, settings):
 
 
 @BOTH_WAYS
+def test_a_running_join_does_too(run, rows, settings):
+    rows.sort_values("ts").drop(columns="y_true").to_csv("said.csv", index=False)
+    LOG[::2][["id", "y_true", "ts"]].to_csv("truth.csv", index=False)
+    join = {"truth-from": "truth.csv", "id": "id", "time": "ts", "wait": "1h", "format": "json"}
+    lines = run("watch", "said.csv", "--until-end", *flags(settings | join)).stdout.splitlines()
+    assert_recounts(json.loads(lines[-1])["comparison"], LOG[::2])
+
+
+def test_a_new_window_starts_the_view_again(tmp_path):
+    own = {"state": tmp_path / "s.db", "time": "ts", "accept_changes": True, **COLUMN}
+    for rows, window in ((LOG[:3900], "1h"), (LOG[3900:], "1d")):
+        with Monitor(**own, sliding=window) as monitor:
+            monitor.update_many(rows)
+    assert_recounts(compared(Monitor().read(tmp_path / "s.db")), LOG[3900:])
+
+
+@BOTH_WAYS
 def test_a_store_answers_as_the_log(report, rows, settings):
     settings = settings | {"time": "ts", "by": "site"}
     for half in (rows[::2], rows[1::2]):
