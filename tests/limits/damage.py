@@ -20,10 +20,17 @@ import msgspec
 import numpy as np
 from format.samples import NAMES
 from format.test_damage import ODD, SAVED, framed, leaves, opens_or_is_refused
+from kafka.test_registry import Message
+from services.registry import Registry, serializer
 from typer.main import get_command
 
 import streamtally
 from streamtally.cli import app
+from streamtally.events.decisions import Decisions
+from streamtally.events.fields import Fields
+from streamtally.sources.kafka.cluster import Messages
+from streamtally.sources.kafka.decoder import TopicDecoder
+from streamtally.sources.registry.decoder import RegistryDecoder
 
 COMMAND = get_command(app)  # Built once: that takes longer than most cases.
 COLUMNS = ["y_true", "y_pred", "score", "w", "ts", "site"]
@@ -231,7 +238,67 @@ def try_cells(random, path):
     return _command("report", path, option, "--format=json", *random.choice([[], ["--strict"]]))
 
 
+_SCHEMA = {
+    "y_true": ["null", "int"],
+    "y_pred": "string",
+    "p": {"type": "array", "items": "float"},
+    "site": {"type": "enum", "name": "Site", "symbols": ["DE", "NA"]},
+    "ts": {"type": "long", "logicalType": "timestamp-millis"},
+}
+_ROW = {
+    "y_true": 1,
+    "y_pred": "1",
+    "p": [0.25, 0.75],
+    "site": "NA",
+    "ts": datetime(2024, 3, 13, tzinfo=UTC),
+}
+# As counts, lengths and indexes: negative, huge, and never ending.
+_VARINTS = [b"\1", b"\x7f", b"\xfe\xff\xff\x7f", b"\xfe" + b"\xff" * 8 + b"\1", b"\xff" * 11]
+
+
+@functools.cache
+def _framed():
+    """A sound message of each format, and a decoder that has their schemas already."""
+    registry = Registry()
+    plain = {"y_true": "int", "y_pred": "string", "p": _SCHEMA["p"], "site": "string", "ts": "long"}
+    messages = [
+        serializer(registry, "avro", _SCHEMA)(_ROW),
+        serializer(registry, "avro", _SCHEMA | {"y_pred": ["int", "string"]})(_ROW),
+        serializer(registry, "protobuf", _SCHEMA)(_ROW),
+        serializer(registry, "json", plain)(_ROW | {"ts": 1}),
+    ]
+    schemas = RegistryDecoder(registry.url)
+    fields = Fields(score="p[1]", time="ts", by=("site", "@key"))
+    decoder = TopicDecoder(fields, False, Decisions(), registry=schemas)
+    for message in messages * 2:
+        assert len(decoder(_messages([message]))) == 1
+    registry.close()
+    schemas._client.schema = lambda number: None  # It knows no other id.
+    return messages, decoder
+
+
+def _messages(values, key=None):
+    own = [Message(value, key) for value in values]
+    return Messages("topic", 0, own, np.arange(len(values)))
+
+
+def try_registry(random, path):
+    """Damage to a message or a key in Confluent's wire format costs no other message its place."""
+    messages, decoder = _framed()
+    good = random.choice(messages)
+    at = random.randint(0 if random.random() < 0.2 else 5, len(good))
+    spliced = good[:at] + random.choice(_VARINTS) + good[at + random.randint(0, 2) :]
+    path.write_bytes(bad := random.choice([spliced, good[:at] + mutated(random, good[at:])]))
+    batch = decoder(_messages([good, bad, good]))
+    assert len(batch) + batch.skipped.total == 3
+    assert {0, 2} <= set(batch.rows)
+    keyed = decoder(_messages([good], bad))
+    assert len(keyed) + keyed.skipped.total == 1
+    return not batch.skipped
+
+
 TARGETS = {
+    "registry": try_registry,
     "cells": try_cells,
     "paths": try_paths,
     "text": try_text,

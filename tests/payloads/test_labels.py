@@ -12,6 +12,7 @@ import streamtally
 from streamtally import Monitor, prometheus
 
 TRUE, PRED = [1, 0, -100, 1, "?", "NA"], [1, 0, 1, 0, None, 1]
+UNMATCHED = {"id": [9], "y_true": [1], "t": [91_000]}
 IGNORE = ["--ignore", "-100", "--ignore", "?", "--ignore", "NA"]
 
 
@@ -68,6 +69,27 @@ def test_a_prediction_whose_label_is_ignored_is_not_unlabelled(run, write, comma
     result = run(*command, *words, "--ignore", "?", "--format", "json")
     assert outcome(json.loads(result.stdout)) == ([[2, 0], [0, 1]], 1, {})
     assert "wait for a label" not in result.stderr
+
+
+@pytest.mark.parametrize("window", [[], ["--sliding", "1h"], ["--half-life", "1h"]], ids=str)
+def test_ignored_rows_wait_for_no_label_under_a_window_or_weights(run, write, window):
+    times = [1, 2, 3, 90_000, 90_001, 90_002, 91_000]
+    write(id=range(7), y_pred=1, t=times, w=3)
+    words = ["report", "log.csv", "--truth-from", "labels.csv", "--id", "id", "--time", "t"]
+    words += ["--wait", "1m", "--unlabelled-as", 0, "--ignore", "?", "--weight", "w", *window]
+    write(
+        "labels.csv",
+        id=[0, 1, 3, 4, 6],
+        y_true=["?", "?", "?", 1, 1],
+        t=[1, 2, *times[3:5], 91_000],
+    )
+    assert "wait for a label" not in run(*words).stderr
+    # The last prediction does wait now, whatever was ignored long ago.
+    write("labels.csv", id=[0, 1, 3, 4], y_true=["?", "?", "?", 1], t=[1, 2, 90_000, 90_001])
+    write("labels.csv", pd.concat([pd.read_csv("labels.csv"), pd.DataFrame(UNMATCHED)]))
+    said = " ".join(run(*words).stderr.split())
+    assert "wait for a label" in said
+    assert "--sliding" not in window or "25% of the predictions" in said
 
 
 def test_labels_without_a_column(run, write):

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,10 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
-from streamtally import Monitor
+from streamtally import InputError, Monitor
+from streamtally.events.decisions import Decisions
+from streamtally.events.fields import Fields
+from streamtally.sources.kafka.decoder import TopicDecoder
 
 PAGE = (Path(__file__).parents[2] / "docs/payloads.md").read_text("utf-8")
 RECIPES = {w[0]: w for w in map(shlex.split, re.findall(r"streamtally report ([^`\n]+)", PAGE))}
@@ -159,3 +163,57 @@ def test_a_spark_vector_in_json_and_in_a_frame(run):
         monitor = Monitor(true="label", score="probability[1]")
         monitor.update_many(frame)
         check(monitor.report().to_dict())
+
+
+def tensors(columns=2):
+    """KServe v2 responses with several instances each, flattened."""
+    rows = [[1 - p, p][-columns:] for p in P]
+    for batch in BATCHES:
+        data = [p for row in rows[batch] for p in row]
+        yield {"t": TRUE[batch], "outputs": [{"shape": [len(TRUE[batch]), columns], "data": data}]}
+
+
+@pytest.mark.parametrize("form", ["jsonl", "parquet", "csv", "dicts", "frame"])
+@pytest.mark.parametrize("columns", [1, 2])
+def test_a_flattened_batch_is_read_by_its_shape_or_skipped_aloud(run, form, columns):
+    records = list(tensors(columns))
+    table = pa.Table.from_pylist(records)
+    lines("jsonl", records)
+    pq.write_table(table, "parquet")
+    pd.DataFrame(records).to_csv("csv")
+
+    def count(**settings):
+        monitor = Monitor(true="t[*]", **settings)
+        with warnings.catch_warnings(record=True, action="always") as said:
+            if Path(form).exists():
+                monitor.read(form)
+            else:
+                monitor.update_many(records if form == "dicts" else table.to_pandas())
+            report = monitor.report()
+        return report.to_dict(), f"{[str(each.message) for each in said]}{report.warnings}"
+
+    check(count(score=f"outputs[0].data[*][{columns - 1}]")[0])
+    rows = count(**{["score", "class_scores"][columns - 1]: "outputs[0].data[*]"})[0]
+    assert rows["overall"]["roc_auc"] == pytest.approx(roc_auc_score(TRUE, P))
+    report, said = count(score=f"outputs[0].data[{columns - 1}]")
+    assert (report["events"], list(report["skipped"])) == (1, ["wrong_type"])
+    assert "data[*][1]" in said
+
+
+def test_the_parts_of_a_spark_vector_are_no_scores(run):
+    spark_ml("scored")
+    lines("scored.json", pq.read_table("scored").to_pylist())
+    for path in "scored", "scored.json":
+        words = [path, "--true", "label", "--score"]
+        assert "probability.type" in run.error("report", *words, "probability.type")
+        check(run.json(*words, "probability.values[1]"))  # A sparse one has no such place.
+
+
+def test_an_encoding_is_refused_where_it_has_no_effect(run, write):
+    pq.write_table(pa.table({"id": [1], "y_true": [1], "y_pred": [1]}), "log.parquet")
+    words = ["report", "log.parquet", "--encoding", "cp1251"]
+    assert "--encoding does not apply" in run.error(*words)
+    joined = run(*words, "--truth-from", write(id=[1], y_true=[1]), "--id", "id")
+    assert "log.parquet is no text file" in joined.stderr
+    with pytest.raises(InputError, match="topic is no text file"):
+        TopicDecoder(Fields(encoding="cp1251"), False, Decisions())

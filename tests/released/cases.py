@@ -17,6 +17,8 @@ FOLDER = "/logs"  # In a frozen store, this stands for the folder of the logs.
 RECALL = "--alert recall<0.75"
 JOIN = "predictions.csv --truth-from truth.csv --id id"
 REFERENCE = "--reference reference.tally"
+# The release skipped a row with a bad score. Now that is done only if the column is named.
+DIRTY = "dirty.csv --score score"
 MARGINS = "margins.csv --true label --score margin --scale real"
 
 REPORTS = {
@@ -41,7 +43,7 @@ REPORTS = {
     "tumbling": "binary.csv --time ts --tumbling 1h --by site",
     "tumbling-macro": "animals.csv --time ts --tumbling 2h",
     "half-life": "binary.csv --time ts --half-life 30m --weight w --by version",
-    "skipped": "dirty.csv --weight w --time ts --half-life 1h --by site",
+    "skipped": f"{DIRTY} --weight w --time ts --half-life 1h --by site",
     "keep-na": "dirty.csv --keep-na --score=",
     "alerts": f"binary.csv --time ts {RECALL} --alert precision<0.2 --alert f1<70%",
     "alerts-groups": f"labels-only.csv --by site --weight w {RECALL} --false-alarm-rate 1e-3",
@@ -61,14 +63,14 @@ SAVED = {
     "threshold": "spam.csv --pos-label spam --threshold 0.3 --time ts --half-life 1h",
     "real-scale": f"{MARGINS} --threshold -1 --time ts --sliding 2m",
     "last": "labels-only.csv --time ts --last 40",
-    "skipped": "dirty.csv --weight w",
+    "skipped": f"{DIRTY} --weight w",
     "alerts": f"labels-only.csv --time ts {RECALL}",
     "join": f"{JOIN} --time ts --wait 20m --unlabelled-as 0 {REFERENCE}",
 }
 
 # `watch --state --until-end` on the first half of the log.
 STORES = {
-    "file": f"dirty.csv --weight w --time ts --tumbling 90m --by site {RECALL}",
+    "file": f"{DIRTY} --weight w --time ts --tumbling 90m --by site {RECALL}",
     "file-text": "animals.csv --last 50",
     "file-scores": "scores-only.csv --threshold 0.75 --time ts --half-life 1h",
     "join": f"{JOIN} --time ts --wait 1h --by site",
@@ -84,7 +86,7 @@ TOPIC_JOIN = "--id id --time ts --wait 1h --by site --weight w --unlabelled-as 0
 
 # `watch --serve`. A time window would move to now, and a short wait would end as the files idle.
 SERVED = {
-    "alerts-groups": f"dirty.csv --weight w --by site {RECALL} --alert specificity<0.99",
+    "alerts-groups": f"{DIRTY} --weight w --by site {RECALL} --alert specificity<0.99",
     "macro-last": "animals.csv --last 100",
     "join-estimate": f"{JOIN} --time ts --wait 1d --by site {REFERENCE}",
 }
@@ -153,6 +155,14 @@ def restore(name, topic_id=None):
         if topic_id is not None:
             database.execute("UPDATE streamtally_checkpoints SET topic_id = ?", [topic_id])
     return "state.db"
+
+
+def record_score(state):
+    """Makes a restored store say `--score score`, with which the release counted the same."""
+    with closing(sqlite3.connect(state)) as database, database:
+        database.execute(
+            "UPDATE streamtally_checkpoints SET options = json_set(options, '$.--score', 'score')"
+        )
 
 
 def frozen(name):

@@ -36,6 +36,8 @@ def test_a_store_reports_as_it_did(name):
 @pytest.mark.parametrize("name", cases.STORES)
 def test_watch_goes_on_from_a_store(name):
     words, state = cases.STORES[name].split(), cases.restore(name)
+    if "--score" in words:
+        cases.record_score(state)
     released = frozen(f"stores/{name}.json")
     logs.write(logs.first_half)
     assert_holds(watch_to_end(*words, "--state", state), released)
@@ -45,6 +47,20 @@ def test_watch_goes_on_from_a_store(name):
     assert found["events"] > released["events"]
     assert_same(found, report(*words), released)
     assert_same(report(state, *rules(cases.STORES[name])), found, released)
+
+
+def test_a_store_that_named_no_score_goes_on_and_keeps_the_rows_with_a_bad_one():
+    words, state = cases.STORES["file"].replace("--score score", "").split(), cases.restore("file")
+    released = frozen("stores/file.json")
+    logs.write(logs.first_half)
+    assert_holds(watch_to_end(*words, "--state", state), released)
+
+    logs.append_second_halves()
+    found = watch_to_end(*words, "--state", state)
+    logs.write(logs.second_half)
+    assert found["events"] == released["events"] + report(*words)["events"]
+    assert found["skipped"]["bad_score"] == released["skipped"]["bad_score"]
+    assert "roc_auc" not in found["overall"]
 
 
 def test_watch_does_not_read_again_what_a_store_has_counted():

@@ -61,12 +61,25 @@ def test_scores_that_stop_part_way_cost_no_row(count):
     assert "line 152" in warnings
 
 
-def test_a_stray_among_real_scores_is_skipped_unless_they_are_left_out_anyway(count):
-    log = "y_true,y_pred,score\n" + "1,1,.9\n0,0,.2\n" * 5 + "1,1,high\n"
-    report, warnings = count(log)
-    assert (report["skipped"], report["overall"]["roc_auc"]) == ({"bad_score": 1}, 1)
-    assert "line 12: 'score' is 'high'" in warnings
-    assert count(log.replace("0,0", "2,2"))[0]["events"] == 11
+@pytest.mark.parametrize("odd", ["high", "", "1.5", "inf"])
+@pytest.mark.parametrize("at", [0, 100, 200])
+def test_one_bad_score_keeps_its_row_wherever_it_stands_unless_the_column_is_named(count, odd, at):
+    rows = ["1,1,.9\n", "0,0,.2\n"] * 100
+    log = "".join(["y_true,y_pred,score\n", *rows[:at], f"1,0,{odd}\n", *rows[at:]])
+    with blocks_of(600):
+        report, warnings = count(log)
+        named = count(log, "--score", "score")[0]
+    assert (report["events"], report["skipped"]) == (201, {})
+    assert report["overall"]["matrix"] == [[100, 0], [1, 100]]
+    assert "roc_auc" not in report["overall"]
+    assert f"line {at + 2}: " in warnings
+    assert (named["events"], named["overall"]["roc_auc"]) == (200, 1)
+
+
+def test_a_bad_score_among_several_classes_keeps_its_row(count):
+    report, warnings = count(table("y_true,y_pred,score / 1,1,.9 / 2,2,high / 0,0,.1"))
+    assert report["events"] == 3
+    assert "--pos-label" in warnings
 
 
 def test_a_threshold_on_deciles(count):

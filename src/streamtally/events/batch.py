@@ -30,8 +30,8 @@ class Batch:
     row's position in its source, and `place` says in what unit. With no `y_true`, the rows are
     predictions that have no label yet.
 
-    Where rows can do without their score, a missing one is NaN and a bad one infinite, until
-    `spare_scores.settle` has seen them.
+    Where rows can do without their score, a missing or bad one is NaN until `spare_scores.settle`
+    has seen it.
     """
 
     rows: Rows
@@ -48,7 +48,7 @@ class Batch:
     sample_prob: NDArray[np.float64] | None = None  # not yet checked, and NaN where it is missing
     unit: NDArray[np.uint64] | None = None  # hashes
     stamp: NDArray[np.int64] | None = None  # of each row's message, in epoch milliseconds
-    score_faults: dict[str, Example] = field(default_factory=dict)  # the first of those, by reason
+    score_fault: Example | None = None  # the first score that is NaN
     class_scores: ScoreTable | None = None
     details: dict[str, Coded] = field(default_factory=dict)  # the columns of `explain`
     costs: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # NaN where missing
@@ -90,7 +90,7 @@ class Batch:
             sample_prob=part(self.sample_prob),
             unit=part(self.unit),
             stamp=part(self.stamp),
-            score_faults=self.score_faults,
+            score_fault=self.score_fault,
             class_scores=part(self.class_scores),
             challenger=part(self.challenger),
             details={name: column[rows] for name, column in self.details.items()},

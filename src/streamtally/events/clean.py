@@ -123,21 +123,18 @@ class Cleaner:
         if self._marks is None and len(rows) and (amounts or self._fields.real_scores):
             numeric = [raw[name] for name in (found.score, *amounts) if name is not None]
             self._marks = set().union(*map(_decimal_marks, numeric))
-        score_faults: dict[str, Example] = {}
+        score_fault = None
 
         def scores(column: Raw) -> columns.Converted:
+            nonlocal score_fault
             score, faults = self._scores(column)
             if faults is None or not (self._fields.spare_score and found.pred):
                 return score, faults
-            score, faults = score.copy(), faults.copy()
-            for fault, mark in (Fault.MISSING, np.nan), (Fault.BAD, np.inf):
-                hit = faults == fault.value
-                score[hit], faults[hit] = mark, 0
-                if len(kept := np.flatnonzero(hit if dropped is None else hit & ~dropped)):
-                    reason, where = _reason("score", fault), f"{place} {rows[kept[0]]}"
-                    value = f"{show(found.score)} is {_describe(column, int(kept[0]))}"
-                    score_faults[reason] = Example(where, value, REASONS[reason])
-            return score, faults
+            bad = faults > 0
+            if len(kept := np.flatnonzero(bad if dropped is None else bad & ~dropped)):
+                value = f"{show(found.score)} is {_describe(column, int(kept[0]))}"
+                score_fault = Example(f"{place} {rows[kept[0]]}", value, REASONS["bad_score"])
+            return np.where(bad, np.nan, score), None
 
         as_labels = partial(columns.coded, meaning=self._label, as_labels=True)
         truths = partial(as_labels, meaning=self._truth)
@@ -168,7 +165,7 @@ class Cleaner:
             place=place,
             sample_prob=read("sample_prob", found.sample_prob, _chances),
             unit=read("unit", found.unit, units.read),
-            score_faults=score_faults,
+            score_fault=score_fault,
             costs={
                 setting: read("cost", name, lambda column: costs.checked(*self._weights(column)))
                 for (setting, _), name in zip(self._fields.costs, found.costs, strict=True)

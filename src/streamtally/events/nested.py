@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -18,6 +19,10 @@ from streamtally.events.paths import fold
 def is_vector(kind: pa.DataType) -> bool:
     """Whether it is the struct in which Spark ML keeps a vector."""
     return pa.types.is_struct(kind) and {field.name for field in kind} == walk.VECTOR_KEYS
+
+
+def _has_shape(kind: pa.DataType) -> bool:
+    return pa.types.is_struct(kind) and "shape" in kind.names
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -47,11 +52,13 @@ def as_python(column: Raw) -> list[Any]:
 def member(column: Raw, keys: str) -> Raw:
     """What each row has under dotted keys."""
     if isinstance(column, list):
-        try:
-            return list(map(itemgetter(keys), column))
-        except Exception:  # Some row is not a dict with just this key.
-            return [walk.member(cell, keys) for cell in column]
+        if keys not in walk.SPECIAL_KEYS:
+            with suppress(Exception):  # Some row is not a dict with just this key.
+                return list(map(itemgetter(keys), column))
+        return [walk.member(cell, keys) for cell in column]
     kind = column.type
+    if is_vector(kind) or (fold(keys) == "data" and _has_shape(kind)):
+        return member(as_python(column), keys)
     if pa.types.is_struct(kind):
         names, parts = [field.name for field in kind], keys.split(".")
         for same in (str, fold):
@@ -107,8 +114,9 @@ def _dense(column: Raw) -> Raw:
     """The lists of a column of Spark ML's vectors, if none of them is sparse."""
     if isinstance(column, list) or not is_vector((column := arrays.plain(column)).type):
         return column
-    kinds = arrays.distinct(member(column, "type")).values
-    return member(column, "values") if {1, None}.issuperset(kinds) else column
+    parts = dict(zip(column.type.names, column.flatten(), strict=True))
+    kinds = arrays.distinct(parts["type"]).values
+    return parts["values"] if {1, None}.issuperset(kinds) else column
 
 
 def single(column: pa.Array) -> Raw:

@@ -51,6 +51,13 @@ def screen_times(batch: Batch, window: Window | None, now: float, skips: Skips) 
     return batch.take(~(early | late))
 
 
+def ignored_rows(batch: Batch, ignore: Collection[Label]) -> Batch | None:
+    """The rows that `screen_ignored` leaves out, if there may be any."""
+    if not ignore or batch.y_true is None or set(ignore).isdisjoint(batch.y_true.values):
+        return None
+    return batch.take(labels.among(batch.y_true, ignore))
+
+
 def screen_ignored(batch: Batch, ignore: Collection[Label], skips: Skips) -> Batch:
     """The rows whose truth is not one to ignore. The others are added to `skips.ignored`."""
     if not ignore or batch.y_true is None or set(ignore).isdisjoint(batch.y_true.values):

@@ -183,6 +183,8 @@ def _arrives(value: Any, steps: Steps) -> bool | None:
     """Whether the steps end at a value or a null. None if a null or an empty list is in the way."""
     for at, step in enumerate(steps):
         inner = walk.opened(value)
+        if type(value) is walk.Tensor and type(inner) is Unusable and step is not EACH:
+            return True  # Its row is skipped, with better advice than a dead end gets.
         if value is not walk.ABSENT and (inner is walk.ABSENT or inner == []):
             return None
         if step is EACH:

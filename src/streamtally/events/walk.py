@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import json
+import math
 import operator
 import re
 from collections.abc import Mapping
@@ -27,12 +28,36 @@ from streamtally.tallies.columns import as_array, is_from
 
 ABSENT: Any = type("Absent", (), {})()
 VECTOR_KEYS = frozenset({"type", "size", "indices", "values"})  # of Spark ML's vectors
+SPECIAL_KEYS = VECTOR_KEYS | {"data"}  # What these lead to depends on the keys beside them.
 
 _UNREADABLE = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, msgspec.DecodeError)
 _MAX_LITERAL_CHARS = 1 << 16  # Python's own parser takes far more memory than one for JSON.
 _NUMPY_LIST = re.compile(rf"\[(?:\s*+(?>{values.NUMBER})(?![^\s\]]))++\s*\]")
 _NO_WAY_IN = "The path goes on from there, so it must be a list or an object, or JSON of one."
+_A_PLACE = "Name a place in it, as in 'probability[1]'."
+_EACH_ROW = "Go through its rows with [*], as in 'outputs[0].data[*][1]'."
 _fold = lru_cache(maxsize=4096)(fold)
+
+
+class Tensor(list[Any]):
+    """The `data` of a KServe v2 tensor, which holds its rows one after another."""
+
+    __slots__ = ("sizes",)
+    sizes: list[int]
+
+
+def _shaped(data: Any, shape: Any) -> Any:
+    """A Tensor, if `data` is flat and `shape` gives it several dimensions. Otherwise `data`."""
+    flat, sizes = opened(data), opened(shape)
+    if type(flat) is not list or type(sizes) is not list or not 1 < len(sizes) <= MAX_PATH_STEPS:
+        return data
+    with suppress(TypeError):
+        sizes = list(map(operator.index, sizes))
+        if min(sizes) > 0 and math.prod(sizes) == len(flat):
+            tensor = Tensor(flat)
+            tensor.sizes = sizes
+            return tensor
+    return data
 
 
 def opened(value: Any) -> Any:
@@ -42,6 +67,8 @@ def opened(value: Any) -> Any:
         return value
     if isinstance(value, str | bytes):
         return _parsed(value)
+    if kind is Tensor and value.sizes[0] > 1:  # A place in it would leave out the other rows.
+        return Unusable(f"in a batch of shape {value.sizes}", _EACH_ROW)
     try:
         if isinstance(value, Mapping):
             return dict(value)
@@ -99,16 +126,24 @@ def member(value: Any, keys: str) -> Any:
         if type(value) is not dict:
             return value
     if keys in value:
-        return value[keys]
+        return _held(value, keys) if keys in SPECIAL_KEYS else value[keys]
     for key, rest in _splits(keys):
         if key in value:
             return member(value[key], rest)
     alike = {_fold(str(key)): key for key in value}
     for key, rest in ((keys, ""), *_splits(keys)):
         if _fold(key) in alike:
-            found = value[alike[_fold(key)]]
+            found = _held(value, alike[_fold(key)])
             return member(found, rest) if rest else found
     return ABSENT
+
+
+def _held(value: dict[Any, Any], key: Any) -> Any:
+    if key == "data" and "shape" in value:
+        return _shaped(value[key], value["shape"])
+    if key in VECTOR_KEYS and is_vector(value):  # The `values` of a sparse one lack its zeros.
+        return listed(value) if key == "values" else Unusable("no score of the vector", _A_PLACE)
+    return value[key]
 
 
 @lru_cache(maxsize=4096)
@@ -160,6 +195,9 @@ def item(value: Any, index: int) -> Any:
 
 def items(value: Any) -> list[Any] | None:
     """The members of a batch, or None if there is none. A lone value is a batch of one."""
+    if type(value) is Tensor:
+        width, inner = len(value) // value.sizes[0], value.sizes[1:]
+        return [_shaped(value[at : at + width], inner) for at in range(0, len(value), width)]
     if type(found := listed(value)) is list:
         return found
     if found is ABSENT:

@@ -25,7 +25,7 @@ def to_html(report: Report) -> str:
     if report.overall.labels:
         shown += [tables.overall(report), tables.classes(report, MAX_ROWS)]
     if report.groups:
-        shown.append(tables.groups(report, MAX_ROWS))
+        shown.append(tables.groups(report, list(report.groups[:MAX_ROWS])))
     if report.windows:
         shown.append(tables.windows(report))
     if report.history:

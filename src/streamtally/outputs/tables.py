@@ -11,7 +11,7 @@ from streamtally.outputs import scope
 from streamtally.outputs.comparison import signed_interval
 from streamtally.outputs.text import amount, counted, interval, percent, printable, rate
 from streamtally.report import Report
-from streamtally.report.figures import Figures, PeriodFigures
+from streamtally.report.figures import Figures, GroupFigures, PeriodFigures
 
 HEADINGS = {"precision": "precision", "recall": "recall", "f1": "F1"}
 _NAME_WIDTH = 40
@@ -93,10 +93,11 @@ def classes(report: Report, most: int) -> TextTable:
     return TextTable("Classes", note, columns, partial)
 
 
-def groups(report: Report, most: int) -> TextTable:
+def groups(report: Report, shown: Sequence[GroupFigures]) -> TextTable:
+    """`shown` are the first of the report's groups."""
     metric = "F1" if report.beta is None else _fbeta(report)
     metric = metric if _rates(report.overall) else "ROC AUC"
-    count, shown = len(report.groups), list(report.groups[:most])
+    count, most = len(report.groups), len(shown)
     note = f"the worst {most} of {count:,} by {metric}" if count > most else f"worst {metric} first"
     names = [", ".join(map(name, group.key.values())) for group in shown]
     columns = _breakdown(report, ", ".join(map(name, shown[0].key)), names, shown)

@@ -17,6 +17,7 @@ from streamtally.events.batch import Batch
 from streamtally.events.fields import Fields, fold
 from streamtally.sources import frames, s3
 from streamtally.sources.folders import DeltaInput
+from streamtally.sources.text import unused_encoding
 
 _BATCH_ROWS = 1 << 16
 
@@ -24,6 +25,7 @@ _BATCH_ROWS = 1 << 16
 def read(source: DeltaInput, fields: Fields) -> Generator[Batch, None, None]:
     """The rows of the table's latest version, or of one partition of it."""
     path, name = source.table, source.name
+    unused = unused_encoding(fields, name)
     try:
         from deltalake import DeltaTable
         from deltalake.exceptions import DeltaError
@@ -50,7 +52,9 @@ def read(source: DeltaInput, fields: Fields) -> Generator[Batch, None, None]:
         columns = [each for each in schema.names if each in keys or _is_wanted(each, fields)]
         done = 0
         for rows in _rows(table, path.root, columns, wanted):
-            yield from frames.read(pa.table(rows), fields, name, done)
+            for batch in frames.read(pa.table(rows), fields, name, done):
+                batch.skipped.cautions |= unused
+                yield batch
             done += len(rows)
     except Error:
         raise

@@ -55,24 +55,13 @@ def read(
 
 def _batches(source: InputFile, fields: Fields, progress: Progress) -> Iterator[Batch]:
     constants = folder_columns(source.path)
-    if source.is_workbook:
-        from streamtally.sources import excel
-
-        for batch in excel.read(source, fields, constants):
-            progress(source.consumed, source.size)
+    if source.is_workbook or is_parquet(source.peek(32)):
+        unused = text.unused_encoding(fields, source.name)
+        for batch in _typed_batches(source, fields, constants, progress):
+            batch.skipped.cautions |= unused
             yield batch
         return
-    head = source.peek(32)
-    refuse_other_formats(head, source.name)
-    if is_parquet(head):
-        from streamtally.sources import parquet
-
-        def share(done: float) -> None:
-            progress(int(done * source.size) if source.size else source.consumed, source.size)
-
-        yield from parquet.read(source, fields, constants, share)
-        return
-
+    refuse_other_formats(source.peek(32), source.name)
     encoding = text.Encoding(fields.encoding)
 
     def reported() -> Iterator[bytes]:
@@ -91,6 +80,24 @@ def _batches(source: InputFile, fields: Fields, progress: Progress) -> Iterator[
     for batch in reader(chain([head], pieces), source.name, fields, constants):
         batch.skipped.cautions |= encoding.cautions(source.name)
         yield batch
+
+
+def _typed_batches(
+    source: InputFile, fields: Fields, constants: dict[str, str], progress: Progress
+) -> Iterator[Batch]:
+    if source.is_workbook:
+        from streamtally.sources import excel
+
+        for batch in excel.read(source, fields, constants):
+            progress(source.consumed, source.size)
+            yield batch
+        return
+    from streamtally.sources import parquet
+
+    def share(done: float) -> None:
+        progress(int(done * source.size) if source.size else source.consumed, source.size)
+
+    yield from parquet.read(source, fields, constants, share)
 
 
 def is_parquet(head: bytes) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from streamtally._errors import InputError
+from streamtally.events.fields import Fields
 from streamtally.events.limits import MAX_RECORD_BYTES
 from streamtally.sources.opening import InputFile
 
@@ -48,6 +49,16 @@ class Encoding:
             "encoding": f"{source} is not UTF-8, and is read as Windows-1252. That is a guess: if "
             "labels look wrong, name the encoding, as in `encoding='cp1251'`."
         }
+
+
+def unused_encoding(fields: Fields, source: str) -> dict[str, str]:
+    """Refuses `encoding` for what is no text file. In a join, it gives a caution for `Skips`."""
+    if fields.encoding is None:
+        return {}
+    problem = f"{source} is no text file, so `encoding` does not apply to it."
+    if fields.carries in ("truth", "predictions"):  # The other side may need it.
+        return {"encoding_unused": problem}
+    raise InputError(f"{problem} Leave it out.")
 
 
 def chunks(source: InputFile, encoding: Encoding) -> Iterator[bytes]:

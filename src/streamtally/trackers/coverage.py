@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -19,7 +20,14 @@ from streamtally.tallies import Confusion, Grouped, Scores, Tally, read
 from streamtally.tallies.coded import Coded
 from streamtally.trackers.counts import ANY_CLASSES, CountTracker
 from streamtally.trackers.sections import warnings
-from streamtally.trackers.stages import ARRIVED, ASSUMED, CLASS_MARK, FLAGGED_MARK, LABELLED
+from streamtally.trackers.stages import (
+    ARRIVED,
+    ASSUMED,
+    CLASS_MARK,
+    FLAGGED_MARK,
+    IGNORED,
+    LABELLED,
+)
 from streamtally.trackers.tracker import Peers, Saved, Section, Tracker
 from streamtally.trackers.units import UnitTracker
 
@@ -73,6 +81,11 @@ class CoverageTracker(Tracker):
         self.sampled |= events.sample_prob is not None
         if events.assumed is not None:
             self.note(events.assumed.astype(np.int32), [LABELLED, ASSUMED], events)
+
+    def ignore(self, predictions: Events) -> None:
+        """These wait for nothing more, and stay unlabelled for the estimate."""
+        stage = np.zeros(len(predictions), np.int32)
+        self.note(stage, [IGNORED], replace(predictions, any_score=None))
 
     def note(self, codes: Any, stages: list[str], events: Events) -> None:
         """Counts each prediction as having reached the stage that its code picks."""

@@ -91,6 +91,8 @@ class Shard:
         selecting, times = self.get(SelectionTracker), batch.time
         batch = selecting.rows(batch) if selecting else batch
         # A join has kept these labels, or their predictions would have taken `unlabelled_as`.
+        joined = batch.assumed is not None
+        ignored = screen.ignored_rows(batch, self.spec.ignore) if joined else None
         batch = screen.screen_ignored(batch, self.spec.ignore, skips)
         batch, seen = self._settle_scores(batch, skips, doubt)
         if coverage is not None and (batch.y_true is None or coverage.join is None):
@@ -125,16 +127,18 @@ class Shard:
         if of_any_time:
             for tracker in self._trackers.values():
                 tracker.remember(of_any_time)
+        if coverage and ignored:
+            settled = prepare.prepare_unlabelled(ignored, self.spec, False)
+            coverage.ignore(selecting.events(settled, labelled=False) if selecting else settled)
         self.seen = seen
         self.skips.merge(skips)
         if expected:  # Last, or its clock would make the batch's first events too old.
             self._expect(expected)
 
     def _settle_scores(self, batch: Batch, skips: Skips, doubt: Doubt) -> tuple[Batch, Seen]:
-        """Tells a few bad scores from a column that holds something else."""
         if doubt is Doubt.STOP or not self.rows:
             screen.check_threshold(batch, self.spec.scale, self.spec.threshold)
-        return spare_scores.settle(batch, self.spec, self.seen, self.rows, self.skips, skips)
+        return spare_scores.settle(batch, self.spec, self.seen, skips)
 
     def _check_like_earlier(self, batch: Batch) -> None:
         by_default = batch.y_pred is None

@@ -66,8 +66,9 @@ class TerminalReport:
         for cells in (*tables.comparison(report), *why.tables(report)):
             yield from self._table(cells, width)
         if report.groups:
-            yield from self._table(_narrowed(tables.groups(report, MAX_ROWS), width), width)
-            yield from _why_no_interval(report.groups[:MAX_ROWS])
+            shown = list(report.groups[:MAX_ROWS])  # Each read works a group out again.
+            yield from self._table(_narrowed(tables.groups(report, shown), width), width)
+            yield from _why_no_interval(shown)
             if report.ungrouped:
                 yield Text(
                     f"The groups are partial: a weight of {amount(report.ungrouped)} came after "

@@ -21,6 +21,7 @@ from streamtally.sources.kafka.cluster import Messages
 from streamtally.sources.kafka.probe import Probe
 from streamtally.sources.messages import JsonDecoder, typical
 from streamtally.sources.registry import wire
+from streamtally.sources.text import unused_encoding
 from streamtally.sources.user_decoder import UserDecoder
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class TopicDecoder:
         self._decoder: JsonDecoder | None = None  # once the fields are decided
         self._own = None if fields.decode is None else UserDecoder(fields, decisions)
         self._complained = False
-        self.warnings: list[str] = []
+        self.warnings = list(unused_encoding(fields, "A topic").values())
 
     def __call__(self, messages: Messages) -> Batch:
         batch = self._decode(messages)

@@ -15,7 +15,7 @@ from streamtally.tallies import Grouped, Tally, read
 from streamtally.tallies.state import HIGH, LOW, half
 from streamtally.trackers.sections import warnings
 from streamtally.trackers.sections.counts import period_seconds
-from streamtally.trackers.stages import ARRIVED, ASSUMED, CLASS_MARK, LABELLED
+from streamtally.trackers.stages import ARRIVED, ASSUMED, CLASS_MARK, IGNORED, LABELLED
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _Row = TypeVar("_Row", ClassFigures, Figures, GroupFigures, PeriodFigures)
@@ -59,7 +59,8 @@ def fields(
         "groups": Deferred(groups),
         "history": Deferred(history),
         "warnings": warnings.added(
-            report, lambda: warnings.about_join(report, join, summary.get(), sampled)
+            report,
+            lambda: warnings.about_join(report, join, summary.get(), sampled, _ignored(stages)),
         ),
     }
 
@@ -99,17 +100,27 @@ def shares(stages: Tally, text: bool = True) -> dict[str, Any]:
 
     Classes are integers where they can be, unless the labels are `text`.
     """
-    view = read.in_view(read.whole(stages))
-    by_class: dict[str, dict[str, float]] = {}
-    for key, (w, _) in zip(view.main.records["key"], view.main.records["sums"], strict=True):
-        stage, name = (str(view.labels[half(key, shift)]) for shift in (HIGH, LOW))
-        by_class.setdefault(name.removeprefix(CLASS_MARK), {})[stage] = float(w)
+    by_class = _by_class(stages)
     typed = str if text or not all(map(_INTEGER.fullmatch, by_class)) else int
     classes = tuple(
         ClassCoverage(label=typed(name), **_share([by_class[name]]))
         for name in sorted(by_class, key=typed)
     )
     return {**_share(list(by_class.values())), "classes": classes}
+
+
+def _by_class(stages: Tally) -> dict[str, dict[str, float]]:
+    """The weight in view at each stage, for each predicted class."""
+    view = read.in_view(read.whole(stages))
+    by_class: dict[str, dict[str, float]] = {}
+    for key, (w, _) in zip(view.main.records["key"], view.main.records["sums"], strict=True):
+        stage, name = (str(view.labels[half(key, shift)]) for shift in (HIGH, LOW))
+        by_class.setdefault(name.removeprefix(CLASS_MARK), {})[stage] = float(w)
+    return by_class
+
+
+def _ignored(stages: Tally) -> float:
+    return sum(weights.get(IGNORED, 0.0) for weights in _by_class(stages).values())
 
 
 def _share(weights_by_stage: list[dict[str, float]]) -> dict[str, Any]:

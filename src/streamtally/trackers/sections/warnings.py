@@ -272,9 +272,12 @@ def about_join_rows(counts: JoinCounts, assuming: bool) -> Iterator[Caution]:
 
 
 def about_join(
-    report: Report, counts: JoinCounts, join: JoinSummary, sampled: bool
+    report: Report, counts: JoinCounts, join: JoinSummary, sampled: bool, ignored: float
 ) -> Iterator[Caution]:
-    """If labels are `sampled`, their weights make up for uneven coverage."""
+    """If labels are `sampled`, their weights make up for uneven coverage.
+
+    `ignored` is the weight in view whose labels are left out.
+    """
     # Two backlogs may not have reached their common ids yet.
     if (report.status is None or report.status.caught_up) and (text := counts.no_shared_id(100)):
         yield Caution(text, "no_shared_id")
@@ -284,7 +287,7 @@ def about_join(
         text = f"Groups with predictions but no label yet have no figures: {key}{more}."
         yield Caution(text, "groups_unlabelled")
     total, counted = (sum(getattr(c, n) for c in join.classes) for n in ("predictions", "counted"))
-    counted += report.ignored if report.window is None else 0  # These wait for nothing.
+    counted += ignored  # These wait for nothing.
     if any(row.assumed for row in join.classes) and (waiting := 1 - counted / total) >= 0.01:
         yield Caution(
             f"The figures lean toward the reported labels: {waiting:.0%} of the predictions in "
