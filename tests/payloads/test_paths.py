@@ -199,3 +199,24 @@ def test_limits(read):
     assert read(f'{{"y_true": 1, "p": {deep}}}', pred=path).pred == [1]
     with pytest.raises(InputError, match=f"more than {MAX_PATH_STEPS} steps"):
         Monitor(pred=path + "[0]")
+
+
+@pytest.mark.parametrize("form", [list, np.array, lambda row: list(np.array(row))], ids=range(3))
+def test_lists_of_text_as_pandas_saves_them(run, write, form):
+    true, pred = ["a", "b c", "it's"] * 10, ["a", "a", "it's"] * 10
+    log = write(t=[form(true)], p=[form(pred)], deep=[np.array([pred])])
+    for path in "p[*]", "deep[0][*]":
+        overall = run.json(log, "--true", "t[*]", "--pred", path)["overall"]
+        assert overall["labels"] == ["a", "b c", "it's"]
+        assert overall["matrix"] == [[10, 0, 0], [10, 0, 0], [0, 0, 10]]
+
+
+def test_a_class_keeps_its_scores_when_they_are_explained_too(run, write):
+    scores = {"p0": [0.6, 0.1], "p1": [0.3, 0.7], "p2": [0.1, 0.2], "price": [5, 6]}
+    words = ["--class-scores", "p*", "--explain", "p0", "--explain", "price"]
+    matrix = run.json(write(y_true=[1, 2], **scores), *words)["overall"]["matrix"]
+    assert matrix == [[0, 0, 0], [1, 0, 0], [0, 1, 0]]
+    log = write(y_true=["b"], p_a=[0.6], p_b=[0.3], p_c=[0.1])
+    words = [log, "--class-scores", "p_*", "--explain", "p_a"]
+    assert "--classes" in run.error("report", *words)
+    assert run.json(*words, "--classes", "a,b,c")["overall"]["accuracy"] == 0

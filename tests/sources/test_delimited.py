@@ -231,6 +231,11 @@ def test_sparks_escapes_give_back_the_text(read, texts, size):
     assert (found.true, found.skipped) == (texts, {})
 
 
+def test_an_escaped_quote_before_a_separator(read):
+    found = read('y_true,y_pred\n"5\\", wide",1\n"a,b",1,,""\n1,1,x\n')
+    assert (found.true, found.skipped) == (['5", wide', "a,b"], {"malformed_row": 1})
+
+
 def test_a_stand_in_among_digit_dates_is_skipped(read):
     times = ["20260101", "0", "20260102", "unknown", "20260103"]
     found = read("y_true,y_pred,t\n" + "".join(f"1,1,{t}\n" for t in times), time="t")

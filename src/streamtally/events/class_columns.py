@@ -65,5 +65,26 @@ def find(
     return {column: label for label, column in found.items()}
 
 
+def also_classes(
+    name: str, classes: Sequence[Label], sliced: Iterable[str], others: Iterable[str]
+) -> list[str]:
+    """The columns of `explain` that are a class's scores too, as p0 is and price is not."""
+
+    def fitting(columns: Iterable[str]) -> dict[str, Label]:
+        labels = {each: values.label(varying_part(name, each), keep_na=True) for each in columns}
+        return {each: own for each, own in labels.items() if not isinstance(own, values.Fault)}
+
+    found = fitting(sliced)
+    if classes:
+        return list(found)
+    words = [column for column, label in found.items() if isinstance(label, str)]
+    if words and any(isinstance(label, str) for label in fitting(others).values()):
+        raise _error(
+            f"{show(words[0])} is in `explain`, and also fits {show(name)}. "
+            "Name the classes with `classes`, to say whether it is one."
+        )
+    return [column for column in found if column not in words]
+
+
 def _error(message: str) -> InputError:
     return InputError(message, setting="class_scores")

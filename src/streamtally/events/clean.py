@@ -31,6 +31,7 @@ from streamtally.events.arrays import Mask, Raw
 from streamtally.events.batch import Batch, Rows
 from streamtally.events.columns import Faults
 from streamtally.events.fields import Columns, Fields
+from streamtally.events.objects import Unusable
 from streamtally.events.paths import ROW
 from streamtally.events.prepare import DEFAULT_THRESHOLD
 from streamtally.events.records import Records
@@ -62,6 +63,11 @@ class Cleaner:
         self.columns = found
         self._fields = fields
         self.zoned = None if fields.zone == "UTC" else found.time  # Its offsets must be kept.
+        # The scores that a row can do without, unless their column serves for more.
+        spare = fields.spare_score and found.pred and found.score
+        self.spare = (
+            found.score if spare and spare not in replace(found, score=None).names else None
+        )
         self._separator = separator
         self._constants = {k: v for k, v in (constants or {}).items() if k in found.outer}
         self.names = [name for name in found.outer if name not in self._constants]
@@ -208,7 +214,7 @@ class Cleaner:
             objects = {*objects, *(path.name for path in found.paths)}
         if numbering:
             records.raw[ROW] = arrays.from_numpy(numbering.next(records))
-        unpack.make_single(records, found, objects, self.zoned)
+        unpack.make_single(records, found, objects, self.zoned, self.spare)
         return records
 
     def _scores(self, column: Raw) -> columns.Converted:
@@ -342,6 +348,8 @@ def _describe(column: Raw, row: int) -> str:
     if isinstance(one, list) or pa.types.is_nested(one.type):
         if type(cell := containers.cells(one)[0]) in (list, dict):
             return show(cell)
+        if type(cell) is Unusable:
+            return cell.shown
         one = [cell]
     single = arrays.distinct(one if isinstance(one, list) else arrays.decoded(one))
     text = values.spell(single.values[single.codes[0]])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Set
 from contextlib import suppress
@@ -11,7 +10,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from streamtally.events import arrays, values, walk
+from streamtally.events import arrays, literals, values, walk
 from streamtally.events.arrays import Raw
 from streamtally.events.limits import MAX_CONTAINER_CHARS
 from streamtally.events.objects import PLAIN, Unusable, plain
@@ -21,12 +20,7 @@ from streamtally.tallies.columns import as_array, is_from, without_bfloat16
 Container = list[Any] | dict[Any, Any]
 
 _OPENS = re.compile(r"[\[{(]|(?:set|frozenset|array|tensor)\(")
-_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[-+]?\d[\d.eE+-]*+|True|False"""
-_SPACED = re.compile(rf"\[\s*+(?:{_ITEM})(?:\s++(?:{_ITEM}))++\s*+\]")  # NumPy writes no commas.
 _UNQUOTED = re.compile(r"""\[[^\[\]{}'"]*\]|\{[^\[\]{}'":]*\}""")  # Spark's and PostgreSQL's
-_WRAPPERS = re.compile(r"set|frozenset|array|tensor|np\.(?:str_|bool_?|u?int\d+|float\d+)")
-_NOT_PYTHON = re.compile(r"""\\[^'"nrtxuU]|^[^'"]*\b\d+(?:and|or|i[fns]|else|for|not)""")
-_WORDS = {"np.True_": True, "np.False_": False}
 
 
 def cells(column: Raw) -> list[Any]:
@@ -68,32 +62,8 @@ def read(cell: Any) -> Container | str | Fault:
         return text
     with suppress(msgspec.DecodeError, RecursionError):
         return msgspec.json.decode(text)  # type: ignore[no-any-return]
-    if _SPACED.fullmatch(text):
-        text = f"[{','.join(re.findall(_ITEM, text))}]"
-    with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        if isinstance(found := _literal(_parsed(text)), list | dict):
-            return found
+    if (found := literals.parse(text)) is not None:
+        return found
     if _UNQUOTED.fullmatch(text) and "..." not in text:  # NumPy shortens a long array so.
         return [item.strip() for item in text[1:-1].split(",")]
     return Fault.BAD
-
-
-def _parsed(text: str) -> ast.expr:
-    if _NOT_PYTHON.search(text.replace("\\\\", "")):
-        raise ValueError("Python's parser would warn of it.")
-    return ast.parse(text, mode="eval").body
-
-
-def _literal(node: ast.expr | None) -> Any:
-    """As `ast.literal_eval`, but it also reads `set()` and what NumPy 2 writes for a scalar."""
-    if isinstance(node, ast.List | ast.Tuple | ast.Set):
-        return list(map(_literal, node.elts))
-    if isinstance(node, ast.Dict):
-        return dict(zip(map(_literal, node.keys), map(_literal, node.values), strict=True))
-    if isinstance(node, ast.Call) and _WRAPPERS.fullmatch(ast.unparse(node.func)):
-        return _literal(node.args[0]) if node.args else []
-    if isinstance(node, ast.Attribute) and (word := ast.unparse(node)) in _WORDS:
-        return _WORDS[word]
-    if node is None or (found := ast.literal_eval(node)) is ...:
-        raise ValueError("It is no plain value.")
-    return found

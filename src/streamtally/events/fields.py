@@ -215,6 +215,10 @@ class Fields:
         if one and (one in available or not class_columns.is_pattern(name)):
             return replace(found, class_scores=(one,))
         free = self.class_columns or [each for each in available if each not in found.names]
+        if not self.class_columns:
+            others = replace(found, explain=()).names
+            sliced = [each for each in available if each in found.explain and each not in others]
+            free = [*free, *class_columns.also_classes(name, self.classes, sliced, free)]
         if not (several := class_columns.find(name, self.classes, free, source)):
             raise self._missing("class_scores", name, available, source)
         return replace(found, class_scores=tuple(several), classes=tuple(several.values()))

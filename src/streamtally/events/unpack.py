@@ -107,11 +107,13 @@ def _text_lengths(column: Raw) -> Any:
     return np.diff(arrays.text_buffers(column)[1])
 
 
-def make_single(records: Records, found: Columns, objects: Collection[str], zoned: Any) -> None:
+def make_single(
+    records: Records, found: Columns, objects: Collection[str], zoned: Any, spare: str | None
+) -> None:
     """Leaves one plain value in each cell, and skips the rows that have something else.
 
     Of the columns that are Python lists, only those in `objects` are looked through. Times in the
-    column `zoned` keep their offset.
+    column `zoned` keep their offset. In the column `spare`, something else is just a bad score.
     """
     for name, column in records.raw.items():
         if isinstance(column, list):
@@ -125,6 +127,8 @@ def make_single(records: Records, found: Columns, objects: Collection[str], zone
                 column = [walk.listed(cell) if type(cell) is dict else cell for cell in column]
             else:
                 column = [plain(cell, name == zoned) for cell in column]
+            if name == spare:
+                column = [cell.shown if type(cell) is Unusable else cell for cell in column]
             column = _usable(records, name, column)
         records.raw[name] = column
 
@@ -156,7 +160,6 @@ def refuse_many(name: str, column: pa.Array, source: str) -> None:
         raise InputError(
             f"The column {show(name)} of {source} holds {_outline(cells[0])}, not one value a row. "
             + _how_to_pick(name)
-            + " A list with a score for each class is for `class_scores`."
         )
 
 

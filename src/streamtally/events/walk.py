@@ -6,7 +6,6 @@ the wrong kind gives an Unusable.
 
 from __future__ import annotations
 
-import ast
 import json
 import math
 import operator
@@ -20,7 +19,7 @@ import msgspec
 import numpy as np
 
 from streamtally._errors import show
-from streamtally.events import values
+from streamtally.events import literals, values
 from streamtally.events.limits import MAX_PATH_STEPS, MAX_SPARSE_SIZE
 from streamtally.events.objects import Unusable, plain
 from streamtally.events.paths import EACH, Steps, fold
@@ -30,8 +29,7 @@ ABSENT: Any = type("Absent", (), {})()
 VECTOR_KEYS = frozenset({"type", "size", "indices", "values"})  # of Spark ML's vectors
 SPECIAL_KEYS = VECTOR_KEYS | {"data"}  # What these lead to depends on the keys beside them.
 
-_UNREADABLE = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, msgspec.DecodeError)
-_MAX_LITERAL_CHARS = 1 << 16  # Python's own parser takes far more memory than one for JSON.
+_UNREADABLE = (ValueError, TypeError, RecursionError, MemoryError, msgspec.DecodeError)
 _NUMPY_LIST = re.compile(rf"\[(?:\s*+(?>{values.NUMBER})(?![^\s\]]))++\s*\]")
 _NO_WAY_IN = "The path goes on from there, so it must be a list or an object, or JSON of one."
 _A_PLACE = "Name a place in it, as in 'probability[1]'."
@@ -109,9 +107,7 @@ def _loosely_parsed(text: str) -> Any:
         return json.loads(text)  # It takes NaN.
     if _NUMPY_LIST.fullmatch(text):
         return text[1:-1].split()
-    with suppress(*_UNREADABLE):
-        return ast.literal_eval(text) if len(text) <= _MAX_LITERAL_CHARS else None
-    return None
+    return literals.parse(text)
 
 
 def member(value: Any, keys: str) -> Any:

@@ -31,12 +31,12 @@ class Header:
     padded: bool  # Whether spaces stand between a separator and an opening quote.
 
 
-def split(line: str, separator: str, escape: str | None = None) -> list[str]:
+def split(line: str, separator: str) -> list[str]:
     """The fields of one line."""
     if '"' not in line:
         return line.rstrip("\r\n").split(separator)
     try:
-        rows = csv.reader([line], delimiter=separator, skipinitialspace=True, escapechar=escape)
+        rows = csv.reader([line], delimiter=separator, skipinitialspace=True)
         return next(rows)
     except csv.Error:
         return line.rstrip("\r\n").split(separator)

@@ -194,6 +194,8 @@ class InputFile:
         try:
             yield
         except Error as error:
+            if str(error).startswith(f"{self.name}, "):
+                raise
             raise type(error)(f"{self.name}: {error}", setting=error.setting) from None
 
     def damaged(self, kind: str, error: Exception) -> InputError:

@@ -74,7 +74,9 @@ def _read(
     if probe is None:
         _check_count(0, plain)
         return
-    for name in set(cleaner.names).intersection(found.names).difference(found.whole):
+    for name in (
+        set(cleaner.names).intersection(found.names).difference(found.whole, [cleaner.spare])
+    ):
         unpack.refuse_many(name, _column(probe, leaves[name][0]), source.name)
     size = min(_BATCH_ROWS, _BATCH_BYTES * len(probe) // (probe.nbytes + 1) + 1)
     repeating = [

@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamtally.events.limits import MAX_RECORD_BYTES
-from streamtally.sources.header import split
 from streamtally.sources.text import after_last_line
 
 _QUOTE = ord('"')
@@ -43,10 +42,11 @@ class Records:
         any_lines = rb"(?:%b|%b(?:(?!%b)[ \r])*+)" % (one_line, quoted, mark)
 
         def record(cell: bytes) -> bytes:
-            return rb"(?>%b(?:%b%b){%d})\n" % (cell, mark, cell, width - 1)
+            return rb"(?>%b(?:%b%b){%d})" % (cell, mark, cell, width - 1)
 
-        self._run = re.compile(rb"(?:%b)*+" % record(one_line))
-        self._spanning = re.compile(record(any_lines))
+        self._run = re.compile(rb"(?:%b\n)*+" % record(one_line))
+        self._spanning = re.compile(record(any_lines) + rb"\n")
+        self._too_wide = re.compile(rb'(%b)(?:[\s%b]|"")*+' % (record(one_line), mark))  # by blanks
         start = rb"(?<![^%b\n])" % mark
         self._closed = re.compile(rb'(?:[^"]++|%b%b|(?!%b)")*+' % (start, quoted, start))
         # Where both readings fit a field, or may yet, the standard one wins.
@@ -65,9 +65,7 @@ class Records:
         fields, backslash = (self._fields, b"\\") if whole else (self._fields_so_far, b"  ")
 
         def standard(found: re.Match[bytes]) -> bytes:
-            if found[1] is None:
-                return found[0]
-            return backslash.join(p.replace(b'\\"', b'""') for p in found[1].split(b"\\\\"))
+            return found[0] if found[1] is None else _doubled(found[1], backslash)
 
         return fields.sub(standard, data) if b"\\" in data and b'\\"' in data else data
 
@@ -137,7 +135,11 @@ class Records:
             else:
                 original = data[at : data.index(b"\n", at) + 1]
                 at += len(original)
-                text = self._mended(original)
+                # In "5\", wide" the standard reading fits the field, but not the record.
+                standard = _doubled(original, b"\\") if b'\\"' in original else original
+                paired = (original.count(b'"') - original.count(b'\\"')) % 2 == 0
+                wide = paired and self._too_wide.fullmatch(standard)
+                text = wide[1] + b"\n" if wide else b""
                 records, lines = (1 if text else 0), 1
                 if not text and not self.blank.fullmatch(original):
                     bad.append((line, original))
@@ -160,17 +162,9 @@ class Records:
         quoted = (b'"' + cell.replace(b'"', b'""') + b'"' for cell in cells)
         return self._separator.encode().join(quoted) + b"\n"
 
-    def _mended(self, line: bytes) -> bytes:
-        """The line as a good record, if its only faults are Spark's \\" or empty extra fields."""
-        escaped = b'\\"' in line
-        if line.count(self._separator.encode()) < self._width - 1:
-            return b""
-        if (line.count(b'"') - line.count(b'\\"')) % 2:
-            return b""
-        cells = split(line.decode("latin-1"), self._separator, "\\" if escaped else None)
-        if len(cells) < self._width or any(cell.strip() for cell in cells[self._width :]):
-            return b""
-        return self._record([cell.encode("latin-1") for cell in cells[: self._width]])
+
+def _doubled(text: bytes, backslash: bytes) -> bytes:
+    return backslash.join(part.replace(b'\\"', b'""') for part in text.split(b"\\\\"))
 
 
 def _lines(text: bytes) -> list[bytes]:
