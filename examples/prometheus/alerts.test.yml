@@ -71,3 +71,24 @@ tests:
         exp_alerts:
           - exp_labels: {job: streamtally, severity: ticket}
             exp_annotations: {summary: Over one row is skipped for each hundred that are counted.}
+
+  - name: one of two monitors fails, and the other is left alone
+    interval: 1m
+    input_series:
+      - series: streamtally_monitor_failed{job="streamtally", instance="a", monitor="fraud"}
+        values: 0x4 1x9
+      - series: streamtally_monitor_failed{job="streamtally", instance="a", monitor="spam"}
+        values: 0x14
+      - series: streamtally_source_up{job="streamtally", instance="a", monitor="fraud"}
+        values: 1x4 0x9
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: MonitorFailed
+        exp_alerts:
+          - exp_labels: {job: streamtally, monitor: fraud, severity: page}
+            exp_annotations: {summary: The monitor fraud has failed. Its page says why.}
+      - eval_time: 10m
+        alertname: MonitorInOutage
+        exp_alerts:
+          - exp_labels: {job: streamtally, monitor: fraud, severity: page}
+            exp_annotations: {summary: The monitor cannot reach its source or its store.}

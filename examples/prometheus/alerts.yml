@@ -1,4 +1,4 @@
-# Alert rules for `streamtally watch --alert RULE --serve PORT`, scraped as the job "streamtally".
+# Alert rules for `streamtally run` or `streamtally watch --serve PORT`, scraped as the job "streamtally".
 # List this file under `rule_files` in prometheus.yml. Test it: promtool test rules alerts.test.yml
 #
 # Every consumer of a topic tests the whole topic, so the rules take the instances together.
@@ -7,7 +7,7 @@ groups:
     rules:
       # The sequential test has already waited for evidence, so this needs no `for`.
       - alert: ModelBelowFloor
-        expr: max by (job, rule) (streamtally_alert_firing) == 1
+        expr: max by (job, monitor, rule) (streamtally_alert_firing) == 1
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.rule }} is firing. streamtally_group_alert_firing names any groups."
@@ -15,14 +15,14 @@ groups:
       # A dip can fire and resolve between two scrapes.
       - alert: ModelDipped
         expr: |
-          max by (job, rule) (increase(streamtally_alerts_fired_total[15m])) > 0
-          unless max by (job, rule) (max_over_time(streamtally_alert_firing[15m])) == 1
+          max by (job, monitor, rule) (increase(streamtally_alerts_fired_total[15m])) > 0
+          unless max by (job, monitor, rule) (max_over_time(streamtally_alert_firing[15m])) == 1
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.rule }} fired briefly."
 
       - alert: ModelHasNoData
-        expr: min by (job, rule) (streamtally_alert_no_data) == 1
+        expr: min by (job, monitor, rule) (streamtally_alert_no_data) == 1
         for: 5m
         labels: {severity: page}
         annotations:
@@ -36,7 +36,7 @@ groups:
           summary: No instance of streamtally answers.
 
       - alert: MonitorBehind
-        expr: min by (job) (streamtally_caught_up) == 0
+        expr: min by (job, monitor) (streamtally_caught_up) == 0
         for: 15m
         labels: {severity: ticket}
         annotations:
@@ -44,9 +44,24 @@ groups:
 
       - alert: MonitorSkipsRows
         expr: |
-          sum by (job) (rate(streamtally_skipped_rows_total[5m]))
-          > 0.01 * sum by (job) (rate(streamtally_events_total[5m]))
+          sum by (job, monitor) (rate(streamtally_skipped_rows_total[5m]))
+          > 0.01 * sum by (job, monitor) (rate(streamtally_events_total[5m]))
         for: 10m
         labels: {severity: ticket}
         annotations:
           summary: Over one row is skipped for each hundred that are counted.
+
+      - alert: MonitorFailed
+        expr: min by (job, monitor) (streamtally_monitor_failed) == 1
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "The monitor {{ $labels.monitor }} has failed. Its page says why."
+
+      # With the store out of reach, streamtally cannot send its own notices.
+      - alert: MonitorInOutage
+        expr: max by (job, monitor) (streamtally_source_up) == 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: The monitor cannot reach its source or its store.

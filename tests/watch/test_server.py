@@ -8,8 +8,10 @@ from urllib.parse import urlsplit
 import pytest
 
 from streamtally import InputError, Monitor
-from streamtally.outputs import prometheus
+from streamtally.outputs import prometheus, server
+from streamtally.outputs.served import Served
 from streamtally.outputs.server import serve
+from streamtally.outputs.site import Site
 from streamtally.report import Status
 
 
@@ -96,3 +98,19 @@ def test_a_busy_port_is_refused_and_comes_free_again():
 def test_a_bad_address_is_refused(address):
     with pytest.raises(InputError, match="not an address"), serve(address, empty, lambda: True):
         pass
+
+
+def test_examples_leave_the_machine_only_behind_a_token(monkeypatch):
+    listener = mock.Mock(getsockname=lambda: ("192.0.2.7", 9464))
+    monkeypatch.delenv("STREAMTALLY_TOKEN", raising=False)
+    with pytest.raises(InputError, match="Set STREAMTALLY_TOKEN"):
+        server.check_examples(listener, wanted=True)
+    monkeypatch.setenv("STREAMTALLY_TOKEN", "sesame")
+    assert server.may_show_rows(listener)
+
+    monitor = Monitor(examples=1, id="id")
+    monitor.update({"y_true": 1, "y_pred": 0, "id": "order-7"})
+    request = {"PATH_INFO": "/api/report", "REQUEST_METHOD": "GET"}
+    for rows in (True, False):
+        [body] = Site(lambda: [Served("", monitor.report)], "", "", rows)(request, mock.Mock())
+        assert (b"order-7" in body) == rows
