@@ -34,7 +34,7 @@ class Running(Watch):
     def counted(self, **events):
         def reached():
             health = self.health()
-            return all(health.get(name, {}).get("events") == n for name, n in events.items())
+            return all(health[name]["events"] == n for name, n in events.items())
 
         wait_for(reached, lambda: f"{events}, after {self.health()} and {self.stderr}")
 

@@ -74,7 +74,8 @@ def test_three_monitors_count_as_watch_does_through_kills(
 
 def test_a_reload_leaves_the_unchanged_running_and_a_failed_one_is_retried(running, tmp_path):
     append(tmp_path / "a.jsonl", ROWS[:10])
-    (tmp_path / "c.csv").write_text("x,y\n1,1\n")
+    (tmp_path / "c.csv").write_text("y_true,y_pred\n1,1\n")
+    (tmp_path / "c.db").write_text("This is not a store of checkpoints.")
     tables = {
         name[0]: f'[monitors.{name[0]}]\nsource = "{name}"\n' for name in ("a.jsonl", "c.csv")
     }
@@ -82,14 +83,14 @@ def test_a_reload_leaves_the_unchanged_running_and_a_failed_one_is_retried(runni
     process.counted(a=10, b=10)
     (tmp_path / "a.jsonl").rename(tmp_path / "gone.jsonl")  # A new start would find nothing.
     for text, said in ("sevre = 0", "go on as they were"), ("serve = 0", "Reloaded"):
-        (tmp_path / "monitors.toml").write_text(f"{text}\n{tables['a']}{tables['c']}")
+        (tmp_path / "monitors.toml").write_text(f"{text}\n{tables['a']}{tables['c']}state = 'c.db'")
         process.process.send_signal(signal.SIGHUP)
         wait_for(lambda said=said: said in process.stderr, said)
     wait_for(lambda: process.health()["c"]["failed"], "the failure")
     assert {name: own["events"] for name, own in process.health().items()} == {"a": 10, "c": 0}
-    (tmp_path / "c.csv").write_text("y_true,y_pred\n1,1\n")
+    (tmp_path / "c.db").unlink()
     process.counted(c=1)
-    assert not process.health()["c"]["failed"]
+    assert "c: It runs again." in process.stderr
 
 
 def test_the_api_answers_as_the_command_behind_a_token(
@@ -128,7 +129,8 @@ def test_the_api_answers_as_the_command_behind_a_token(
         "monitor=spam": "one of 'fraud'",
         "where=id%3D1": "`where` cannot name 'id'",
         "baseline=log.jsonl": "`baseline` is a duration",
-        "since=2025-12-01&every=1m": "over 50,000 rows",
+        "since=2026-01-01&until=2026-02-01&every=1m": "over 50,000 rows",
     }.items():
         status, body = process.ask(f"/api/report?{query}", **bearer)
-        assert (status, cause in json.loads(body)["error"]) == (400, True), body
+        assert status == 400, query
+        assert cause in json.loads(body)["error"]

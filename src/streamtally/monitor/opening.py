@@ -97,7 +97,7 @@ def open_run(stack: ExitStack, spec: Spec, address: str) -> Run:
     source = open_source(address, Fields.of(spec), partitions)
     run = TopicRun(spec, source, partitions) if topics else Run(spec, [Input(source, partitions)])
     if store is not None:
-        store.database.wait_briefly()
+        store.database.wait_briefly(spec.among_many)
     return run
 
 

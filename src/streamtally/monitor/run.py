@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 _CHECKPOINT_SECONDS = 1.0
 _POLL_SECONDS = 0.1
+# Among many, a monitor that has had nothing for a while looks up less often.
+_REST_AFTER, _RESTING_POLL, _RESTING_CHECKPOINT = 10.0, 1.0, 3.0
 _OUTAGE_PAUSE = 0.02  # so that a step which fails at once does not spin
 
 
@@ -42,6 +44,8 @@ class Run:
         self._silence = Silence(spec.no_data_after)
         self._notifier: Notifier | None = None
         self._has_caught_up = False
+        self._moved: tuple[Any, float] = None, 0.0  # the offsets, and when they got there
+        self._checkpointed_at = 0.0
         self._caught_up_at: float | None = None  # since when it has kept up
         if spec.name and spec.group:
             store, stream = self._ledger_place()
@@ -65,13 +69,13 @@ class Run:
         It also yields when an outage starts or ends. With `until_end`, a long one is an error.
         """
         saving, showing = Throttle(_CHECKPOINT_SECONDS), Throttle(interval)
-        shown_outage = False
+        shown_outage = resting = False
         while not stopped():
             if not self._finished:
                 with self._outage.waiting():
-                    self._step(min(showing.wait, _POLL_SECONDS))
-            self.stepped_at = time.monotonic()
-            if saving.due or self._finished or self._overdue:
+                    self._step(min(showing.wait, _RESTING_POLL if resting else _POLL_SECONDS))
+            self.stepped_at, resting = time.monotonic(), self._may_rest()
+            if (saving.due and not resting) or self._finished or self._overdue:
                 with saving:
                     self._checkpoint()
                 # A checkpoint that was refused leaves some of the source to be read again.
@@ -100,6 +104,19 @@ class Run:
                 "It stopped in an outage. The next run reads again from the last checkpoint."
             )
 
+    def _offsets(self) -> list[tuple[Any, ...]]:
+        """Changes whenever something has been read, by this process or by another."""
+        cursors = (pair for each in self._inputs for pair in each.partitions.cursors.items())
+        return [(place, cursor.offset, cursor.owned) for place, cursor in cursors]
+
+    def _may_rest(self) -> bool:
+        if not self._spec.among_many:
+            return False
+        if (offsets := self._offsets()) != self._moved[0] or self._problem is not None:
+            self._moved = offsets, self.stepped_at
+        idle, unsaved = (self.stepped_at - at for at in (self._moved[1], self._checkpointed_at))
+        return idle > _REST_AFTER and unsaved < _RESTING_CHECKPOINT
+
     @property
     def _problem(self) -> str | None:
         return self._outage.problem
@@ -117,6 +134,7 @@ class Run:
             each.source.read(timeout)
 
     def _checkpoint(self) -> None:
+        self._checkpointed_at = time.monotonic()
         with self._outage.waiting(checkpoint=True):
             for each in self._inputs:
                 each.source.checkpoint()
@@ -218,14 +236,20 @@ class Run:
             saved_at=saved_at and min(saved_at, now - waited),
         )
 
+    def _shown(self, to_now: bool, quiet: bool) -> Shard:
+        whole = self.whole()
+        whole.quiet = quiet
+        if to_now:
+            whole.advance_to_now()
+        return whole
+
     def snapshot(self, live: bool) -> Snapshot:
         """If `live`, a time window ends now, unless older events are still being read."""
         status = self.latest_status = self.status()
-        whole, partial = self.whole(), any(each.source.partial for each in self._inputs)
         self._listen(status)
-        whole.quiet = live and self._silence.since is not None
-        if live and (status.caught_up or partial or self._problem):
-            whole.advance_to_now()
+        partial = any(each.source.partial for each in self._inputs)
+        to_now = live and bool(status.caught_up or partial or self._problem)
+        whole = self._shown(to_now, quiet=live and self._silence.since is not None)
         gaps = sum(each.partitions.gaps for each in self._inputs)
         compacted = sum(each.partitions.compacted for each in self._inputs)
         return Snapshot(whole, gaps, status, compacted=compacted)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import time
 from dataclasses import replace
 
 from streamtally.monitor.partitions import Partitions
@@ -10,10 +11,11 @@ from streamtally.monitor.run import Input, Run
 from streamtally.monitor.snapshot import Share, Snapshot
 from streamtally.monitor.topic_alerts import TopicAlerts
 from streamtally.monitor.topic_counts import merged, of_partition
-from streamtally.sources.source import Source
+from streamtally.sources.source import Place, Source
 from streamtally.spec import Spec
 from streamtally.trackers.alerts.detector import Detector
 from streamtally.trackers.shard import Shard
+from streamtally.windows.periods import Periods
 
 
 class TopicRun(Run):
@@ -23,6 +25,7 @@ class TopicRun(Run):
         super().__init__(spec, [Input(source, partitions)])
         self._source, self._partitions = source, partitions
         self._alerts = TopicAlerts(spec, partitions, source.ends) if spec.alert else None
+        self._last: tuple[object, Shard, dict[Place, Shard]] | None = None
 
     def _during_outage(self) -> None:
         if self._alerts:
@@ -45,11 +48,26 @@ class TopicRun(Run):
             self._alerts.add_to(whole)
         return whole
 
+    def _shown(self, to_now: bool, quiet: bool) -> Shard:
+        """The last one serves while nothing has come, and no window has moved on."""
+        windows = (
+            (self._spec.window, *self._spec.other_windows) if to_now and self._spec.timed else ()
+        )
+        now = time.time_ns()
+        periods = [own._epoch(now) if isinstance(own, Periods) else now for own in windows]
+        version = self._offsets(), self._detectors(), quiet, periods
+        if self._last is None or self._last[0] != version:
+            whole, shares = super()._shown(to_now, quiet), {}
+            for place in self._partitions.owned:
+                shares[place] = copy.copy(self._partitions.states[place])
+                shares[place].set_clock(whole.clock)
+            self._last = version, whole, shares
+        return self._last[1]
+
     def snapshot(self, live: bool) -> Snapshot:
         snapshot, shares = super().snapshot(live), []
-        for place in self._partitions.owned:
-            own = copy.copy(self._partitions.states[place])
-            own.set_clock(snapshot.shard.clock)
+        assert self._last is not None
+        for place, own in self._last[2].items():
             cursor, lag = self._partitions.cursors[place], self._source.lag(place)
             shares.append(Share(*place, own, lag, cursor.gaps, cursor.compacted))
         return replace(snapshot, shares=shares)

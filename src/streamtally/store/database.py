@@ -26,9 +26,12 @@ class Database:
     lock_wait = 30.0  # seconds, for another client's lock
     _connection: Any = None
 
-    def wait_briefly(self) -> None:
-        """For a loop that tries again by itself, and has other things to do meanwhile."""
-        self.lock_wait = _LOOP_LOCK_WAIT
+    def wait_briefly(self, in_turn: bool = False) -> None:
+        """For a loop that tries again by itself, and has other things to do meanwhile.
+
+        One that writes `in_turn` with many others of its process allows for their writes.
+        """
+        self.lock_wait = _LOOP_LOCK_WAIT * (10 if in_turn else 1)
 
     @contextmanager
     def waiting(self, seconds: float) -> Iterator[None]:
