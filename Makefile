@@ -9,6 +9,8 @@ WORKERS ?= 3
 BIN := $(VENV)/bin
 MADE := $(VENV)/.made
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# It lints and formats the page's scripts, and needs Node.js.
+BIOME := npx --yes @biomejs/biome@2.6.9
 CORE := $(wildcard $(addprefix src/streamtally/_core/*.,pyx pxi pxd h))
 
 .PHONY: help install engines demo test test-kills broker bench fuzz lint check-dist clean
@@ -21,7 +23,7 @@ help:
 	@echo "make broker      run a local Kafka broker, which needs Java and Maven (PORT=9092)"
 	@echo "make bench       time streamtally beside its peers (ARGS goes to pytest)"
 	@echo "make fuzz        feed damaged input to a core built with sanitizers (DURATION=60 seconds)"
-	@echo "make lint        check style, types and layers"
+	@echo "make lint        check style, types and layers, and the page's scripts"
 	@echo "make check-dist  install a wheel, an sdist and the git repository, and run each"
 	@echo "make install     only build, and install into $(VENV)"
 	@echo "make clean       remove what was built, except $(VENV)"
@@ -56,6 +58,7 @@ lint: install $(MADE)-group-lint $(MADE)-group-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIOME) ci --error-on-warnings
 
 check-dist: $(MADE)-group-dist
 	bash .ci/check-dist $(BIN)/python

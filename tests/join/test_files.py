@@ -166,7 +166,7 @@ def test_a_running_join_is_served_and_keeps_its_state_to_itself(run, put, watch,
     assert served["coverage",] == counts["coverage"]
     assert served["class_coverage", "1"] == every[every.y_pred == 1].timely.mean()
     assert served["group_coverage", "b"] == every[every.site == "b"].timely.mean()
-    assert len(json.loads(running.get("/page.json"))["labelling"]["groups"]["rows"]) == 2
+    assert len(json.loads(running.get("/page.json"))["tables"]["label-groups"]["rows"]) == 2
     estimate = line["estimate"]
     assert [served[f"estimated_f1{end}",] for end in ("", "_low", "_high")] == [
         estimate["f1"],

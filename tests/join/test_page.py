@@ -10,10 +10,7 @@ HOSTILE = "<img src=x>"
 
 def rows(page, table):
     assert page.is_visible(table)
-    return [
-        row.replace("\u2007", "").split("\t")
-        for row in page.locator(f"{table} tr").all_inner_texts()
-    ]
+    return [row.split("\t") for row in page.locator(f"{table} tr").all_inner_texts()]
 
 
 @pytest.fixture
@@ -61,4 +58,4 @@ def test_with_no_label_the_estimate_stands_alone_and_is_marked(run, write, repor
     assert [row[1] for row in rows(page, "#estimated")] == ["realised", "n/a", "n/a", "n/a"]
     assert not page.is_visible("#empty")
     assert not page.is_visible("#labels")
-    assert not report("log.csv").is_visible("#labelling")
+    assert not report("log.csv").is_visible("#estimated")

@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 
 import pytest
 from command.conftest import log, run, write  # noqa: F401
@@ -24,14 +25,17 @@ def visit(browser):
     """Opens a page. An error in it, or a request for anything but its own data, fails the test."""
     pages, faults = [], []
 
-    def visit(url, width=1200, **options):
+    def visit(url, width=1200, clock=False, **options):
         page = browser.new_page(viewport={"width": width, "height": 800}, **options)
         page.set_default_timeout(1000 * PATIENCE)
-        own = (url, f"{url}page.json")
-        page.on("request", lambda request: request.url in own or faults.append(request.url))
+        base = re.split("[?#]", url)[0]
+        own = (base, f"{base}page.json", f"{base}trend.json")
+        page.on("request", lambda r: re.split("[?#]", r.url)[0] in own or faults.append(r.url))
         page.on("console", lambda message: message.type != "error" or faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error.message))
         pages.append(page)
+        if clock:
+            page.clock.install()
         page.goto(url)
         return page
 

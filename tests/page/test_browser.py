@@ -1,7 +1,6 @@
 """Both forms of the page, in Chromium."""
 
 import json
-import re
 
 import numpy as np
 import pytest
@@ -10,6 +9,8 @@ from playwright.sync_api import expect
 
 from streamtally import Confusion, Scores, Tumbling
 from streamtally.outputs.page import to_html
+
+from .reading import fits, rows_of, texts
 
 ODD = [
     "<img src=x onerror=alert(1)>",
@@ -27,10 +28,6 @@ ODD = [
 SHOWN = [*ODD[:-3], r"two\nlines", r"\u001b[31mred", r"a\u202eb"]
 
 
-def texts(page, selector):
-    return page.locator(selector).all_text_contents()
-
-
 def assert_reads(page, cm, beta):
     shown = list(map(float, texts(page, "#at-precision, #at-recall, #at-fbeta")))
     assert shown == pytest.approx([cm.precision(), cm.recall(), cm.fbeta(beta)], abs=5.001e-5)
@@ -40,25 +37,21 @@ def threshold_of(page):
     return float(page.text_content("#threshold-value"))
 
 
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-
 def test_the_slider_and_beta_read_what_scores_at_gives(report, write, log):
     page = report(write(frame=log), "--weight", "w", "--by", "site")
     scores, cm = Scores(), Confusion()
     scores.update_many(log.y_true, log.score, log.w)
     cm.update_many(log.y_true, log.y_pred, log.w)
     assert texts(page, ".card b")[:3] == [
-        f"{x:.4f}" for x in (cm.precision(), cm.recall(), cm.f1())
+        f"{x:.4f}" for x in (cm.f1(), cm.precision(), cm.recall())
     ]
-    assert page.locator(".js-plotly-plot:visible").count() == 6
+    assert page.locator("#scores .js-plotly-plot:visible").count() == 4
     assert_reads(page, scores.at(0.5), 1)
     for threshold, beta in [(0, 1), (0.3, 2), (0.457, 0.5), (0.7, 0)]:
         page.fill("#threshold", str(threshold))
         page.fill("#beta", str(beta))
         assert_reads(page, scores.at(threshold), beta)
-    page.press("#threshold", "ArrowRight")
+    page.press("#slider", "ArrowRight")
     assert threshold_of(page) == 0.701
     assert_reads(page, scores.at(0.701), 0)
     page.fill("#beta", "2")
@@ -75,10 +68,10 @@ def test_real_scores_start_at_the_given_threshold(report, write, log):
     scores.update_many(log.y_true, log.score)
     assert threshold_of(page) == -0.25
     assert_reads(page, scores.at(-0.25), 1)
-    page.locator("#threshold").click(position={"x": 300, "y": 8})
+    page.locator("#slider").click(position={"x": 700, "y": 8})
     assert threshold_of(page) > 0
     assert_reads(page, scores.at(threshold_of(page)), 1)
-    assert page.is_hidden("#calibrated")
+    assert page.is_hidden("#calibration")
 
 
 def test_the_live_page_follows_the_stream(visit, watch, log):
@@ -90,10 +83,11 @@ def test_the_live_page_follows_the_stream(visit, watch, log):
     def send(rows):
         monitor.process.stdin.write(rows.to_json(orient="records", lines=True).encode())
         scores.update_many(rows.y_true, rows.score)
-        expect(page.locator("#status")).to_contain_text(f"{scores.total:,.0f} events")
+        expect(page.locator("#facts dd").first).to_have_text(f"{scores.total:,.0f}")
 
     send(log)
     assert page.is_hidden("#empty") and page.is_visible("#trend")
+    assert page.inner_text("#trend-title") == "In order of arrival"
     assert texts(page, ".rule") == ["recall<0.6 · ok"]
     page.fill("#threshold", "0.6")
     page.fill("#beta", "2")
@@ -105,6 +99,10 @@ def test_the_live_page_follows_the_stream(visit, watch, log):
     assert page.text_content(".card.recall b") == f"{recall:.4f}"
     assert texts(page, ".rule") == ["recall<0.6 · firing"]
     assert page.title().startswith("Firing")
+    expect(page.get_by_role("alert").first).to_have_text("Firing: recall<0.6.")
+    page.reload()
+    assert (page.input_value("#threshold"), page.input_value("#beta")) == ("0.6", "2")
+    assert_reads(page, scores.at(0.6), 2)
 
     assert visit.faults == []
     monitor.stop()
@@ -115,45 +113,38 @@ def test_the_live_page_follows_the_stream(visit, watch, log):
 
 
 def test_odd_labels_and_groups_stay_text(report, tmp_path):
-    rows = [{"y_true": a, "y_pred": b, "<i>": a} for a in ODD for b in ODD] * 10
+    rows = [{"y_true": a, "y_pred": b, "<i>": a} for a in ODD for b in ODD * 10]
     (tmp_path / "odd.jsonl").write_text("\n".join([*map(json.dumps, rows), "<b>skipped"]))
-    page = report("odd.jsonl", "--by", "<i>", "--alert", "accuracy<0.9", status=1, width=375)
+    options = ["--model", "<i>", "--alert", "accuracy<0.9", "--title", f"{ODD[1]} @data"]
+    page = report("odd.jsonl", *options, status=1, width=375)
+    for table in ("#classes", "#groups", "#alerts"):
+        page.click(f"{table} .more button")
     for table in ("#classes", "#groups"):
         assert sorted(texts(page, f"{table} td.name")) == sorted(SHOWN)
-    ticks = texts(page, "#heat .ytick text")
-    assert sorted(ticks) == sorted(s if len(s) <= 13 else f"{s[:12]}…" for s in SHOWN)
-    assert "</script><b>x</b>" in page.text_content("#firings")
+    assert sorted(texts(page, "#matrix th[scope=row]")) == sorted(SHOWN)
+    assert "</script><b>x</b>" in page.text_content("#alerts")
     assert "<b>skipped" in page.text_content("#cautions")
-    assert page.locator("main :is(img, i, script, b:not(.card > b))").count() == 0
-    assert fits(page)
-
-    page.set_viewport_size({"width": 1200, "height": 800})
-    page.wait_for_function("() => document.querySelector('#heat svg').clientWidth > 450")
-    row = sorted(ODD).index("%{x}")
-    page.evaluate("at => Plotly.Fx.hover('heat', { xval: at, yval: at })", row)
-    expect(page.locator("#heat .hovertext")).to_contain_text("true %{x}predicted %{x}")
+    assert page.title() == f"Firing · {ODD[1]} @data" and fits(page)
+    # The chart's library reads markup of its own.
+    assert {f"new model {text}" for text in SHOWN[2:]} <= set(texts(page, "#trend .legendtext"))
+    page.get_by_role("button", name=ODD[0]).first.click()
+    assert page.inner_text("#part-title") == f"<i>={ODD[0]}"
+    assert page.locator("body :is(img, i, b:not(.card > b)), main script").count() == 0
 
 
 def test_a_thousand_classes_on_a_narrow_dark_screen(report, write):
     y_true = np.arange(30_000) % 1000
     y_pred = np.where(y_true == 777, 5, y_true)
-    page = report(write(y_true=y_true, y_pred=y_pred), width=375, color_scheme="dark")
-    assert (
-        texts(page, "#classes td.name")[:2] == texts(page, "#heat .ytick text")[:2] == ["777", "5"]
-    )
-    assert "of 1,000" in page.text_content("#classes-note")
+    log = write(y_true=y_true, y_pred=y_pred, ts=1_700_000_000 + np.arange(30_000))
+    page = report(log, "--time", "ts", width=375, color_scheme="dark")
+    assert texts(page, "#classes td.name")[:2] == ["777", "5"]
+    assert rows_of(page, "#mistakes") == [["777", "5", "30", "100.0%"]]
+    assert page.inner_text("#classes .more") == "Show all 1,000"
     assert fits(page)
-
-    def grounds():
-        styles = (page.get_attribute(f"{id} svg", "style") for id in ("#trend", "#heat"))
-        return [int(re.search(r"rgb\((\d+)", style)[1]) for style in styles]
-
-    assert max(grounds()) < 50
-    page.emulate_media(color_scheme="light")
-    page.wait_for_function(
-        "() => document.querySelector('#heat svg').style.background.includes('255')"
-    )
-    assert min(grounds()) > 200
+    ground = page.locator("#trend svg").first
+    expect(ground).to_have_css("background-color", "rgb(24, 28, 35)")
+    page.emulate_media(media="print")
+    expect(ground).to_have_css("background-color", "rgb(255, 255, 255)")
 
 
 def test_a_report_of_nothing_says_so(report, write):
@@ -169,6 +160,6 @@ def test_a_report_of_nothing_says_so(report, write):
 def test_tallies_without_a_matrix(visit, tmp_path, task, shown, absent):
     path = tmp_path / "page.html"
     path.write_bytes(to_html(report_of(filled(task, Tumbling("1h")))))
-    text = visit(path.as_uri()).inner_text("main")
+    text = visit(path.as_uri()).inner_text("#monitor")
     assert shown in text and "Groups" in text and "Over time" in text
     assert absent not in text and "Confusion matrix" not in text

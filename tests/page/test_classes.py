@@ -17,4 +17,4 @@ def test_sets_of_labels(report, write):
     page = report(write(frame=sets.LOG), "--multilabel", "--time", "ts", "--every", "1h")
     assert f"{sets.counted().report().overall.hamming_loss:.4f}" in page.inner_text("#headline")
     assert "world news" in page.inner_text("#classes")
-    assert page.locator("#by-class .scroll").bounding_box()["height"] > 100
+    assert page.locator("#classes .scroll").bounding_box()["height"] > 100

@@ -27,7 +27,7 @@ def test_the_slider_stops_only_where_a_history_knows_what_is_flagged(run, write,
     watch(run, write(frame=LOG), "state.db", "--by", "site")
     page = report("state.db", "--since", "2025-10-20", "--where", "site=a")
     rows, shown = between(LOG[LOG.site == "a"], "2025-10-20T00:00Z", None), []
-    page.focus("#threshold")
+    page.focus("#slider")
     for _ in range(3):
         page.keyboard.press("ArrowLeft")
         shown.append(threshold := float(page.inner_text("#threshold-value")))

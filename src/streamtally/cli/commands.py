@@ -28,13 +28,13 @@ def report(
     **settings: Any,
 ) -> None:
     """Print precision, recall and F1 of logs and saved tallies, read as one stream."""
-    from streamtally.cli.output import check_output, print_report, save_counts
+    from streamtally.cli.output import check_output, print_report, save_counts, with_past
     from streamtally.cli.running import monitor_of
     from streamtally.report.report import NO_MATCH
 
     check_output(save)
     with monitor_of(settings, for_page=output is Format.html, progress=True) as monitor:
-        found = monitor.read(*paths).report()
+        found = with_past(monitor, monitor.read(*paths).report(), output)
     if found.where and (unmatched := [w for w in found.warnings if w.kind == NO_MATCH]):
         raise InputError(unmatched[0])
     if save is not None and found.live is not None:

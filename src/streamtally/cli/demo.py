@@ -66,6 +66,7 @@ def run(address: str | None) -> None:
         Text("Finding anomalies in a space shuttle's sensor readings", "bold"), Text(_INTRODUCTION)
     )
     monitor = Monitor(
+        title="Shuttle anomalies",
         time="time",
         sliding="1h",
         alert=_RULE,
@@ -80,7 +81,9 @@ def run(address: str | None) -> None:
     with ExitStack() as stack:
         stop = threading.Event() if address is None else stack.enter_context(stop_on_signals())
         if address is not None:
-            site = server.serve(address, lambda: latest, lambda: True, _NOTE)
+            site = server.serve(
+                address, lambda: latest, lambda: True, _NOTE, ask=monitor._answer_reader
+            )
             say(f"Serving on {stack.enter_context(site)}")
         with progress_bar() as show:
             show("loading river", None)

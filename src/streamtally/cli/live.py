@@ -6,6 +6,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import typer
 from streamtally.cli.console import discard_output, say, warn
 from streamtally.cli.flags import as_flags
 from streamtally.cli.options import Format
-from streamtally.cli.output import print_report, save_counts, with_flags
+from streamtally.cli.output import print_report, save_counts, with_flags, with_past
 from streamtally.cli.running import ending_on, monitor_of, stop_on_signals
 from streamtally.outputs import exports
 from streamtally.outputs.served import Served
@@ -55,8 +56,13 @@ def run(
         with ending_on(stop):
             reports, latest = monitor.watch(source, stop), with_flags(monitor.report())
         if serve is not None:
-            watch, ask = monitor._source, monitor._answer_reader
-            only = [Served("", lambda: latest, lambda: watch.alive, lambda: watch.status, ask=ask)]
+            watch = monitor._source
+
+            def ask(**question: Any) -> Report:
+                return with_flags(monitor._answer_reader(**question))
+
+            served = Served("", lambda: latest, lambda: watch.alive, lambda: watch.status, ask=ask)
+            only = [replace(served, step_age=lambda: watch.step_age)]
             stack.enter_context(server.serving(listener, lambda: only))
             say(f"Serving on {server.url_of(listener)}")
         if table:
@@ -77,7 +83,7 @@ def run(
             for caution in _first_time(cautions, told):
                 tell(caution)
     save_counts(monitor, save)
-    final = monitor.report()
+    final = with_past(monitor, monitor.report(), output)
     if monitor._source.ended and not lines:  # It is then reported as `report` would.
         final = final.replace(status=None)
     try:

@@ -24,7 +24,21 @@ def with_flags(report: Report) -> Report:
     def warnings() -> tuple[Caution, ...]:
         return tuple(Caution(as_flags(own), own.kind, own.tentative) for own in report.warnings)
 
-    return report.replace(warnings=Deferred(warnings))
+    about = report.about and report.about.replace(said=tuple(map(as_flags, report.about.said)))
+    return report.replace(warnings=Deferred(warnings), about=about)
+
+
+def with_past(monitor: Monitor, report: Report, output: Format | None) -> Report:
+    """For a page, the report with the periods of the history, if it has no chart of its own."""
+    if output is not Format.html:
+        return report
+    from streamtally.outputs.page.over_time import for_one_file
+
+    every = for_one_file(report)
+    try:
+        return report.replace(past=monitor.report(every=every)) if every else report
+    except InputError:  # A store may have been written without a history.
+        return report
 
 
 def print_report(report: Report, output: Format) -> None:

@@ -178,6 +178,25 @@ def for_weights(rate: Rate, sums: list[list[float]], level: float) -> tuple[floa
     return as_rate(rate, proportion(*own, normal_quantile(level)))
 
 
+def for_fbeta(
+    rate: Rate, tp: Weight, fp: Weight, fn: Weight, rest: Weight, *, level: float
+) -> tuple[float, float]:
+    """Of one class, where `rest` are the events that are not predicted as it.
+
+    It is mapped from the share of hits, among which the cheaper kind of error weighs less.
+    """
+
+    def added(*parts: tuple[Weight, float]) -> Weight:
+        return Weight(sum(x.w * k for x, k in parts), sum(x.w2 * k * k for x, k in parts))
+
+    most, said = max(rate.per_fp, rate.per_fn), added((tp, 1), (fp, 1))
+    per_fp, per_fn = rate.per_fp / most, rate.per_fn / most
+    among = max(added((rest, per_fn)), added((said, per_fp)), key=lambda own: own.typical)
+    misses = Side(added((fp, per_fp), (fn, per_fn)), among)
+    low, high = proportion(Side(tp, said), misses, normal_quantile(level))
+    return low / (low + most * (1 - low)), high / (high + most * (1 - high))
+
+
 def for_accuracy(cells: Cells, level: float) -> tuple[float, float]:
     return for_class(None, cells, -1, level)
 

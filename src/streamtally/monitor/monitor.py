@@ -16,6 +16,7 @@ from streamtally._errors import InputError, MergeError, show
 from streamtally.events.question import Question
 from streamtally.monitor import modes, settings
 from streamtally.monitor.listener import Listener
+from streamtally.monitor.origin import Origin
 from streamtally.monitor.own_counts import OwnCounts
 from streamtally.monitor.result import MonitorReport
 from streamtally.monitor.snapshot import Home, Snapshot
@@ -61,6 +62,7 @@ class Monitor:
             spec = floors.at_path(spec)
         self._spec, self._listener, self._in_parallel = spec, listener, in_parallel
         self._background: Any = None  # sends the notices of what a program feeds it
+        self._origin = Origin()
         self._counts: OwnCounts | None = None
         self._source: Any = None  # the Watch, or the Snapshot of a store, that it shows instead
         self._baseline: tuple[object, Any] = None, None  # the last one that was read from a path
@@ -72,7 +74,11 @@ class Monitor:
     def _for_command(cls, spec: Spec, listener: Listener) -> Self:
         """Only the command may start worker processes: they import the main module again."""
         listener = listener._replace(left_out=lambda text: None)  # Its report tells of those.
-        return object.__new__(cls)._start(settings.resolved(spec), listener, in_parallel=True)
+        origin = Origin()
+        listener = listener._replace(warn=origin.recording(listener.warn))
+        monitor = object.__new__(cls)._start(settings.resolved(spec), listener, in_parallel=True)
+        monitor._origin = origin
+        return monitor
 
     @classmethod
     def _holding(cls, shard: Shard) -> Self:
@@ -171,6 +177,7 @@ class Monitor:
             own = self._own()
             own.add_by(lambda shard: logs.count(shard, names, self._listener, self._in_parallel))
             own.checkpoint()
+        self._origin.note(names, self._spec)
         return self
 
     def watch(
@@ -186,6 +193,7 @@ class Monitor:
         self._show_only("Watching")
         address, stop = location(source, "source"), stop or threading.Event()
         self._source = watch = Watch(self._spec, address, self._listener, stop)
+        self._origin.note([address], self._spec)
         return watch.reports(self.report)
 
     # Reading.
@@ -209,6 +217,8 @@ class Monitor:
         snapshot = self._snapshot(live=True)
         is_asked = bool(is_asked or question or snapshot.shard.spec.selection)
         report = self._answer(snapshot, spec) if is_asked or spec.require else snapshot.report
+        in_store = (self._source or self._own()).home is not None
+        report = report.replace(about=self._origin.about(spec, snapshot.shard.spec, in_store))
         if not spec.require:
             return report
         from streamtally.monitor import gate

@@ -233,6 +233,7 @@ class Run:
             caught_up=self.ended or (caught_up and self._problem is None),
             problem=self._problem or (self._notifier.problem if self._notifier else None),
             only_notices=self._problem is None,
+            silent_since=self._silence.since,
             saved_at=saved_at and min(saved_at, now - waited),
         )
 

@@ -83,8 +83,13 @@ class Watch:
         return self._run.home
 
     @property
+    def step_age(self) -> float:
+        """Seconds since the loop last went round."""
+        return time.monotonic() - self._run.stepped_at
+
+    @property
     def alive(self) -> bool:
-        return time.monotonic() - self._run.stepped_at < _STALLED_SECONDS
+        return self.step_age < _STALLED_SECONDS
 
     @property
     def status(self) -> Status | None:

@@ -33,6 +33,7 @@ class Served:
     status: Callable[[], Status | None] = lambda: None  # now, where reports come seldom
     failure: Callable[[], str | None] = lambda: None  # what stopped it, until it runs again
     ask: Callable[..., Report] = _no_history
+    step_age: Callable[[], float] = lambda: 0.0  # seconds since its loop last went round
 
 
 def _in_outage(report: Report) -> bool:

@@ -31,9 +31,10 @@ def serve(
     alive: Callable[[], bool],
     note: str = "",
     status: Callable[[], Status | None] = lambda: None,
+    ask: Callable[..., Report] = Served.ask,
 ) -> Iterator[str]:
-    """Serves one monitor that takes no question, and gives the URL."""
-    monitors = [Served("", latest, alive, status)]
+    """Serves one monitor, which by default takes no question, and gives the URL."""
+    monitors = [Served("", latest, alive, status, ask=ask)]
     with listen(address) as listener, serving(listener, lambda: monitors, note):
         yield url_of(listener)
 

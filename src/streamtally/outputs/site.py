@@ -12,8 +12,10 @@ from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 from typing import Any, NamedTuple
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 from weakref import WeakKeyDictionary
+
+import msgspec
 
 from streamtally._errors import Error, OutageError, show
 from streamtally.outputs import exports, page, prometheus
@@ -42,13 +44,14 @@ class Query(NamedTuple):
     question: dict[str, Any]
 
     @classmethod
-    def of(cls, text: str) -> Query:
+    def of(cls, text: str, more: Sequence[str] = ()) -> Query:
+        """`more` are the names that it may have beside the usual ones."""
         try:
             pairs = parse_qsl(text, errors="strict", max_num_fields=_MAX_PARAMETERS)
         except ValueError:
             raise RefusedError(HTTPStatus.BAD_REQUEST, "The query cannot be read.") from None
         given: dict[str, Any] = dict(pairs)
-        if unknown := sorted(given.keys() - {"monitor", *_QUESTION}):
+        if unknown := sorted(given.keys() - {"monitor", *_QUESTION, *more}):
             cause = f"There is no {show(unknown[0])}. Give monitor, {', '.join(_QUESTION)}."
             raise RefusedError(HTTPStatus.BAD_REQUEST, cause)
         if "where" in given:
@@ -70,6 +73,7 @@ class Site:
         self._routes: dict[str, Callable[[str], Reply]] = {
             "/": lambda query: Reply(HTTPStatus.OK, _HTML, page.render(self._page(query))),
             "/page.json": lambda query: Reply(HTTPStatus.OK, _JSON, self._page(query)),
+            "/trend.json": self._trend,
             "/api/report": self._report,
             "/metrics": self._metrics,
             "/health": self._health,
@@ -97,20 +101,21 @@ class Site:
         names = ", ".join(show(monitor.name) for monitor in monitors)
         raise RefusedError(HTTPStatus.BAD_REQUEST, f"Give monitor, as one of {names}.")
 
-    def _answer(self, query: Query, name: str, render: Content) -> bytes:
+    def _answer(self, query: Query, name: str | None, render: Content) -> bytes:
+        """A rendering with no `name` is a chart, which is not kept and lists no groups."""
         monitor = self._chosen(query.monitor)
         if (latest := monitor.latest()) is None:
             cause = monitor.failure() or "The monitor is starting. Try again."
             raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, cause)
         if not query.question:
-            return self._once(monitor, name, render, latest)[1]
+            return self._once(monitor, name, render, latest)[1] if name else render(latest)
         if not self._waiting.acquire(blocking=False):
             cause = "Other questions are being worked out. Try again."
             raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, cause)
         try:
             with self._working:
                 report = monitor.ask(**query.question)
-                if len(report.history) * (1 + len(report.groups)) > MAX_ROWS:
+                if name and len(report.history) * (1 + len(report.groups)) > MAX_ROWS:
                     cause = (
                         f"That is over {MAX_ROWS:,} rows. Give a longer every, or a shorter range."
                     )
@@ -127,7 +132,29 @@ class Site:
         query, monitors = Query.of(text), self._monitors()
         if query.monitor is None and len(monitors) > 1:
             return page.overview(monitors)
-        return self._answer(query, "page", self._page_data)
+        monitor = self._chosen(query.monitor)
+        if monitor.latest() is None and not query.question:
+            content = self._page_data(Report())
+        else:
+            content = self._answer(query, "page", self._page_data)
+        return page.of_monitor(content, monitor, len(monitors) > 1, bool(query.question))
+
+    def _page_without_question(self, text: str) -> bytes:
+        """For a browser whose question was refused. The page asks again, and shows the cause."""
+        name = dict(parse_qsl(text[:10_000])).get("monitor")
+        known = any(monitor.name == name for monitor in self._monitors())
+        return page.render(self._page(urlencode({"monitor": name}) if known else ""))
+
+    def _trend(self, text: str) -> Reply:
+        """The page's chart. `key` is a JSON object of columns and values, and `label` a class."""
+        query = Query.of(text, more=("key", "label"))
+        label, given = query.question.pop("label", None), query.question.pop("key", "{}")
+        try:
+            key = msgspec.json.decode(given, type=dict[str, str | None])
+        except msgspec.DecodeError:
+            raise RefusedError(HTTPStatus.BAD_REQUEST, "The key cannot be read.") from None
+        body = self._answer(query, None, lambda report: page.trend(report, key, label))
+        return Reply(HTTPStatus.OK, _JSON, body)
 
     def _report(self, text: str) -> Reply:
         return Reply(HTTPStatus.OK, _JSON, self._answer(Query.of(text), "json", self._json))
@@ -183,6 +210,9 @@ class Site:
                 reply = route(environ.get("QUERY_STRING", ""))
             except RefusedError as refusal:
                 reply = refusal.reply
+                if path == "/" and "text/html" in environ.get("HTTP_ACCEPT", ""):
+                    body = self._page_without_question(environ.get("QUERY_STRING", ""))
+                    reply = Reply(reply.status, _HTML, body)
         headers |= {"Content-Type": reply.content_type, "Content-Length": str(len(reply.body))}
         start_response(f"{reply.status.value} {reply.status.phrase}", list(headers.items()))
         return [] if method == "HEAD" else [reply.body]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
-from streamtally.report.record import GroupKey, Record
+from streamtally.report.record import OPTIONAL, GroupKey, Record
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +17,7 @@ class FiredAlert(Record):
     time: datetime | None
     resolved_event: int | None
     dormant: bool  # unresolved, but its group has fallen silent
+    resolved_time: datetime | None = field(default=None, metadata=OPTIONAL, compare=False)
 
     _leading = ()
 

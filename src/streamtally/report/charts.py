@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from streamtally.report.record import OPTIONAL, Interval, Record
 
+Series = Mapping[str, Sequence[float]]  # "precision", "recall", "f" and "support", at each point
+Mistake = tuple[str, str, float]  # the truth, the prediction, and their weight
+
 
 @dataclass(frozen=True, kw_only=True)
-class HeatMap(Record):
-    """The confusion matrix, or the part of it that has the worst classes."""
+class Mistakes(Record):
+    """The largest cells off the confusion matrix's diagonal, largest first."""
 
-    labels: Sequence[str]
-    matrix: Sequence[Sequence[float]]
-    support: Sequence[float]
+    largest: Sequence[Mistake]
+    count: int  # of all such cells
+    # For each label, the largest in which it is the truth, and those in which it is predicted.
+    by_class: Mapping[str, Sequence[Mistake]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,37 +34,45 @@ class ScoreCurves(Record):
     fp: Sequence[float]
     curve: Mapping[str, Sequence[float]]  # "tp" and "fp"
     calibration: Sequence[Sequence[float]] | None  # the share of positives, and the mean score
+    cost: Sequence[float] = ()  # of the errors at each of `thresholds`, if a cost was given
 
 
 @dataclass(frozen=True, kw_only=True)
 class Charts(Record):
-    heat: HeatMap | None = None
+    mistakes: Mistakes | None = None
     scores: ScoreCurves | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrendPoint(Record):
-    """The figures of one stretch of events. NaN means undefined."""
+    """The figures of one stretch. `f` is F1, or F-beta if there is a beta. NaN means undefined."""
 
-    x: int  # the number of its last event
-    time: str | None  # of that event
-    so_far: float  # F1 of all stretches up to here
+    event: int | None  # the number of its last event, in a trend by events
+    start: datetime | None  # in a trend by time
+    so_far: float  # `f` of all stretches up to here
     support: float
     precision: float
     recall: float
-    f1: float
-    interval: Interval | None = field(default=None, metadata=OPTIONAL)  # of F1
-    measured: tuple[str, ...] = field(default=(), metadata=OPTIONAL)
+    f: float
+    interval: Interval | None  # of `f`
+    open: bool  # whether its labels may still come
+    models: Sequence[str]  # that have events in it
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrendChart(Record):
-    """The stream in stretches of `size` events, oldest first."""
+    """The stream in stretches of `size` seconds or events, oldest first, but for empty ones."""
 
     points: Sequence[TrendPoint]
     size: int
-    first_event: int
+    by_time: bool
+    first_event: int  # how many events came before it
     thin: bool  # whether the stretches are too small for a macro average
+    whole: Mapping[str, float]  # the figures of all its events
+    # Given values for some columns, and a class or None: their figures, if they were kept.
+    part: Callable[[Mapping[str, Sequence[str | None]], str | None], Series | None] = field(
+        repr=False, compare=False, metadata=OPTIONAL
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
-from streamtally.report.record import GroupKey, Label, Record
+from streamtally.report.record import OPTIONAL, GroupKey, Label, Record
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +17,8 @@ class BadSlice(Record):
     p: float  # allowing for the number of slices that were tried
     metric: str
     text: str  # the key in words
+    # The weights of TP, FN and FP, and of the right and the wrong among all other events.
+    outcomes: tuple[float, ...] = field(default=(), metadata=OPTIONAL, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)

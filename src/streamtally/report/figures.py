@@ -48,6 +48,8 @@ class Figures(Record):
     f1: float | None = None
     fbeta: float | None = field(default=None, metadata=OPTIONAL)
     intervals: Mapping[str, Interval | None] = field(default_factory=dict)
+    # Only with a positive label and independent events.
+    fbeta_interval: Interval | None = field(default=None, metadata=OPTIONAL, repr=False)
     why_no_interval: str | None = None  # a sentence, if a figure is defined and its interval is not
     classes: Sequence[ClassFigures] = field(default=(), repr=False)
     roc_auc: float | None = field(default=None, metadata=OPTIONAL)
@@ -85,6 +87,7 @@ class PeriodFigures(Figures):
     end: datetime | None = field(default=None, metadata=OPTIONAL)
     partial: bool = field(default=False, metadata=OPTIONAL)
     groups: Sequence[GroupFigures] = field(default=(), metadata=OPTIONAL, repr=False)
+    keys: Sequence[tuple[Any, ...]] = field(default=(), metadata=OPTIONAL, repr=False)  # of those
     _leading = ("start", "end", "partial")
 
 

@@ -12,6 +12,7 @@ from streamtally.report.figures import Figures, GroupFigures, PeriodFigures
 from streamtally.report.record import Label, Record, plain
 
 if TYPE_CHECKING:  # Most runs need none of these, and dataclasses are slow to define.
+    from streamtally.report.about import About
     from streamtally.report.alerts import FiredAlert, RuleState
     from streamtally.report.charts import Charts, Reading, TrendChart
     from streamtally.report.comparison import Comparison
@@ -60,6 +61,7 @@ class Status:
     problem: str | None = None  # an outage that is being waited out
     only_notices: bool = False  # the problem is a receiver's, and counting goes on
     saved_at: float | None = None  # when all that had been read was last known to be checkpointed
+    silent_since: float | None = None  # when the last event came, if that is too long ago
 
     @property
     def source_up(self) -> bool:
@@ -124,8 +126,10 @@ class Report(Record):
     of_champion: Report | None = field(default=None, compare=False)
 
     # For the page.
+    about: About | None = field(default=None, compare=False)
     charts: Charts | None = field(default=None, compare=False)
     trend: TrendChart | None = field(default=None, compare=False)
+    past: Report | None = field(default=None, compare=False)  # from the history, for the chart
     period_seconds: float | None = None  # the length of each period in `history`
     readings: Sequence[Reading] = ()  # of earlier reports; drawn if there is no trend or history
 

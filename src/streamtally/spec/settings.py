@@ -276,6 +276,7 @@ class Spec:
     interval: Annotated[
         float, _of_watch(parse.positive, "Output", "SECONDS", "Between updates. Default: 1.")
     ] = 1.0
+    title: Annotated[str | None, Setting(parse.text, "Output", "TEXT", "The page's title.")] = None
     strict: Annotated[
         bool, Setting(parse.flag, "Output", None, "Fail on a row that cannot be counted.")
     ] = False

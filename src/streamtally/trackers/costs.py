@@ -147,7 +147,20 @@ class CostTracker(Tracker):
                 text = "There is no cost without a positive label. Name it with `pos_label`."
                 yield Caution(text, "cost_label")
 
-        return {"cost": Deferred(cost), "warnings": warnings.added(report, cautions)}
+        def charts() -> Any:
+            from streamtally.trackers.sections.charts import with_cost
+
+            scores = CountTracker.of(peers).parts(peers).whole.scores
+            at_stake = Parts.named(self.tallies).whole.scores if self.tallies else scores
+            known = found.get().cheapest_total is not None and report.charts
+            if not (known and isinstance(scores, Scores) and isinstance(at_stake, Scores)):
+                return report.charts
+            fp, fn = factors
+            return with_cost(known, scores, at_stake, fp, fn, found.get().cheapest_threshold)
+
+        found = Deferred(cost)
+        cautioned = warnings.added(report, cautions)
+        return {"cost": found, "charts": Deferred(charts), "warnings": cautioned}
 
 
 def _figures(part: Part, label: Label, scored: bool, fp: float, fn: float) -> dict[str, Any]:

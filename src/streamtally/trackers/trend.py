@@ -1,16 +1,19 @@
-"""The stream in stretches of events, for the page's chart over time."""
+"""The stream in stretches of time or of events, for the page's chart over time."""
 
 from __future__ import annotations
 
 import copy
+import math
 from typing import Self
 
 from streamtally.events.prepare import Events
 from streamtally.report import Report
 from streamtally.spec import Spec
+from streamtally.trackers.coverage import CoverageTracker
 from streamtally.trackers.stretches import Trend
 from streamtally.trackers.tracker import Peers, Saved, Section, Tracker
 from streamtally.trackers.units import UnitTracker
+from streamtally.windows.times import SECOND
 
 
 class TrendTracker(Tracker):
@@ -18,7 +21,8 @@ class TrendTracker(Tracker):
 
     def __init__(self, spec: Spec, first_event: int = 0) -> None:
         super().__init__(spec)
-        self.trend = Trend(first_event)
+        columns = dict.fromkeys(filter(None, (spec.model, *spec.by, *spec.explain)))
+        self.trend = Trend(spec.time is not None, tuple(columns), first_event)
 
     @classmethod
     def resumed(cls, peers: Peers) -> Self | None:
@@ -47,4 +51,8 @@ class TrendTracker(Tracker):
         from streamtally.trackers.sections import trend
 
         band = peers.get(UnitTracker) is None
-        return trend.fields(report, self.trend, peers.spec.window, band)
+        coverage, final_until = peers.get(CoverageTracker), math.inf
+        if coverage and (join := coverage.join) and join.wait is not None:
+            known = join.watermark is not None
+            final_until = ((join.watermark or 0) - join.wait) / SECOND if known else -math.inf
+        return trend.fields(report, self.trend, band, final_until, peers.spec.model)

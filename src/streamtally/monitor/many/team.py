@@ -34,7 +34,13 @@ class Member:
         self._monitor: Monitor | None = None
         self._told: set[str] = {"gaps"}  # The source itself tells of those.
         self.served = Served(
-            name, lambda: self.latest, self._alive, self._status, lambda: self.failure, self._ask
+            name,
+            lambda: self.latest,
+            self._alive,
+            self._status,
+            lambda: self.failure,
+            self._ask,
+            self._step_age,
         )
         self.stop = threading.Event()
         self.thread = threading.Thread(target=self._work, name=f"streamtally-{name}", daemon=True)
@@ -83,6 +89,10 @@ class Member:
         if (last := self.latest) is not None and last.status is not None:
             status = replace(last.status, caught_up=False, problem=cause, only_notices=False)
             self.latest = last.replace(status=status)
+
+    def _step_age(self) -> float:
+        running = self._monitor and self.thread.is_alive() and self.failure is None
+        return self._monitor._source.step_age if self._monitor and running else 0.0
 
     def _alive(self) -> bool:
         running = self.failure is None and self.thread.is_alive()

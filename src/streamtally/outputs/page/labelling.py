@@ -1,75 +1,138 @@
-"""The page's rows of coverage and of the estimate, which include parts that have no label yet."""
+"""The page's tables of coverage and of the estimate, which include parts that have no label yet."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import Any
 
+from streamtally.outputs import scope
+from streamtally.outputs.page import words
+from streamtally.outputs.page.table import Column, Kind, Table, field, table
+from streamtally.outputs.text import amount, percent
 from streamtally.report import Report
 from streamtally.report.figures import RATES
-from streamtally.report.record import iso
 
 Names = tuple[Any, ...]  # what names a row: a group's values, or a period's start
 
+_COUNTS = {
+    "predictions": "predictions",
+    "pending": "pending",
+    "expired": "expired",
+    "late": "labels too late",
+    "unmatched": "labels with no prediction",
+    "overdue": "rows overdue",
+    "duplicates": "repeated labels",
+    "conflicts": "conflicting labels",
+    "repeated_predictions": "repeated predictions",
+}
 
-def labelling(report: Report, most: int) -> dict[str, Any]:
-    """At most `most` periods, newest first, and as many groups, worst first."""
-    sections = report.join, report.estimate
 
-    covered, estimated = (_by_names(section.history if section else ()) for section in sections)
-    newest = list(covered or estimated)[::-1]
-    realised = report.history[-most:] if newest else ()
-    periods = _table(["start (UTC)"], newest, most, covered, estimated, realised)
+def counts(report: Report) -> list[dict[str, str]] | None:
+    if (join := report.join) is None:
+        return None
+    texts = {"all-time coverage": percent(join.coverage)}
+    texts |= {name: amount(getattr(join, own)) for own, name in _COUNTS.items()}
+    return [{"name": name, "value": value} for name, value in texts.items()]
 
-    covered, estimated = (_by_names(section.groups if section else ()) for section in sections)
 
-    def rank(names: Names) -> float:
-        own = (
-            getattr(estimated.get(names), "f1", None)
-            if report.estimate
-            else covered[names].coverage
-        )
-        return 2 if own is None else own
+def tables(report: Report, most: int) -> dict[str, Table | None]:
+    if not (report.join or report.estimate):
+        return {}
+    return {
+        "estimated": _estimate(report),
+        "class-coverage": _classes(report, most),
+        "label-periods": _periods(report, most),
+        "label-groups": _groups(report, most),
+    }
 
-    worst = sorted(covered or estimated, key=rank)
-    groups = _table(
-        list(report.by), worst, most, covered, estimated, report.groups if worst else ()
+
+def _title(metric: str) -> str:
+    return metric.replace("f1", "F1")
+
+
+def _estimate(report: Report) -> Table | None:
+    if (estimate := report.estimate) is None:
+        return None
+    of = f"all of {amount(estimate.total)} predictions"
+    if estimate.unlabelled:
+        of = f"{amount(estimate.unlabelled.total)} of {amount(estimate.total)} predictions have"
+        of += " no label; the others count as labelled"
+    note = (
+        f"Expected from the scores, not observed: {of}. It follows a shift in the inputs, and "
+        "cannot see a change in what they mean."
     )
-    return {"periods": periods, "groups": groups}
+    columns = [
+        Column("metric", "name", _title),
+        Column("realised", "rate", lambda name: getattr(report.overall, name)),
+        Column("estimated", "guess", lambda name: getattr(estimate, name)),
+        Column("95% band", "interval", estimate.bands.get),
+    ]
+    return table("Estimate", note, columns, RATES)
 
 
-def _names(part: Any) -> Names:
-    if hasattr(part, "key"):
-        return tuple(part.key.values())
-    return (iso(part.start),)
+def _classes(report: Report, most: int) -> Table | None:
+    if report.join is None:
+        return None
+    columns = [
+        Column("predicted", "name", lambda row: str(row.label)),
+        *(field(name, "amount") for name in ("predictions", "labelled")),
+        field("coverage", "coverage"),
+    ]
+    least = sorted(report.join.classes, key=lambda row: row.coverage or 0)
+    return table("Coverage by class", "Of what is in view, least first.", columns, least, most)
 
 
 def _by_names(parts: Iterable[Any]) -> dict[Names, Any]:
-    return {_names(part): part for part in parts}
+    return {tuple(p.key.values()) if hasattr(p, "key") else (p.start,): p for p in parts}
 
 
-def _table(
-    headings: list[str],
-    order: list[Names],
-    most: int,
-    covered: dict[Names, Any],
-    estimated: dict[Names, Any],
-    realised: Iterable[Any],
-) -> dict[str, Any]:
-    shown = set(order[:most])
-    figures = _by_names(part for part in realised if _names(part) in shown)
-    rows = []
-    for names in order[:most]:
-        own = (covered or estimated)[names]
-        # As text, since JavaScript would round a large integer.
-        texts = [None if name is None else str(name) for name in names]
-        if hasattr(own, "start"):
-            texts = [f"{own.start:%Y-%m-%d %H:%M:%S}".removesuffix(":00")]
-        row = {
-            "names": texts,
-            "predictions": own.predictions if covered else own.total,
-            "realised": {name: getattr(figures.get(names), name, None) for name in RATES},
-            "estimated": {name: getattr(estimated.get(names), name, None) for name in RATES},
-        }
-        rows.append(row | {n: getattr(own, n) for n in ("coverage", "open") if hasattr(own, n)})
-    return {"names": headings, "rows": rows, "left_out": len(order) - len(rows)}
+def _periods(report: Report, most: int) -> Table:
+    covered, estimated = (_by_names(s.history if s else ()) for s in (report.join, report.estimate))
+    newest = list(covered or estimated)[::-1]
+    starts = dict(zip(newest, scope.times([own for (own,) in newest], report.zone), strict=True))
+    realised = _by_names(report.history[-most:] if newest else ())
+
+    def state(names: Names) -> str:
+        return "open" if covered and covered[names].open else "closed"
+
+    columns = [Column("start", "name", starts.get), Column("state", "text", state)]
+    columns = columns[: 1 + bool(covered)] + _columns(covered, estimated, realised)
+    note = " An open period is younger than the wait, and may still get labels." * bool(covered)
+    return table(
+        "Predictions by period", f"Newest first.{note}", columns, newest, most,
+        mark=lambda names: state(names).replace("closed", ""),
+    )  # fmt: skip
+
+
+def _groups(report: Report, most: int) -> Table:
+    covered, estimated = (_by_names(s.groups if s else ()) for s in (report.join, report.estimate))
+
+    def rank(names: Names) -> float:
+        own = getattr(estimated.get(names), "f1", None) if estimated else covered[names].coverage
+        return 2 if own is None else own
+
+    def value_of(at: int) -> Column:
+        return Column(report.by[at], "name", lambda names: words.text_of(names[at]))
+
+    worst = sorted(covered or estimated, key=rank)
+    columns = list(map(value_of, range(len(report.by))))
+    columns += _columns(covered, estimated, _by_names(report.groups if worst else ()))
+    note = "Lowest estimated F1 first." if estimated else "Least covered first."
+    return table("Predictions by group", note, columns, worst, most)
+
+
+def _columns(
+    covered: dict[Names, Any], estimated: dict[Names, Any], realised: dict[Names, Any]
+) -> list[Column]:
+    def column(title: str, kind: Kind, parts: dict[Names, Any], name: str) -> Column:
+        return Column(title, kind, lambda names: getattr(parts.get(names), name, None))
+
+    columns = [column("predictions", "amount", estimated, "total")]
+    if covered:
+        columns = [column("predictions", "amount", covered, "predictions")]
+        columns.append(column("coverage", "coverage", covered, "coverage"))
+    for name in RATES:
+        columns.append(column(f"realised {_title(name)}", "rate", realised, name))
+        if estimated:
+            columns.append(column(f"estimated {_title(name)}", "guess", estimated, name))
+    return columns

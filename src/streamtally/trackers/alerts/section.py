@@ -50,7 +50,8 @@ def firings(
             event=firing.event,
             key=None if firing.key is None else dict(zip(detector.by, firing.key, strict=True)),
             value=firing.value,
-            time=None if firing.time is None else datetime.fromtimestamp(firing.time, UTC),
+            time=_moment(firing.time),
+            resolved_time=_moment(firing.resolved_time),
             resolved_event=firing.resolved_event,
             dormant=firing.resolved_event is None and firing.key in dormant,
         )
@@ -58,6 +59,10 @@ def firings(
         for firing in detector.firings
     )
     return tuple(sorted(fired, key=lambda alert: alert.event))
+
+
+def _moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
 def rule_state(detector: Detector, quiet: bool, dormant: Set[Key] = frozenset()) -> RuleState:

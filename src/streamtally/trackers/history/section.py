@@ -48,7 +48,8 @@ def periods_of(
             return figures.groups_of(parts, figures.ranked_keys(parts, label, beta), label, beta, 0)
 
         shown = ("end", "partial", "groups", *(["open"] if is_open else []))
-        return vars(whole) | {"groups": Deferred(groups), "measured": (*whole.measured, *shown)}
+        more = {"groups": Deferred(groups), "keys": Deferred(lambda: parts.keys)}
+        return vars(whole) | more | {"measured": (*whole.measured, *shown)}
 
     empty = Deferred(lambda: of(Cells()))
 
@@ -76,7 +77,8 @@ def charts_of(report: Report, scale: str, coarse: bool) -> Charts | None:
     if coarse:
         edges = set(counting.GROUP_EDGES[scale])
         kept = [threshold in edges for threshold in curves.thresholds]
-        known = {n: list(compress(getattr(curves, n), kept)) for n in ("thresholds", "tp", "fp")}
+        names = ("thresholds", "tp", "fp", "cost")
+        known = {name: list(compress(getattr(curves, name), kept)) for name in names}
     if coarse and not known["thresholds"]:
         return charts.replace(scores=None)
     return charts.replace(scores=curves.replace(calibration=None, **known))

@@ -1,47 +1,77 @@
-"""The page's heat map and score curves."""
+"""The page's largest confusions and score curves."""
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
 
-from streamtally.report.charts import Charts, HeatMap, ScoreCurves
-from streamtally.report.figures import Figures
+from streamtally.report.charts import Charts, Mistake, Mistakes, ScoreCurves
 from streamtally.tallies import Confusion, Scores, read
 from streamtally.tallies.bins import edges
 from streamtally.trackers.sections.parts import Part
 
-MAX_HEAT_CLASSES = 30
+_MISTAKES, _MISTAKES_OF_A_CLASS = 100, 5
 _CURVE_POINTS = 500
 
 
-def charts_of(part: Part, figures: Figures, threshold: float | None) -> Charts:
+def charts_of(part: Part, threshold: float | None) -> Charts:
     predictions, scores = part.predictions, part.scores
     return Charts(
-        heat=_heat(predictions, figures) if isinstance(predictions, Confusion) else None,
+        mistakes=_mistakes(predictions) if isinstance(predictions, Confusion) else None,
         scores=_curves(scores, threshold) if isinstance(scores, Scores) and scores.total else None,
     )
 
 
-def _heat(confusion: Confusion, figures: Figures) -> HeatMap:
-    """The whole matrix, or the worst classes with those that they are most often taken for."""
-    chosen = classes = figures.classes
-    if len(classes) > MAX_HEAT_CLASSES:
-        place = {row.label: at for at, row in enumerate(classes)}
-        cells, picked = read.pairs(confusion), {}
-        for row in figures.worst_classes()[:MAX_HEAT_CLASSES]:
-            own = place[row.label]
-            errors = cells.w * ((cells.truth == own) & (cells.guess != own))
-            rival = int(cells.guess[errors.argmax()]) if errors.any() else own
-            picked.update(dict.fromkeys((own, rival)))
-        chosen = [classes[at] for at in list(picked)[:MAX_HEAT_CLASSES]]
-    labels = [row.label for row in chosen]
-    return HeatMap(
-        labels=list(map(str, labels)),
-        matrix=confusion.matrix(labels).tolist(),
-        support=[row.support for row in chosen],
-    )
+def with_cost(
+    charts: Charts, scores: Scores, at_stake: Scores, fp: float, fn: float, cheapest: float | None
+) -> Charts:
+    """Adds the cost at each threshold, and the `cheapest` to those.
+
+    `at_stake` has the same events as `scores`, weighted by any column of costs.
+    """
+    if (curves := charts.scores) is None:
+        return charts
+    more = [cheapest] if cheapest is not None and abs(cheapest) < sys.float_info.max else []
+    thresholds = np.unique([*curves.thresholds, *more])
+    hits, false, _ = _flagged(scores, thresholds)
+    caught, wasted, positives = _flagged(at_stake, thresholds)
+    cost = fp * wasted + fn * np.maximum(positives - caught, 0)
+    sides = {"thresholds": thresholds, "tp": hits, "fp": false, "cost": cost}
+    return charts.replace(scores=curves.replace(**{n: x.tolist() for n, x in sides.items()}))
+
+
+def _flagged(scores: Scores, thresholds: Any) -> tuple[Any, Any, float]:
+    """The weights of true and of false positives at each threshold, and that of all positives."""
+    bins = read.histogram(scores)
+    scale = scores.total / ((bins.positive.sum() + bins.negative.sum()) or 1)
+    tp, fp = (np.append(0.0, side) * scale for side in bins.flagged())
+    places = np.searchsorted(-bins.edges, -thresholds, side="right")
+    return tp[places], fp[places], float(tp[-1])
+
+
+def _mistakes(confusion: Confusion) -> Mistakes:
+    cells, labels = read.pairs(confusion), list(map(str, confusion.labels))
+    wrong = np.flatnonzero(cells.truth != cells.guess)
+    wrong = wrong[np.argsort(-cells.w[wrong], kind="stable")]
+    # Under a decay, the cells are weighted against a landmark.
+    w = cells.w * (confusion.total / cells.w.sum() if len(wrong) else 1)
+
+    def listed(places: Any) -> list[Mistake]:
+        sides = (side[places].tolist() for side in (cells.truth, cells.guess, w))
+        return [(labels[y], labels[p], own) for y, p, own in zip(*sides, strict=True)]
+
+    by_class: dict[str, list[Mistake]] = {label: [] for label in labels}
+    for at, side in enumerate((cells.truth, cells.guess)):
+        places = wrong[
+            np.argsort(side[wrong].astype(np.min_scalar_type(len(labels))), kind="stable")
+        ]
+        owners = side[places]
+        rank = np.arange(len(places)) - np.searchsorted(owners, np.arange(len(labels)))[owners]
+        for mistake in listed(places[rank < _MISTAKES_OF_A_CLASS]):
+            by_class[str(mistake[at])].append(mistake)
+    return Mistakes(largest=listed(wrong[:_MISTAKES]), count=len(wrong), by_class=by_class)
 
 
 def _curves(scores: Scores, threshold: float | None) -> ScoreCurves:

@@ -26,7 +26,7 @@ def fields(report: Report, parts: Parts, first: int | None = None) -> dict[str, 
     def charts() -> object:
         from streamtally.trackers.sections.charts import charts_of
 
-        return charts_of(parts.whole, overall.get(), parts.threshold)
+        return charts_of(parts.whole, parts.threshold)
 
     def measures() -> object:
         from streamtally.trackers.sections.measures import measures_of

@@ -8,6 +8,8 @@ from datetime import datetime
 from typing import Any, cast
 
 from streamtally._core import Label
+from streamtally.metrics import rates
+from streamtally.metrics.intervals import Weight, for_fbeta
 from streamtally.report import Deferred, LazySequence
 from streamtally.report.figures import (
     RATES,
@@ -45,6 +47,9 @@ def figures_of(
     if isinstance(predictions, Confusion):
         fields |= _of_confusion(predictions, len(fields["labels"]))
         fields |= _of_intervals(part, pos_label, {name: fields[name] for name in intervals})
+        if beta is not None and pos_label is not None and part.by_bucket is None:
+            ends = Deferred(lambda: _fbeta_interval(predictions, pos_label, beta))
+            fields["fbeta_interval"] = ends
     elif isinstance(predictions, MultiLabel):
         fields |= _of_label_sets(predictions)
         measured.append("hamming_loss")
@@ -131,6 +136,17 @@ def _of_intervals(
 
     intervals = Deferred(ends)
     return {"intervals": intervals, "why_no_interval": Deferred(why_none)}
+
+
+def _fbeta_interval(confusion: Confusion, pos_label: Label, beta: float) -> Interval | None:
+    cells, labels = read.pairs(confusion), confusion.labels
+    at = labels.index(pos_label) if pos_label in labels else -1
+    true, said = cells.truth == at, cells.guess == at
+    weights = (
+        Weight(float(cells.w[own].sum()), float(cells.w2[own].sum()))
+        for own in (true & said, ~true & said, true & ~said, ~said)
+    )
+    return defined_interval(for_fbeta(rates.fbeta(beta), *weights, level=0.95))
 
 
 def _of_confusion(confusion: Confusion, classes: int) -> dict[str, Any]:

@@ -33,6 +33,7 @@ def described(reader: Reader, found: Found, metric: str) -> dict[str, Any]:
         "text": " and ".join(each.text for each in conditions),
         "metric": metric,
         "total": float(own.sum()),
+        "outcomes": tuple(own.tolist()),
         "value": defined(float(outcomes.value(metric, own))),
         "rest": defined(float(outcomes.value(metric, np.maximum(reader.total[-1, :, 0] - own, 0)))),
         "p": found.p,

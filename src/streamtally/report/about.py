@@ -1,0 +1,18 @@
+"""What a report is of, for a reader who did not make it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from streamtally.report.record import Record
+
+
+@dataclass(frozen=True, kw_only=True)
+class About(Record):
+    title: str | None = None
+    sources: tuple[str, ...] = ()  # names, without their folders or passwords
+    folders: tuple[str, ...] = ()  # those folders, which a page leaves out of warnings too
+    model: str | None = None  # the column that names each event's model
+    own_times: bool = False  # whether the events' times come from a column
+    has_history: bool = False  # whether it can be asked about a range of time
+    said: tuple[str, ...] = ()  # the latest warnings that were told as they came, in no report
