@@ -175,7 +175,8 @@ def test_a_threshold_needs_scores_and_does_not_hide_a_misspelt_label(run, write)
 
 def test_a_file_without_a_usable_row_is_an_error(run, write, log):
     bad = write("bad.csv", y_true=[1, 0], y_pred=[1, 0], score=[80, 20])
-    assert "--scale real" in run.error("report", write(frame=log), bad)
+    assert "--scale real" in run.error("report", write(frame=log), bad, "--score", "score")
+    assert run.json("log.csv", bad)["events"] == len(log) + 2
     assert run.json(bad, "--score", "")["overall"]["f1"] == 1
 
 

@@ -76,14 +76,14 @@ def test_one_bad_score_keeps_its_row_wherever_it_stands_unless_the_column_is_nam
     assert (named["events"], named["overall"]["roc_auc"]) == (200, 1)
 
 
-def test_a_list_or_an_object_for_an_unnamed_score_keeps_its_row(count):
+def test_a_list_or_an_object_for_an_unnamed_score_keeps_its_row(call):
     scores = [0.5, [0.2, 0.8], {"a": 1}]
     lines = "".join(json.dumps({"y_true": 1, "y_pred": 1, "score": s}) + "\n" for s in scores)
     for log in lines, parquet({"y_true": [1] * 3, "y_pred": [1] * 3, "score": [scores[1]] * 3}):
-        report, warnings = count(log)
+        report = call.json(write(log))
         assert (report["events"], report["skipped"]) == (3, {})
-        assert "Scores are left out" in warnings
-    assert count(lines, "--score", "score")[0]["skipped"] == {"wrong_type": 2}
+        assert "Scores are left out" in call("report", write(log)).stderr
+    assert call.json(write(lines), "--score", "score")["skipped"] == {"wrong_type": 2}
 
 
 def test_a_bad_score_among_several_classes_keeps_its_row(count):
