@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import os
 import threading
-import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -33,6 +32,7 @@ from streamtally.monitor.frame_plan import empty_like
 from streamtally.monitor.monitor import Monitor
 from streamtally.monitor.notices.ledger import Alarms
 from streamtally.monitor.notices.notifier import Notifier
+from streamtally.monitor.notices.pace import Pace
 from streamtally.monitor.outage import Outage
 from streamtally.monitor.own_decoder import Decode, OwnDecoder
 from streamtally.monitor.partitions import Partitions
@@ -155,7 +155,7 @@ class TopicCounter(Generic[T]):
         self._notify = notify
         self._notifier: Notifier | None = None
         self._silence = Silence(empty.spec.no_data_after)
-        self._at_end_since: float | None = None
+        self._pace = Pace()
         self._consumer, self._offsets, self._partitions = consumer, offsets, partitions
         self._empty, self._monitor = empty, monitor
         self._incremental, self._closed = incremental, False
@@ -239,7 +239,9 @@ class TopicCounter(Generic[T]):
                     with self._outage.waiting(checkpoint=True):
                         self._checkpoint(2.0)
                     if self._outage.problem is not None:  # A silent source is told of too.
-                        self._send_notices()
+                        self._pace.forget()
+                        with suppress(OutageError):
+                            self._send_notices()
             said = self._pop_warnings()
         for warning in said:
             warnings.warn(warning, stacklevel=2)
@@ -284,22 +286,22 @@ class TopicCounter(Generic[T]):
             if self._outage.problem is not None:
                 alerts.frontier.forget()
             alerts.checkpoint(ending)
+            if self._notify:
+                self._pace.note(self._partitions.cursors, self._offsets.ends())
         self._send_notices()
 
     def _send_notices(self) -> None:
-        partitions, alerts = self._partitions, self._alerts
+        partitions = self._partitions
         if not (self._notify and partitions.streams):
             return
+        alerts = self._topic_alerts()  # Without them, open incidents would be told as ended.
         if self._notifier is None:
             spec, stream = replace(self._empty.spec, notify=self._notify), partitions.first_stream
             self._notifier = Notifier(spec, partitions.store, stream, self._warn)
         self._silence.note(events := sum(shard.events for shard in partitions.states.values()))
-        at_end = all(partitions.cursors[place].at_end for place in partitions.owned)
-        since = self._at_end_since = (self._at_end_since or time.monotonic()) if at_end else None
-        live = since is not None and (alerts is None or alerts.has_tested(since))
-        alarms = Alarms(
-            alerts.detectors if alerts else [], events, self._silence.since, self._whole
-        )
+        since = self._pace.kept_up_since
+        live = alerts is not None and since is not None and alerts.has_tested(since)
+        alarms = Alarms(alerts.saved if alerts else [], events, self._silence.since, self._whole)
         self._notifier.look(alarms, live)
 
     def _warn(self, warning: str) -> None:

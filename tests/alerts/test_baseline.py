@@ -92,3 +92,21 @@ def test_steady_runs_stay_quiet_and_a_fall_is_found_soon():
     assert sum(bool(hard_cases.against_baseline(seed)) for seed in range(100)) <= 3
     delays = [hard_cases.against_baseline(seed, 0.7)[0].event for seed in range(100)]
     assert np.median(delays) <= 800
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_average_that_is_tested_is_that_of_the_baseline(parquet):
+    y_true, y_pred = [1] * 10_000, [1, 1, 1, 1, 0] * 2000
+    binary = Monitor(alert="recall<baseline", baseline=parquet(y_true, y_pred))
+    binary.update_many({"y_true": y_true, "y_pred": [1, 1, 1, 1, 7] * 2000})
+    assert pickle.loads(pickle.dumps(binary)).report().rules[0].fired == 0
+
+    rows = {"y_true": [0, 1] * 5000, "y_pred": [0, 1, 0, 0] * 2500}  # macro recall 0.75
+    log = parquet(
+        rows["y_true"] + [2] * 500, rows["y_pred"] + [2, 2, 0] * 166 + [2, 2], "3.parquet"
+    )
+    macro = Monitor(alert="recall<baseline", baseline=log)
+    macro.update_many(rows)
+    assert macro.report().rules[0].fired == 0
+    macro.update_many({"y_true": [0, 1] * 2000, "y_pred": [0, 0] * 2000})
+    assert macro.report().rules[0].fired == 1

@@ -137,3 +137,40 @@ def test_a_bad_address_is_refused_and_not_repeated(address):
     with pytest.raises(InputError, match="`notify` number 1 cannot be read") as error:
         Monitor(notify=address)
     assert SECRET not in str(error.value)
+
+
+def test_a_program_that_restarts_and_gets_no_event_still_tells(webhook, tmp_path):
+    settings = {"alert": RULE, "notify": webhook.url, "state": tmp_path / "s.db"}
+    webhook.status = 503
+    with pytest.warns(UserWarning, match="otices"), Monitor(**settings) as monitor:
+        monitor.update_many({"y_true": [1] * 100, "y_pred": [0] * 100})
+    webhook.status = 200
+    with Monitor(**settings, no_data_after=0.1):
+        assert told(webhook.wait(2)) == [(RULE, "firing"), ("no_data", "firing")]
+
+
+def test_a_notice_has_its_events_time_unless_that_is_yet_to_come(webhook):
+    start = time.strftime("%FT%T", time.gmtime())
+    with Monitor(alert=RULE, by="site", time="t", notify=webhook.url) as monitor:
+        times = {"old": "2020-01-01", "ahead": "2099-01-01"}
+        sites = [site for site in times for _ in range(100)]
+        monitor.update_many([{"y_true": 1, "y_pred": 0, "site": s, "t": times[s]} for s in sites])
+    since = {notice["key"]["site"]: notice["since"] for notice in webhook.taken if notice["key"]}
+    assert since["old"] == "2020-01-01T00:00:00Z"
+    assert start <= since["ahead"] < "2099"
+
+
+@pytest.mark.parametrize("site", [7, True, None, "NA"])
+def test_a_groups_notice_has_its_slice_and_ends_when_it_falls_dormant(webhook, site):
+    def rows(site, hour, size, bad=False):
+        made = ({"y_true": 1, "site": site, "os": n % 2, "t": hour * 3600} for n in range(size))
+        return [row | {"y_pred": int(not (bad and row["os"]))} for row in made]
+
+    settings = {"by": "site", "explain": ["site", "os"], "time": "t", "sliding": "1h"}
+    with Monitor(alert="recall<0.6", notify=webhook.url, **settings) as monitor:
+        bad, good = rows(site, 400_000, 2000, bad=True), rows("other", 400_000, 2000)
+        monitor.update_many([row for pair in zip(bad, good, strict=True) for row in pair])
+        assert [each["text"] for each in webhook.wait(1)[0]["slices"]] == ["os=1"]
+        monitor.update_many(rows("other", 400_002, 10))
+    assert [notice["status"] for notice in webhook.taken] == ["firing", "resolved"]
+    assert "fallen silent" in webhook.taken[1]["cause"]

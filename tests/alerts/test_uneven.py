@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from streamtally import Monitor
 from streamtally.trackers.alerts import units
-from streamtally.trackers.alerts.detector import MAX_GROUPS
+from streamtally.trackers.alerts.places import MAX_GROUPS
 
 from . import hard_cases
 from .streams import RULE

@@ -111,3 +111,27 @@ def test_a_store_of_two_consumers_answers_as_the_log(kafka, watch, report, tmp_p
     narrowed = report("s.db", "--where", "d=0", *day)
     assert {example["key"]["d"] for example in narrowed["examples"]} == {0}
     assert all(len(found["key"]) == 1 for found in narrowed["slices"])
+
+
+def test_a_baseline_that_lacks_a_column_says_so(tmp_path, run):
+    logs.two_days(0, size=500).to_csv("log.csv", index=False)
+    run("report", "log.csv", "--explain", "a", "--save", "a.tally")
+    run("report", "log.csv", "--save", "none.tally")
+    asked = ["report", "log.csv", "--explain", "a", "--explain", "b", "--format=json", "--baseline"]
+    assert "no counts of --explain 'b', so" in run(*asked, "a.tally").stderr
+    assert "no counts of --explain 'a', 'b', so" in run(*asked, "none.tally").stderr
+    assert run(*asked, "log.csv").stderr == ""
+
+
+def test_a_store_splits_no_change_that_it_counted_under_another_positive_label(run, report):
+    logs.two_days(0, worse=0.5, size=4000).to_csv("log.csv", index=False)
+    watch = ["watch", "log.csv", "--until-end", "--state=s.db", "--time=ts", "--by=a"]
+    watch += ["--explain=a", "--explain=c", "--explain=h"]
+    run(*watch)
+    assert run("report", "s.db", "--where=a=1", "--format=json").stderr == ""
+    run(*watch, "--pos-label=0", "--accept-changes")
+    answer = report("s.db", "--since=2026-01-02", "--baseline=1d", "--metric=recall")
+    assert answer["change"]["mix"] is None
+    assert {each["metric"] for each in answer["slices"] + answer["change"]["slices"]} == {
+        "accuracy"
+    }

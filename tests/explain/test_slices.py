@@ -149,3 +149,14 @@ def test_odd_text_stays_text_in_the_table_and_the_frames():
     assert r"F1 is worst in total='[red]\x1b[2J'" in str(found)
     assert found.to_frame("slices").by_total.tolist() == ["[red]\x1b[2J"]
     assert len(found.to_frame("examples")) == 40
+
+
+def test_a_word_such_as_na_is_a_value_as_in_a_group():
+    rows = planted({"a": 1})
+    rows["country"] = np.where(rows.a == 1, "NA", np.where(rows.b == 1, None, "DE"))
+    rows["price"] = np.where(rows.a == 1, "NA", np.where(rows.b == 1, "", rows.amount.astype(str)))
+    for column in ("country", "price"):
+        monitor = Monitor(explain=column)
+        monitor.update_many(rows)
+        worst = monitor.report().slices[0]
+        assert (worst.key, worst.total) == ({column: "NA"}, rows.a.sum())

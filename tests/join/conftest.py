@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from command.conftest import log, run, write  # noqa: F401
 from kafka.conftest import launch  # noqa: F401
+from services.fixtures import webhook  # noqa: F401
 from watch.conftest import watch  # noqa: F401
 
 from streamtally.monitor import join_watermark

@@ -10,6 +10,7 @@ import pytest
 
 from streamtally import Monitor
 from streamtally.join import pending, untested
+from streamtally.monitor import join_watermark
 
 from .oracle import START, merged
 from .test_feeds import Feeds, first
@@ -170,3 +171,19 @@ def test_labels_that_were_refused_are_not_tested(put):
             list(monitor.watch("p.csv"))
             report = monitor.report()
     assert (report.skipped, states(report)) == ({"refused": 500}, [("ok", 0)])
+
+
+@pytest.mark.usefixtures("soon_idle")
+def test_a_fall_that_ends_in_a_backlogs_last_rows_is_not_told(
+    kafka, tmp_path, webhook, monkeypatch
+):
+    monkeypatch.setattr(join_watermark, "IDLE_SECONDS", 2.5)
+    feeds = Feeds(kafka, tmp_path / "join.db", label_partitions=2)
+    feeds.predict(range(100), 0, y_pred=0)
+    feeds.predict(range(100, 400), 20)
+    feeds.label(range(100), 10)  # This partition holds the tests back until it is idle.
+    feeds.label(range(100, 400), 30, partition=1)
+    settings = feeds.settings | {"unlabelled_as": None, "notify": webhook.url}
+    with Monitor(**settings, alert="recall<0.75", no_data_after="1h") as monitor:
+        first(monitor.watch(feeds.source), lambda report: states(report) == [("ok", 1)])
+    assert webhook.taken == []

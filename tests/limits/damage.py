@@ -11,6 +11,7 @@ import json
 import math
 import tempfile
 import warnings
+import zlib
 from contextlib import redirect_stderr, redirect_stdout
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -128,6 +129,19 @@ def try_report(random, path):
     path.write_bytes(mutated_saved(random, _saved_report(*options)))
     paths = [path] * random.randint(1, 2)
     return _command("report", *paths, "--format", random.choice(["json", "table", "csv"]))
+
+
+def try_explained(random, path):
+    """Damage inside the compressed notes of slices and examples."""
+    explain = ["--explain", "site", "--explain", "score", "--explain", "w", "--examples", "2"]
+    data = _saved_report("--time", "ts", *explain, *random.choice([[], ["--sliding", "1h"]]))
+    tree = msgspec.msgpack.decode(data[20:-4])
+    note = tree["notes"][random.choice(["slices", "wrong_events"])]
+    inner = framed(zlib.decompress(note["view"]))
+    note["view"] = zlib.compress(mutated_saved(random, inner)[20:-4])
+    path.write_bytes(framed(msgspec.msgpack.encode(tree)))
+    more = random.choice([[], [path], ["--baseline", path]])
+    return _command("report", path, *more, "--format", random.choice(["json", "table"]))
 
 
 def try_tally(random, path):
@@ -302,6 +316,7 @@ TARGETS = {
     "cells": try_cells,
     "paths": try_paths,
     "text": try_text,
+    "explained": try_explained,
     "report": try_report,
     "tally": try_tally,
     "events": try_events,

@@ -10,7 +10,8 @@ from format.test_damage import framed
 
 from streamtally import Alert, Confusion, FormatError, Grouped
 from streamtally.metrics import intervals
-from streamtally.trackers.alerts.detector import Detector, Firing
+from streamtally.trackers.alerts.detector import Detector
+from streamtally.trackers.alerts.records import Firing
 
 from .damage import TARGETS
 

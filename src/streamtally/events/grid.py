@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamtally._core import Floats, native
+from streamtally._core import Floats, Ints, native
 from streamtally.events import arrays, columns, values
 from streamtally.events.arrays import Raw
 from streamtally.events.values import Fault
@@ -41,13 +41,25 @@ def read(column: Raw, exact: bool) -> Coded:
             missing = np.zeros(len(numbers), bool) if faults is None else faults > 0
             points = np.where(missing, np.nan, floor(np.where(missing, 0, numbers).astype(float)))
             codes, firsts = native.factorize_bits(points.view(np.uint64))
-            return Coded(codes, [x if x == x else None for x in points[firsts].tolist()])
+            on_grid = Coded(codes, [x if x == x else None for x in points[firsts].tolist()])
+            return _with_words(on_grid, column, missing.nonzero()[0]) if missing.any() else on_grid
     return columns.coded(column, _value)[0]
+
+
+def _with_words(numbers: Coded, column: Raw, rows: Ints) -> Coded:
+    """These rows hold no number. As in a group, a word such as NA stays: it may be a name."""
+    if isinstance(column, list):
+        words = columns.coded([column[row] for row in rows.tolist()], _value)[0]
+    else:
+        words = columns.coded(column.take(arrays.from_numpy(rows)), _value)[0]
+    codes = numbers.codes.copy()
+    codes[rows] = words.codes + len(numbers.values)
+    return Coded(codes, [*numbers.values, *words.values])
 
 
 def _value(raw: object) -> int | str | None:
     value = values.group(raw)
-    return None if isinstance(value, Fault) or value in values.NA_WORDS else value
+    return None if isinstance(value, Fault) else value
 
 
 def as_number(value: Any) -> Any:

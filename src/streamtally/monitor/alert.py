@@ -13,8 +13,9 @@ from streamtally._errors import FormatError, InputError
 from streamtally.tallies import Confusion, Grouped, read
 from streamtally.tallies.labels import as_label, check_type
 from streamtally.trackers.alerts import increments
-from streamtally.trackers.alerts.detector import DEFAULT_RATE, Detector, Firing
+from streamtally.trackers.alerts.detector import DEFAULT_RATE, Detector
 from streamtally.trackers.alerts.increments import CellSums
+from streamtally.trackers.alerts.records import Firing
 from streamtally.trackers.alerts.saved import QUIET_SECONDS, Watched
 from streamtally.windows.times import Duration, seconds_in
 

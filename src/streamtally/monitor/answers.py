@@ -270,7 +270,11 @@ def report(
     if other is not None:
         since_when = section.range_of(earlier) if earlier else None
         change = section.change_of(view.counts.parts(view), other, spec.metric, since_when)
-        fields["change"] = Deferred(lambda: explaining.with_parts(change, view, tables, answer))
+        binary = other.pos_label is not None
+        fields["change"] = Deferred(
+            lambda: explaining.with_parts(change, view, tables, answer, binary)
+        )
+        cautions += explaining.about_baseline(view, tables) if other.whole.total else ()
     if spec.require and (champion := champion_filter(shard, spec)):
         fields["of_champion"] = Deferred(lambda: _report_of_groups(view, champion, answer))
     return answer.replace(**fields, warnings=warnings.added(answer, lambda: cautions))

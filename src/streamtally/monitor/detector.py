@@ -1,5 +1,5 @@
 """Pickles of the first release look for this class here."""
 
-from streamtally.trackers.alerts.detector import Firing
+from streamtally.trackers.alerts.records import Firing
 
 __all__ = ["Firing"]

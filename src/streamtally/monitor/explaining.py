@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from streamtally._errors import show
 from streamtally.events.calendar import HOUR, MINUTE_NANOS
 from streamtally.events.question import Filter
 from streamtally.report import Caution, Report
@@ -65,7 +66,9 @@ def _fill(view: Shard, shard: Shard, where: Filter, read: Callable[[Any], Any]) 
         if (own := shard.get(kind)) is None:
             continue
         if (counts := read(own).where(where)) is not None:
-            view.put(kind, own.showing(view.spec, counts))
+            shown = own.showing(view.spec, counts)
+            shown.narrowed = bool(where)
+            view.put(kind, shown)
         elif kind is SliceTracker:
             cautions.append(Caution(_UNFILTERED, "explain_where"))
         elif kind is ComparisonTracker:
@@ -93,11 +96,29 @@ def baseline_tables(shard: Shard, history: History, found: Found, where: Filter)
     return None if own is None else _of_hours(own, history, found, inward=True).where(where)
 
 
-def with_parts(change: Change, view: Shard, then: Tables | None, report: Report) -> Change:
+def about_baseline(view: Shard, then: Tables | None) -> Iterator[Caution]:
+    """Or a change that blames no slice would read as a clean bill."""
+    if (own := view.get(SliceTracker)) is None or not (now := own.tables(view)).weight:
+        return
+    usable = then.columns if then and then.weight and then.positive == now.positive else ()
+    known = {column.name for column in usable if column.values}
+    if lacking := [show(c.name) for c in now.columns if c.values and c.name not in known]:
+        yield Caution(
+            f"The baseline has no counts of `explain` {', '.join(lacking)}, so the change is not "
+            "traced there. Give a log, or whole hours that were counted with the same options.",
+            "explain_baseline",
+        )
+
+
+def with_parts(
+    change: Change, view: Shard, then: Tables | None, report: Report, binary: bool
+) -> Change:
+    """`binary` tells whether the baseline has a positive label, too."""
     if (own := view.get(SliceTracker)) is None or then is None:
         return change
     from streamtally.trackers.slices.change import explained
 
-    metric = metric_of(change.metric, report)
+    now = own.tables(view)
+    metric = metric_of(change.metric, report, now) if binary else "accuracy"
     diff = change.diff if metric == change.metric else None
-    return change.replace(**explained(own.tables(view), then, metric, diff))
+    return change.replace(**explained(now, then, metric, diff))

@@ -130,4 +130,4 @@ def _with_floors(spec: Spec, baseline: Shard) -> Spec:
                 f"The `baseline` has too few events that bear on {rule.metric} to set a floor for "
                 f"{rule}. Give a longer one{', as a log' if spec.unit else ''}."
             )
-    return replace(spec, floors=floors)
+    return replace(spec, floors=floors, baseline_labels=tuple(map(str, labels)))

@@ -70,7 +70,7 @@ class JoinRun(Run):
             partitions = Partitions(keeping, Decisions(), state.store, Stream(group, "", anew=ANEW))
             inputs.append(Input(open_source(address, fields, partitions), partitions))
         super().__init__(spec, inputs)
-        self._watermark = Watermark(inputs)
+        self._watermark, self._tested_until = Watermark(inputs), 0.0
 
     def _take(
         self, add: Callable[[Batch], None], of_labels: bool, clock: Clock, batch: Batch
@@ -101,6 +101,7 @@ class JoinRun(Run):
         blind = self._shard.spec.unlabelled_as is not None and self._counts.no_usable_label()
         if not blind and (watermark := self._watermark.now()) is not None:
             self._joiner.expire(watermark)
+            self._tested_until = self._watermark.waits_since(watermark)
         gaps = sum(side.partitions.gaps for side in self._inputs)
         compacted = sum(side.partitions.compacted for side in self._inputs)
         save = partial(stream_history.commit, state=self._shard)
@@ -120,6 +121,10 @@ class JoinRun(Run):
 
     def _shards(self) -> list[Shard]:
         return [self._shard]
+
+    def _has_tested(self, until: float) -> bool:
+        """A backlog's last events wait until each partition has had newer rows, or is idle."""
+        return self._tested_until > until
 
     def _ledger_place(self) -> tuple[Store | None, Stream]:
         return self._state.store if self._state.lasting else None, self._state.stream

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -89,6 +90,17 @@ class Watermark:
         with_all = _slowest([(clock, False) for clock, _ in clocks])
         earlier = _slowest([(look.clock, look.was_idle) for look in self._looks])
         return max((t for t in (with_all, earlier) if t is not None), default=None)
+
+    def waits_since(self, watermark: int) -> float:
+        """The monotonic time of the oldest rows that hold it back; infinite if none do.
+
+        Call it between `now` and `look`.
+        """
+        clocks = [clock for side in self._sides for clock, _ in clocks_of(side)]
+        if all(clock.latest is None or clock.latest <= watermark for clock in clocks):
+            return math.inf
+        busy = [look.clock.heard for look in self._looks if not look.was_idle]
+        return min(busy or [clock.heard for clock in clocks if not self._looks], default=math.inf)
 
     def look(self) -> None:
         """Call it at each checkpoint, after `now`. In an outage it raises OutageError."""

@@ -55,7 +55,12 @@ class Monitor:
         spec = settings.resolved(Spec.of(given))
         self._start(replace(spec, for_page=True, for_questions=True), Listener())
         if self._spec.truth_from is None and not self._lacks_floors:
-            self._own()  # so that a store which does not fit is refused now
+            own = self._own()  # so that a store which does not fit is refused now
+            if self._spec.notify and own.home is not None:
+                from streamtally.monitor.notices.background import has_run
+
+                if has_run(own.home):  # Notices may wait, and it may be that no event comes.
+                    self._for_rows()
 
     def _start(self, spec: Spec, listener: Listener, in_parallel: bool = False) -> Self:
         if spec.alert and (floors := _floors()).needed(spec):
@@ -139,6 +144,9 @@ class Monitor:
     def _show_only(self, what: str) -> None:
         if self._source is not None or (self._counts and self._counts.has_counted):
             raise InputError(f"{what} needs a monitor that has counted nothing. Make another.")
+        background, self._background = self._background, None
+        if background is not None:
+            background.close()
 
     # Counting.
 

@@ -83,30 +83,29 @@ class TopicAlerts:
         self._lease = Lease(self._store.database, stream.group, stream.topic, "alerts")
         self.frontier, self._tested, self._unsaved = Frontier(), Tested(), False
         self._first_seen: dict[tuple[object, ...], float] = {}  # of each row that waits
+        self.saved: list[Detector] = []  # under the rules of whichever consumer saved them last
+        self._overruled = False  # whether a consumer with other rules has been testing
         self._take_up(Tested.among(self._store.load(stream)))
-
-    @property
-    def detectors(self) -> list[Detector]:
-        """As they were last saved. They are replaced, and never changed."""
-        return self._tested.detectors
 
     def _take_up(self, saved: Tested) -> None:
         """Goes on with this process's rules. A new one first tests all that has been seen."""
         detectors = detectors_for(self._spec, saved.detectors)
         new = [detector for detector in detectors if detector not in saved.detectors]
         increments.add_growth(new, {}, saved.seen, saved.events, time.time())
-        self._unsaved = detectors != saved.detectors
+        self.saved, self._unsaved = saved.detectors, set(detectors) != set(saved.detectors)
         self._tested = Tested(detectors, saved.seen, saved.next_second, saved.number)
 
     def _reload(self) -> None:
         found = self._store.load(self._stream, {ALERTS: self._tested.number}, only=ALERTS)
         if found:
             self._take_up(Tested.among(found))
+            self._overruled = self._unsaved
 
     def checkpoint(self, ending: bool) -> None:
         """Call it once the partitions are saved, and the others' loaded."""
         self.frontier.note(self._partitions.cursors)
-        holds = self._lease.hold(seize=ending)
+        # One that is being replaced must not, as it leaves, undo the rules of its successor.
+        holds = self._lease.hold(seize=ending and not self._overruled)
         self._reload()
         while holds and self._test(ending) and ending:
             pass
@@ -174,9 +173,10 @@ class TopicAlerts:
             return True
 
         if self._store.database.transaction(write, "write a checkpoint"):
-            self._tested, self._unsaved = new, False
+            self._tested, self.saved = new, new.detectors
+            self._unsaved = self._overruled = False
         else:
             self._reload()
 
     def add_to(self, whole: Shard) -> None:
-        whole.put(AlertTracker, AlertTracker(self._spec, copy.deepcopy(self.detectors)))
+        whole.put(AlertTracker, AlertTracker(self._spec, copy.deepcopy(self._tested.detectors)))

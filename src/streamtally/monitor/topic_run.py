@@ -36,7 +36,7 @@ class TopicRun(Run):
             self._alerts.checkpoint(ending=self._stopping or self._finished)
 
     def _detectors(self) -> list[Detector]:
-        return self._alerts.detectors if self._alerts else []
+        return self._alerts.saved if self._alerts else []
 
     def _has_tested(self, until: float) -> bool:
         return self._alerts is None or self._alerts.has_tested(until)

@@ -293,6 +293,7 @@ class Spec:
     for_growth: bool = False  # whether alerts will be tested on the growth of these counts
     for_steps: bool = False  # whether they will be tested by the second, with other partitions'
     floors: Any = None  # by rule, those that the baseline sets, once it has been read
+    baseline_labels: tuple[str, ...] = ()  # those of that baseline, which decide its average
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:

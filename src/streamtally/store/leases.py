@@ -45,6 +45,11 @@ class Lease:
             self._beat, self._since = beat + 1, now
         return self.held
 
+    def exists(self) -> bool:
+        """Whether anyone has ever asked for it."""
+        query = f"SELECT 1 FROM streamtally_leases {_OWN}"
+        return bool(self._database.run(query, self._key, _PURPOSE))
+
     def release(self) -> None:
         if self.held:
             self.held, query = False, f"UPDATE streamtally_leases SET holder = '' {_OWN}"

@@ -11,12 +11,20 @@ from streamtally._errors import Error
 from streamtally._throttle import Throttle
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.notices.ledger import Alarms
-from streamtally.monitor.notices.notifier import Notifier
+from streamtally.monitor.notices.notifier import JOB, Notifier
 from streamtally.monitor.own_counts import OwnCounts
 from streamtally.monitor.silence import Silence
+from streamtally.monitor.snapshot import Home
 from streamtally.spec import Spec
 from streamtally.store.checkpoints import Store, Stream
+from streamtally.store.leases import Lease
 from streamtally.trackers.alerts.tracker import detectors_of
+
+
+def has_run(home: Home) -> bool:
+    """Whether any process has been sending the notices of these counts."""
+    with Store(home.where) as store:
+        return Lease(store.database, home.group, home.topic, JOB).exists()
 
 
 class Background:

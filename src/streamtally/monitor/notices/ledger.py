@@ -15,7 +15,8 @@ import msgspec
 from streamtally._errors import FormatError
 from streamtally.report.notice import SILENCE, Notice
 from streamtally.tallies.state import Key
-from streamtally.trackers.alerts.detector import Detector, Firing
+from streamtally.trackers.alerts.detector import Detector
+from streamtally.trackers.alerts.records import Firing
 from streamtally.trackers.alerts.tracker import AlertTracker
 from streamtally.trackers.outcomes import TRIALS
 from streamtally.trackers.shard import Shard
@@ -181,4 +182,6 @@ class Ledger(msgspec.Struct):
 
 
 def _moment(seconds: float | None) -> datetime:
-    return datetime.fromtimestamp(time.time() if seconds is None else seconds, UTC)
+    """Now, for an event with no time or with one that is yet to come."""
+    now = time.time()
+    return datetime.fromtimestamp(now if seconds is None else min(seconds, now), UTC)

@@ -18,9 +18,10 @@ from streamtally.spec import Spec
 from streamtally.spec.settings import DEFAULT_GROUP
 from streamtally.store.checkpoints import Store, Stream
 from streamtally.store.leases import Lease
-from streamtally.trackers.alerts.detector import Firing
+from streamtally.trackers.alerts.records import Firing
 from streamtally.trackers.history.tracker import HistoryTracker
 
+JOB = "notices"  # of its lease
 _BACKLOG_SECONDS = 300.0  # A firing that outlasts this is told, even if the monitor is behind.
 _LAST_WAIT = 5.0
 
@@ -35,9 +36,7 @@ class Notifier:
         named = stream.group != DEFAULT_GROUP or not stream.topic
         name = spec.name or (stream.group if named else stream.topic.rpartition("/")[2])
         self._monitor = Sender(name, spec.link, HistoryTracker.wanted(spec))
-        self._lease = (
-            Lease(store.database, stream.group, stream.topic, "notices") if store else None
-        )
+        self._lease = Lease(store.database, stream.group, stream.topic, JOB) if store else None
         self._ledger, self._saved = Ledger(), b""
         self._couriers = [Courier(receiver(a, n), n) for n, a in enumerate(spec.notify, 1)]
         self._met: dict[str, float] = {}  # when this process first saw each firing
@@ -73,7 +72,6 @@ class Notifier:
         if self._lease is None:
             return True
         if not self._lease.hold(seize):
-            self._was_live = False
             self._offer_nothing()
         elif self._lease.passed:
             self._saved = self._lease.notes()

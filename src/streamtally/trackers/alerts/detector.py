@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from typing import Annotated, Any, Self, TypeAlias
+from itertools import islice
+from typing import Any, Self, TypeAlias
 
 import msgspec
 import numpy as np
@@ -15,49 +16,16 @@ from streamtally.metrics import sequential
 from streamtally.tallies.labels import implies_one
 from streamtally.tallies.state import Key
 from streamtally.trackers.alerts import macro, rules, trials
+from streamtally.trackers.alerts.places import CLASSES, DRIFT, MAX_GROUPS, SIZES, Places
+from streamtally.trackers.alerts.records import Firing, SavedAlert
 from streamtally.trackers.alerts.trials import Increments
 from streamtally.trackers.alerts.units import RecentUnits
 
 DEFAULT_RATE = 1e-5
-MAX_GROUPS = 10_000  # and below 2**16, in which series are sorted
 MAX_FIRINGS = 1000  # that are remembered, beside those still going on
-_MAX_SUMS = 10**7
 _CHUNK = 4096  # rows that are tested in one go, which keeps the arrays in the cache
-# The columns of `_levels`.
-_SIZES, _DRIFT, _CLASSES = slice(4), slice(4, 6), slice(6, None)
 
 Keys: TypeAlias = Sequence[Key | None]
-
-
-class Firing(msgspec.Struct):
-    """One time that an alert fired: for the whole if `key` is None, else for that group."""
-
-    key: Key | None
-    event: int  # the number of the event at which it fired
-    value: float  # the metric since the fall seems to have begun
-    time: float | None = None  # that event's, or that of the check, in epoch seconds
-    resolved_event: int | None = None
-    resolved_time: float | None = None
-
-
-class SavedAlert(msgspec.Struct, omit_defaults=True):
-    """Fields may be added, with a default."""
-
-    rule: str
-    rate: float
-    by: list[str]
-    pos_label: int | str | None
-    events: Annotated[int, msgspec.Meta(ge=0)]
-    fired: Annotated[int, msgspec.Meta(ge=0)]
-    firings: list[Firing]
-    labels: list[str]
-    keys: list[Key]
-    state: bytes
-    sums: bytes
-    levels: bytes = b""
-    heard: bytes = b""
-    units: bytes = b""
-    floors: list[tuple[Key | None, Annotated[float, msgspec.Meta(gt=0, lt=1)]]] = []
 
 
 class Detector:
@@ -78,13 +46,8 @@ class Detector:
         self.events = self.fired = 0
         self.firings: list[Firing] = []
         self._labels: dict[str, int] = {}
-        self._series: dict[Key, int] = {}  # from 1; series 0 is the whole
-        self._keys: list[Key | None] = [None]  # of each series
-        self._open: dict[int, Firing] = {}
-        self._state = sequential.new_state(1)
-        self._sums: Floats = np.zeros((1, 2))
-        self._levels: Floats = np.zeros((1, _CLASSES.start))
-        self._heard: Floats = np.zeros(1)  # about the number of each series' latest event
+        self._places = Places()
+        self._open: dict[int, Firing] = {}  # by place
         self._units = RecentUnits()
 
     @property
@@ -94,7 +57,7 @@ class Detector:
     @property
     def tested(self) -> bool:
         """Whether any event has borne on the metric: under a mistyped label, none ever does."""
-        return bool(self._sums[0, 0] > 0 or self.fired)
+        return bool(self._places.sums[0, 0] > 0 or self.fired)
 
     @property
     def macro(self) -> bool:
@@ -105,57 +68,21 @@ class Detector:
         return np.array(codes, np.int64)
 
     def series_of(self, keys: Iterable[Key | None]) -> Ints:
-        """Once all places are taken, a new key takes that of a group that has left.
+        return self._places.of(keys, self._open, self._evict)
 
-        Of more keys at once than there are places, the last count only in the whole.
-        """
-        keys = list(keys)
-        new = [key for key in dict.fromkeys(keys) if key is not None and key not in self._series]
-        room = MAX_GROUPS - len(self._series)
-        for key in new[:room]:
-            self._series[key] = len(self._keys)
-            self._keys.append(key)
-        if new[room:]:
-            self._replace(new[room:], [self._series[key] for key in keys if key in self._series])
-        return np.array([0 if key is None else self._series.get(key, 0) for key in keys], np.int64)
-
-    def _replace(self, new: list[Key], staying: list[int]) -> None:
-        """The longest silent go first. Evidence of a fall buys time, and a firing lasts."""
-        self._make_room(self._sums.shape[1] > 2)
-        claim = self._heard + MAX_GROUPS * sequential.evidence(self._state)
-        claim[list(self._open)] += 2.0**50
-        claim[[0, *staying]] = np.inf
-        places = claim.argsort(kind="stable")[: min(len(new), int(np.isfinite(claim).sum()))]
-        self._state[places] = self._sums[places] = self._levels[places] = 0
-        for place, key in zip(places.tolist(), new, strict=False):
-            if (firing := self._open.pop(place, None)) is not None:
-                firing.resolved_event = max(self.events, firing.event)
-            del self._series[self._keys[place] or ()]
-            self._series[key], self._keys[place] = place, key
+    def _evict(self, place: int) -> None:
+        if (firing := self._open.pop(place, None)) is not None:
+            firing.resolved_event = max(self.events, firing.event)
 
     @property
     def _positive(self) -> int | None:
         """The code of the positive label, -1 if it is yet to come; None for a macro average."""
         if self.pos_label is not None or self.metric == "accuracy":
             return self._labels.get(str(self.pos_label), -1)
-        numbers = [{"0": 0, "1": 1, "-1": -1}.get(label, label) for label in list(self._labels)[:3]]
-        return self._labels.get("1", -1) if implies_one(numbers) else None
+        return self._labels.get("1", -1) if _are_binary(self._labels) else None
 
-    def _make_room(self, macro: bool) -> None:
-        series, columns = len(self._series) + 1, 2 + 2 * len(self._labels) * macro
-        more = (series - len(self._sums), columns - self._sums.shape[1])
-        if series * columns > _MAX_SUMS:
-            raise InputError(
-                f"An alert on a macro average cannot follow {len(self._labels):,} classes in "
-                f"{series - 1:,} groups. Name a positive label, or watch accuracy."
-            )
-        if macro and self._sums.shape[1] == 2:  # The evidence so far was for another metric.
-            self._state[:] = self._sums[:] = self._levels[:] = 0
-        if any(more):
-            self._sums = np.pad(self._sums, [(0, more[0]), (0, more[1])])
-            self._levels = np.pad(self._levels, [(0, more[0]), (0, more[1])])
-            self._heard = np.pad(self._heard, (0, more[0]))
-            self._state = np.concatenate([self._state, sequential.new_state(more[0])])
+    def _make_room(self) -> None:
+        self._places.make_room(len(self._labels) if self.macro else 0)
 
     def add_each(
         self, cells: Increments, time_of: Callable[[int], float | None], keys: Keys | None = None
@@ -200,7 +127,7 @@ class Detector:
         self, cells: Increments, chunks: Iterable[Ints], keys: Keys | None
     ) -> Iterator[tuple[Ints, Increments]]:
         """Each chunk's rows and cells. If places are short, they are given out chunk by chunk."""
-        if keys is not None and len(keys) + len(self._series) <= MAX_GROUPS:
+        if keys is not None and len(keys) + len(self._places.groups) <= MAX_GROUPS:
             cells, keys = cells._replace(series=self.series_of(keys)[cells.series]), None
         for rows in chunks:
             part = cells.part(rows)
@@ -211,24 +138,24 @@ class Detector:
 
     def _test(self, cells: Increments, steps: Ints | None) -> list[tuple[int, int, float]]:
         """The row, the series and the metric of each turn."""
-        positive = self._positive
-        self._make_room(positive is None)
+        positive, places = self._positive, self._places
+        self._make_room()
         if cells.unit is not None:
             hit = trials.outcomes(self.metric, cells, positive)[0]
             cells = cells._replace(w2=self._units.squares(cells.unit, hit, cells.w), unit=None)
         touched, origin = np.zeros(1, np.int64), np.arange(len(cells.w))
-        if self._series:
+        if places.groups:
             cells, origin = cells.with_whole()
             starts = np.diff(cells.series, prepend=-1) > 0
             touched, cells = cells.series[starts], cells._replace(series=starts.cumsum() - 1)
-        sums, levels, state = self._sums[touched], self._levels[touched], self._state[touched]
+        sums, levels, state = places.sums[touched], places.levels[touched], places.state[touched]
         if positive is None:
             worth = macro.worth(
-                self.metric, cells, sums[:, 2:], levels[:, _CLASSES], levels[:, _DRIFT]
+                self.metric, cells, sums[:, 2:], levels[:, CLASSES], levels[:, DRIFT]
             )
         else:
             worth = trials.binary(self.metric, cells, positive)
-        recent = sums[:, :2], levels[:, _SIZES]
+        recent = sums[:, :2], levels[:, SIZES]
         tried, rows = trials.weigh(cells, worth, *recent, None if steps is None else steps[origin])
         floors = self._floors_of(touched)
         if not floors.all():
@@ -240,11 +167,11 @@ class Detector:
         rate = self.rate / 2 if self.by else self.rate
         if positive is None and self.metric == "specificity":  # A trial for each other class.
             rate /= max(len(self._labels) - 1, 1)
-        alarmed = np.zeros(len(self._state), np.bool_)
+        alarmed = np.zeros(len(places.state), np.bool_)
         alarmed[list(self._open)] = True
         turns = sequential.run(state, alarmed[touched], tried, terms, rate)
-        self._sums[touched], self._levels[touched], self._state[touched] = sums, levels, state
-        self._heard[touched] = self.events
+        places.sums[touched], places.levels[touched], places.state[touched] = sums, levels, state
+        places.heard[touched] = self.events
         return [
             (
                 int(origin[rows[i]]),
@@ -254,6 +181,11 @@ class Detector:
             for i, value in turns
         ]
 
+    def follow_average_of(self, labels: Sequence[str]) -> None:
+        """A baseline's floors are of the average that its labels imply, whatever labels come."""
+        self.label_codes(labels)
+        self.pos_label = 1 if _are_binary(labels) and not self._places.classes else None
+
     def floor_of(self, key: Key | None) -> float | None:
         return self.floor or self.floors.get(key and tuple(map(str, key)))
 
@@ -261,18 +193,18 @@ class Detector:
         """0 for a series that has none."""
         if self.floor is not None:
             return np.full(len(series), self.floor)
-        return np.array([self.floor_of(self._keys[each]) or 0.0 for each in series.tolist()])
+        return np.array([self.floor_of(self._places.keys[each]) or 0.0 for each in series.tolist()])
 
     @property
     def without_floor(self) -> list[Key]:
         """The groups that are not tested, since the baseline says too little of them."""
-        return [] if self.floor else [key for key in self._series if not self.floor_of(key)]
+        return [] if self.floor else [key for key in self._places.groups if not self.floor_of(key)]
 
     def _turn(self, series: int, event: int, value: float, time: float | None) -> None:
         if (firing := self._open.pop(series, None)) is not None:
             firing.resolved_event, firing.resolved_time = event, time
             return
-        self._open[series] = Firing(self._keys[series], event, value, time)
+        self._open[series] = Firing(self._places.keys[series], event, value, time)
         self.firings.append(self._open[series])
         self.fired += 1
         while len(self.firings) > MAX_FIRINGS + len(self._open):
@@ -294,25 +226,25 @@ class Detector:
         self.firings, self.fired, self.events = firings, self.fired + fired, self.events + events
         self._reopen()
         # What `later` holds for these is evidence of a fall, and must not pass for a recovery.
-        self._state[[series for series, f in self._open.items() if f.key in going]] = 0
+        self._places.state[[series for series, f in self._open.items() if f.key in going]] = 0
 
     def _reopen(self) -> None:
         going = [firing for firing in self.firings if firing.resolved_event is None]
         series = self.series_of(firing.key for firing in going).tolist()
         self._open = {s: f for s, f in zip(series, going, strict=True) if s or f.key is None}
-        self._make_room(self._sums.shape[1] > 2)
+        self._places.make_room(self._places.classes)
 
     def save(self) -> SavedAlert:
-        self._make_room(self.macro)
+        self._make_room()
         return SavedAlert(
             *(self.rule, self.rate, self.by, self.pos_label, self.events, self.fired),
             [msgspec.structs.replace(firing) for firing in self.firings],
             list(self._labels),
-            [key for key in self._keys if key is not None],
-            self._state.astype("<f8").tobytes(),
-            self._sums.astype("<f8").tobytes(),
-            self._levels.astype("<f8").tobytes(),
-            self._heard.astype("<f8").tobytes(),
+            [key for key in self._places.keys if key is not None],
+            self._places.state.astype("<f8").tobytes(),
+            self._places.sums.astype("<f8").tobytes(),
+            self._places.levels.astype("<f8").tobytes(),
+            self._places.heard.astype("<f8").tobytes(),
             self._units.to_bytes(),
             list(self.floors.items()),
         )
@@ -324,24 +256,9 @@ class Detector:
             self.events, self.fired, self.firings = saved.events, saved.fired, saved.firings
             self.label_codes(saved.labels)
             self.series_of(saved.keys)
-            self._make_room(self.macro)
-            arrays = [(self._state, saved.state), (self._sums, saved.sums)]
-            if saved.levels:
-                arrays += [(self._levels, saved.levels), (self._heard, saved.heard)]
-            for array, data in arrays:
-                array[:] = np.frombuffer(data, "<f8").reshape(array.shape)
+            self._make_room()
+            saved.fill(self._places)
             self._units, self.floors = RecentUnits(saved.units), dict(saved.floors)
-            if any(f.key is not None and len(f.key) != len(self.by) for f in self.firings):
-                raise ValueError("a key does not fit")
-            if not all(
-                abs(t or 0) <= 2**63 / 1e9 for f in self.firings for t in (f.time, f.resolved_time)
-            ):
-                raise ValueError("a time is out of range")
-            shown = [x for f in self.firings for x in (f.value, *(f.key or ())) if type(x) is float]
-            if not all(
-                np.isfinite(part).all() for part in [*(a for a, _ in arrays), np.array(shown)]
-            ):
-                raise ValueError("a value is not a number")
         except ValueError as error:
             raise FormatError(f"A saved alert is damaged ({error}). Restore a copy.") from None
         self._reopen()
@@ -358,3 +275,7 @@ class Detector:
         if quiet or not self.tested:
             return "no_data"
         return "firing" if any(firing.key not in dormant for firing in self.firing) else "ok"
+
+
+def _are_binary(labels: Iterable[str]) -> bool:
+    return implies_one({"0": 0, "1": 1, "-1": -1}.get(label, label) for label in islice(labels, 3))

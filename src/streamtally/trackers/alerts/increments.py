@@ -14,7 +14,8 @@ from streamtally.events.prepare import Events
 from streamtally.tallies import Tally, read
 from streamtally.tallies.group_keys import distinct_keys
 from streamtally.tallies.state import HIGH, LOW, Key, half
-from streamtally.trackers.alerts.detector import MAX_GROUPS, Detector
+from streamtally.trackers.alerts.detector import Detector
+from streamtally.trackers.alerts.places import MAX_GROUPS
 from streamtally.trackers.alerts.trials import Increments
 
 

@@ -7,8 +7,9 @@ import msgspec
 from streamtally._errors import FormatError
 from streamtally.tallies import bundle
 from streamtally.tallies.state import Key
-from streamtally.trackers.alerts.detector import Detector, SavedAlert
+from streamtally.trackers.alerts.detector import Detector
 from streamtally.trackers.alerts.increments import CellSums, Sums
+from streamtally.trackers.alerts.records import SavedAlert
 
 QUIET_SECONDS = 60.0
 

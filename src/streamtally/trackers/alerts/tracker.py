@@ -11,8 +11,9 @@ from streamtally.spec import Spec
 from streamtally.tallies import read
 from streamtally.tallies.state import Key
 from streamtally.trackers.alerts import increments, section
-from streamtally.trackers.alerts.detector import Detector, SavedAlert
+from streamtally.trackers.alerts.detector import Detector
 from streamtally.trackers.alerts.growth import growing_counts
+from streamtally.trackers.alerts.records import SavedAlert
 from streamtally.trackers.counts import CountTracker
 from streamtally.trackers.tracker import Peers, Saved, Section, Tracker
 from streamtally.windows import Tumbling
@@ -28,6 +29,8 @@ def detectors_for(spec: Spec, known: list[Detector]) -> list[Detector]:
         chosen[new.rule].rate = spec.false_alarm_rate
         if spec.floors and new.rule in spec.floors:
             chosen[new.rule].floors = spec.floors[new.rule]
+            if spec.baseline_labels and spec.pos_label is None and new.metric != "accuracy":
+                chosen[new.rule].follow_average_of(spec.baseline_labels)
     return list(chosen.values())
 
 

@@ -41,20 +41,24 @@ class SliceTracker(Hourly[Tables]):
         def slices() -> object:
             from streamtally.trackers.slices import bad
 
-            return bad.slices(tables.get(), metric_of(peers.spec.metric, report))
+            return bad.slices(tables.get(), metric_of(peers.spec.metric, report, tables.get()))
 
         return {
             "explained": Deferred(lambda: tuple(c.name for c in tables.get().columns if c.values)),
             "slices": Deferred(slices),
-            "warnings": warnings.added(report, lambda: _cautions(tables.get(), report, peers.spec)),
+            "warnings": warnings.added(
+                report, lambda: _cautions(tables.get(), report, peers.spec, self.narrowed)
+            ),
         }
 
 
-def metric_of(asked: str | None, report: Report) -> str:
-    return "accuracy" if report.pos_label is None else asked or "f1"
+def metric_of(asked: str | None, report: Report, tables: Tables) -> str:
+    """Accuracy, unless the tables were counted for the report's positive label."""
+    fits = report.pos_label is not None and str(report.pos_label) == tables.positive
+    return (asked or "f1") if fits else "accuracy"
 
 
-def _cautions(tables: Tables, report: Report, spec: Spec) -> Iterator[Caution]:
+def _cautions(tables: Tables, report: Report, spec: Spec, narrowed: bool) -> Iterator[Caution]:
     for column in tables.columns if tables.weight else ():
         if column.form == DROPPED:
             text = f"has over {MAX_VALUES:,} values, so no slice is on it. Give a coarser column."
@@ -68,9 +72,12 @@ def _cautions(tables: Tables, report: Report, spec: Spec) -> Iterator[Caution]:
             "have only what was counted with `explain`, and a history keeps them by the hour.",
             "explain_covers",
         )
-    if len(tables.cell) and tables.order == 1 and len(tables.columns) > 1 and not report.where:
+    if len(tables.cell) and tables.order == 1 and len(tables.columns) > 1 and not narrowed:
         text = f"Pairs of `explain` columns make over {MAX_CELLS:,} cells, so slices are on one."
         yield Caution(text, "explain_cells")
+    if tables.weight and report.pos_label is not None and str(report.pos_label) != tables.positive:
+        text = "The slices were counted under another positive label, so they are of accuracy."
+        yield Caution(text, "explain_label")
     if spec.unit:
         text = "Slices take events for independent, so a burst from one `unit` may be named as one."
         yield Caution(text, "explain_unit")
