@@ -13,7 +13,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 BIOME := npx --yes @biomejs/biome@2.6.9
 CORE := $(wildcard $(addprefix src/streamtally/_core/*.,pyx pxi pxd h))
 
-.PHONY: help install engines demo test test-kills broker bench fuzz lint check-dist clean
+.PHONY: help install engines demo test test-kills broker bench fuzz lint docs check-dist clean
 
 help:
 	@echo "make demo        monitor an online model through a simulated fault"
@@ -23,7 +23,8 @@ help:
 	@echo "make broker      run a local Kafka broker, which needs Java and Maven (PORT=9092)"
 	@echo "make bench       time streamtally beside its peers (ARGS goes to pytest)"
 	@echo "make fuzz        feed damaged input to a core built with sanitizers (DURATION=60 seconds)"
-	@echo "make lint        check style, types and layers, and the page's scripts"
+	@echo "make lint        check style, types, layers, the page's scripts and the manual"
+	@echo "make docs        build the manual as a site, in build/site"
 	@echo "make check-dist  install a wheel, an sdist and the git repository, and run each"
 	@echo "make install     only build, and install into $(VENV)"
 	@echo "make clean       remove what was built, except $(VENV)"
@@ -53,12 +54,15 @@ fuzz: install $(MADE)-group-test
 	$(BIN)/python -m fuzz $(if $(DURATION),--seconds $(DURATION)) $(ARGS)
 
 # The test group holds typed packages that the source names in annotations.
-lint: install $(MADE)-group-lint $(MADE)-group-test
+lint: install docs $(MADE)-group-lint $(MADE)-group-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIOME) ci --error-on-warnings
+
+docs: install $(MADE)-group-docs
+	$(BIN)/mkdocs build --strict
 
 check-dist: $(MADE)-group-dist
 	bash .ci/check-dist $(BIN)/python

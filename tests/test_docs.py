@@ -13,6 +13,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+REFERENCE = [page for page in PAGES if page.parent.name != "guides"]  # tests/guides runs those.
 BLOCK = re.compile(r"^ *```(?:python|py|pycon)\b[^\n]*\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 # These need Dask, Spark or torch, and run in tests/scaling.
 ENGINES = ("scaling.md", "dask_", "spark_", "torch_")
@@ -32,7 +33,9 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@each("page", [page for page in without_engines(PAGES) if BLOCK.search(page.read_text("utf-8"))])
+@each(
+    "page", [page for page in without_engines(REFERENCE) if BLOCK.search(page.read_text("utf-8"))]
+)
 def test_the_python_blocks_of_a_page_run_in_order(page):
     text, names = page.read_text("utf-8"), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):

@@ -4,6 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 from streamtally._errors import Error, FormatError, InputError, MergeError
+from streamtally._errors import importing_for as _importing_for
 
 if TYPE_CHECKING:
     from streamtally.monitor.alert import Alert
@@ -54,11 +55,11 @@ _ADAPTERS = ("dask", "kafka", "prometheus", "river", "spark", "torch")
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name in _ADAPTERS:
-            return _import_module(f"{__name__}.{name}")
-        if name not in _HOMES:
+        if name not in _HOMES and name not in _ADAPTERS:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = globals()[name] = getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+        with _importing_for(f"{__name__}.{name}"):
+            module = _import_module(f"{__name__}.{_HOMES.get(name, name)}")
+        value = globals()[name] = module if name in _ADAPTERS else getattr(module, name)
         return value
 
 

@@ -5,8 +5,16 @@ spells these as flags.
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 SETTING = re.compile(r"`([a-z_]+)(?:=([^`]*))?`")
+# For the packages that a full install does not bring.
+_MENDS = {
+    "dask": "Install streamtally with its extra 'dask'.",
+    "pyspark": "Install streamtally with its extra 'spark'.",
+    "torch": "Run: pip install torch",
+}
 
 
 class Error(ValueError):
@@ -55,6 +63,20 @@ class OutageError(Error):
 
 class UnreachableError(OutageError, InputError):
     """The outage of a source."""
+
+
+@contextmanager
+def importing_for(what: str) -> Iterator[None]:
+    """An import in the block that finds no package says which, and that `what` needs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        package = error.name or ""
+        if "." in package or package in ("", "streamtally"):
+            raise  # The package is there, but broken.
+        mend = _MENDS.get(package, "Install streamtally again, without --no-deps.")
+        message = f"{what} needs the package {package}, which is not installed. {mend}"
+        raise ModuleNotFoundError(message, name=package) from None
 
 
 def show(value: object) -> str:

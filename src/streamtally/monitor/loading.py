@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from streamtally import codec
-from streamtally._errors import FormatError
+from streamtally._errors import FormatError, importing_for
 from streamtally.tallies import bundle
 
 MONITOR = "monitor"  # the note that marks a saved file as a Monitor's, and holds its settings
@@ -19,7 +19,8 @@ def from_bytes(data: bytes | bytearray | memoryview, part: str | None = None) ->
     """
     saved = codec.decode(data)
     if part is None and MONITOR in saved.notes:
-        from streamtally.monitor.monitor import Monitor
+        with importing_for("A saved Monitor, unless you load one `part` of it,"):
+            from streamtally.monitor.monitor import Monitor
 
         return Monitor._from_bytes(bytes(data), saved.notes[MONITOR])
     return bundle.tally_in(saved, part)

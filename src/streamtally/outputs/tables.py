@@ -137,7 +137,11 @@ def _breakdown(
         columns["ROC AUC"] = [rate(part.roc_auc) for part in parts]
     if "top_k_accuracy" in report.overall.measured:
         columns[f"top-{report.top_k}"] = [rate(part.top_k_accuracy) for part in parts]
-    if "coverage" in report.overall.measured:
+    periods = [part for part in parts if isinstance(part, PeriodFigures)]
+    if report.join and periods and all(period.coverage is None for period in periods):
+        # Calendar periods keep no count of the predictions that have no label.
+        columns["period"] = ["open" if period.open else "closed" for period in periods]
+    elif "coverage" in report.overall.measured:
         columns["coverage"] = [
             percent(part.coverage) + " open" * (isinstance(part, PeriodFigures) and part.open)
             for part in parts

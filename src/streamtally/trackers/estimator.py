@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamtally._core import Floats
-from streamtally._errors import InputError
+from streamtally._errors import InputError, importing_for
 from streamtally.metrics import estimate, intervals
 from streamtally.metrics.estimate import Unlabelled
 from streamtally.metrics.rates import Counts
@@ -47,7 +47,8 @@ class Estimator:
         self._scale, self._pos_label = reference.scale, reference._positive
         w, w2 = records["sums"][:, :2].sum(axis=0)
         histogram = bins.histogram(self._scale, records, positive)
-        self._calibration = estimate.calibrate(histogram, w / w2)
+        with importing_for("streamtally.Estimator"):
+            self._calibration = estimate.calibrate(histogram, w / w2)
 
     def estimate(self, scores: Scores, threshold: float = 0.5, level: float = 0.95) -> Estimate:
         """What to expect of predicting `score >= threshold` for the events in view of `scores`.

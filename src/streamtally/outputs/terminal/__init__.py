@@ -126,7 +126,7 @@ def _narrowed(cells: TextTable, width: int) -> TextTable:
     """Drops the columns that matter least, until the table fits."""
     columns = cells.columns
     spare = ["total", "ROC AUC"] if "F1" in columns else []
-    for heading in (*spare, *["F1 95% interval"] * ("coverage" in columns)):
+    for heading in (*spare, *["F1 95% interval"] * ("coverage" in columns or "period" in columns)):
         if not fits(list(columns), cells.rows, width):
             columns.pop(heading, None)
     return cells

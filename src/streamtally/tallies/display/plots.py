@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from streamtally._core import Floats, Label
+from streamtally._errors import importing_for
 from streamtally.metrics import curves
 from streamtally.tallies.display.reports import RATES, ranked_by
 from streamtally.tallies.display.text_table import (
@@ -263,7 +264,8 @@ def _figure(
     **layout: Any,
 ) -> Any:
     """The figure; with no traces, a blank one that says what is `missing`."""
-    from plotly.graph_objects import Figure  # type: ignore[import-untyped, unused-ignore]
+    with importing_for("plot()"):
+        from plotly.graph_objects import Figure  # type: ignore[import-untyped, unused-ignore]
 
     heading = {"text": title, "subtitle": {"text": _literal(note, 200)}}
     figure = Figure(traces, {"template": "plotly_white", "colorway": _COLOURS, "title": heading})

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from streamtally._core import Ints, Label
 from streamtally.events.labels import in_use
-from streamtally.events.prepare import Events
 from streamtally.tallies import Tally, read
 from streamtally.tallies.group_keys import distinct_keys
 from streamtally.tallies.state import HIGH, LOW, Key, half
 from streamtally.trackers.alerts.detector import Detector
 from streamtally.trackers.alerts.places import MAX_GROUPS
 from streamtally.trackers.alerts.trials import Increments
+
+if TYPE_CHECKING:  # `Alert` works in a slim install, which has no Arrow.
+    from streamtally.events.prepare import Events
 
 
 class Sums(NamedTuple):
