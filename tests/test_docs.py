@@ -10,6 +10,10 @@ import textwrap
 from pathlib import Path
 
 import pytest
+import typer
+
+import streamtally
+from streamtally.cli import app
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -53,6 +57,15 @@ def test_the_python_blocks_of_a_page_run_in_order(page):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)[^)\s]*\)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_option_and_public_name_is_in_the_reference():
+    commands = typer.main.get_command(app).commands.values()
+    options = {name for own in commands for p in own.params for name in p.opts if name[0] == "-"}
+    listed = re.findall(r"(?<![\w-])--?[\w-]+", (ROOT / "docs/command.md").read_text("utf-8"))
+    assert options - set(listed) == set()
+    shown = re.findall(r"^::: streamtally\.(\w+)$", (ROOT / "docs/api.md").read_text("utf-8"), re.M)
+    assert set(streamtally.__all__) - set(shown) == set()
 
 
 @each("example", without_engines(ROOT.glob("examples/*.py")))
