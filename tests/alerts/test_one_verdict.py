@@ -83,3 +83,11 @@ def test_the_frontier_waits_for_the_slowest_partition_that_is_not_idle(monkeypat
     assert frontier.second(cursors, ends, ending=False) == 200
     frontier.forget()
     assert frontier.second(cursors, ends, ending=False) == 100
+
+    # After a long lull, one partition's share of a burst is checkpointed before the other's.
+    now[0], ends = 1000, {("t", 0): 50, ("t", 1): 50}
+    frontier.note(cursors := cursors | {("t", 1): at(50, 900)})
+    assert frontier.second(cursors, ends, ending=False) == 100
+    now[0] += 121
+    frontier.note(cursors := cursors | {("t", 1): at(60, 950)})
+    assert frontier.second(cursors, ends | {("t", 1): 60}, ending=False) == 950

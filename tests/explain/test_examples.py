@@ -39,3 +39,9 @@ def test_a_row_without_an_id_still_counts_and_several_classes_are_one_kind():
     monitor.update_many([{"y_true": t, "y_pred": p} for t, p in ["ab", "bc", "ca", "aa"]])
     report = monitor.report()
     assert (report.events, [each.id for each in report.examples]) == (4, [None, None])
+
+
+def test_a_code_that_reads_as_too_large_a_number_stays_text():
+    monitor = Monitor(explain="build", examples=1)
+    monitor.update_many({"y_true": [1], "y_pred": [0], "build": ["7e91234"]})
+    assert monitor.report().to_dict()["examples"][0]["key"] == {"build": "7e91234"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Any
 
@@ -64,4 +65,5 @@ def _value(raw: object) -> int | str | None:
 
 def as_number(value: Any) -> Any:
     """A float for the text of a fraction, and any other value as it is."""
-    return float(value) if type(value) is str and _FRACTION.fullmatch(value) else value
+    is_fraction = type(value) is str and _FRACTION.fullmatch(value)
+    return float(value) if is_fraction and math.isfinite(float(value)) else value

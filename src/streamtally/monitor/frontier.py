@@ -14,15 +14,18 @@ _ABANDONED_SECONDS = 120.0  # behind, with no checkpoint: longer than a rebalanc
 class Frontier:
     def __init__(self) -> None:
         self._moved: dict[Place, tuple[int, float]] = {}  # each offset, and when it was first seen
+        self._behind: dict[Place, float] = {}  # since when there have been messages past it
 
     def note(self, cursors: Mapping[Place, Cursor]) -> None:
         for place, cursor in cursors.items():
             if self._moved.get(place, (None,))[0] != cursor.offset:
                 self._moved[place] = cursor.offset, time.monotonic()
+                self._behind.pop(place, None)
 
     def forget(self) -> None:
         """In an outage, a partition only looks idle."""
         self._moved.clear()
+        self._behind.clear()
 
     def second(
         self, cursors: Mapping[Place, Cursor], ends: Mapping[Place, int], ending: bool
@@ -39,7 +42,7 @@ class Frontier:
             if end <= max(cursor.offset, 0):
                 if ending or cursor.last is None or silence > IDLE_SECONDS:
                     continue
-            elif silence > _ABANDONED_SECONDS:
+            elif now - self._behind.setdefault(place, now) > _ABANDONED_SECONDS:
                 continue
             if cursor.last is None:
                 return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -74,7 +75,7 @@ class Sample:
     def from_bytes(cls, data: bytes) -> Sample:
         try:
             most, start, rows = _decoder.decode(inflated(data))
-            if len(start) == len(rows) and all(min(row[:2]) >= 0 for row in rows):
+            if len(start) == len(rows) and all(map(_is_sound, rows)):
                 np.array([row.time or 0 for row in rows], np.int64)
                 return cls(most, rows, np.array(start, np.int64))
         except (zlib.error, OverflowError, msgspec.DecodeError):
@@ -83,6 +84,11 @@ class Sample:
 
 
 _decoder = msgspec.msgpack.Decoder(tuple[int, list[int], list[Row]])
+
+
+def _is_sound(row: Row) -> bool:
+    numbers = (x for x in (row.score, *row.key.values()) if type(x) is float)
+    return min(row[:2]) >= 0 and all(map(math.isfinite, numbers))
 
 
 def _lowest(starts: Ints, kinds: NDArray[Any], ranks: NDArray[np.uint64], most: int) -> Ints:
@@ -119,7 +125,7 @@ class ExampleTracker(Hourly[Sample]):
             nothing if events.id is None else [text or None for text in events.id.to_pylist()],
             [None if time == NO_TIME else time for time in times],
             *(_listed(events.y_true), _listed(events.y_pred)),
-            nothing if events.any_score is None else [float(str(x)) for x in events.any_score],
+            nothing if events.any_score is None else list(map(_score, events.any_score)),
             [{name: own[at] for name, own in keys.items()} for at in range(len(events))],
         )
         return Sample(self.spec.examples, list(map(Row, *columns)), starts[chosen])
@@ -165,6 +171,11 @@ class ExampleTracker(Hourly[Sample]):
             )
             for row in sample.rows
         )
+
+
+def _score(score: np.floating[Any]) -> float | None:
+    """By way of text, so that a float32 shows no digits that it never had."""
+    return float(str(score)) if np.isfinite(score) else None
 
 
 def _listed(column: Coded) -> list[Any]:

@@ -9,6 +9,7 @@ Code 0 stands for a value that is not known: its column was dropped, or was not 
 
 from __future__ import annotations
 
+import math
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -230,6 +231,8 @@ class Tables:
         if not (1 <= self.order <= 3 and len(names) <= 64 and names == sorted(set(names))):
             return False
         if self.sums.shape != (size, 2) or len(self.start) != size or (size and not names):
+            return False
+        if not all(math.isfinite(x) for c in self.columns for x in c.values if type(x) is float):
             return False
         limits = np.array([len(column.values) for column in self.columns], int)
         limits = limits[np.array(self.sets, int)][self.table]
