@@ -4,6 +4,8 @@ import os
 import platform
 from importlib.metadata import version
 
+from .harness import SCALE
+
 # Polars reads this when it is imported. Its row compares one thread with one.
 os.environ["POLARS_MAX_THREADS"] = "1"
 
@@ -20,6 +22,8 @@ def pytest_terminal_summary(terminalreporter):
     write = terminalreporter.write_line
     write(f"\n{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     write(", ".join(f"{name} {version(name)}" for name in PACKAGES))
+    if SCALE != 1:
+        write(f"BENCH_SCALE={SCALE:g}: sizes are not those named, and the targets do not apply.")
     for header, rows in sorted(tables.items(), reverse=True):
         widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
         write("")

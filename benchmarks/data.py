@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 
 T0 = 1_699_999_200  # A whole hour, in 2023.
 
@@ -56,4 +57,19 @@ def write_usual_csv(path, rows, **shape):
         for block in usual_blocks(rows, **shape):
             options = pa.csv.WriteOptions(include_header=not file.tell(), quoting_style="none")
             pa.csv.write_csv(block, file, options)
+    return path
+
+
+def write_usual(path, rows):
+    """The usual log as CSV, JSON Lines or Parquet, by the name's ending."""
+    import polars as pl
+
+    if path.suffix == ".csv":
+        return write_usual_csv(path, rows)
+    if path.suffix == ".parquet":
+        pa.parquet.write_table(pa.concat_tables(usual_blocks(rows)), path)
+        return path
+    with path.open("wb") as file:
+        for block in usual_blocks(rows):
+            pl.from_arrow(block).write_ndjson(file)
     return path

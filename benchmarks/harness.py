@@ -7,6 +7,7 @@ for the parameter of that name. A row that misses its target says so in the tabl
 
 import functools
 import inspect
+import os
 import statistics
 import subprocess
 import sys
@@ -15,6 +16,12 @@ import time
 import numpy as np
 
 COMMAND = [sys.executable, "-m", "streamtally"]
+SCALE = float(os.environ.get("BENCH_SCALE", "1"))
+
+
+def scaled(rows):
+    """The size to use. `BENCH_SCALE=0.1` tries a row quickly, on a tenth of its data."""
+    return max(int(rows * SCALE), 1)
 
 
 def speed(work, *, against, target, rounds=9, agree=True):
@@ -22,9 +29,10 @@ def speed(work, *, against, target, rounds=9, agree=True):
 
     They run in turn, so that a busy moment slows both. The ratio is the median over the rounds of
     the peer's time over ours. Unless `agree` is false, the two must return the same answer.
+    The target is a number, or a function of the row's arguments.
     """
 
-    def measure(benchmark, sides):
+    def measure(benchmark, sides, target):
         ours, peer = sides
         answers = ours(), peer()  # Also warms both up.
         if agree:
@@ -52,14 +60,18 @@ def speed(work, *, against, target, rounds=9, agree=True):
 
     return _row(
         {"work": work, "against": against},
-        lambda request, sides: measure(request.getfixturevalue("benchmark"), sides),
+        lambda request, sides, arguments: measure(
+            request.getfixturevalue("benchmark"),
+            sides,
+            target(**arguments) if callable(target) else target,
+        ),
     )
 
 
 def memory(work, *, target):
     """A row whose function returns `(what it measured, as text; whether the target holds)`."""
 
-    def measure(request, result):
+    def measure(request, result, arguments):
         measured, holds = result
         return {"measured": measured, "target": target, "holds": "yes" if holds else "NO"}
 
@@ -71,7 +83,7 @@ def _row(text, measure):
         @functools.wraps(function)
         def row(request, **arguments):
             cells = {column: value.format(**arguments) for column, value in text.items()}
-            cells |= measure(request, function(**arguments))
+            cells |= measure(request, function(**arguments), arguments)
             request.node.user_properties.append(("row", cells))
 
         # pytest reads the signature to choose the fixtures.

@@ -7,10 +7,10 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import streamtally
-from streamtally import Confusion, Decay, Sliding
+from streamtally import Confusion, Decay, Grouped, Sliding
 
 from .data import T0, labels, names
-from .harness import speed
+from .harness import scaled, speed
 
 
 def matrix(y, p, window=None, t=None):
@@ -41,14 +41,37 @@ def test_short_batches():
     "`update_many`, 10M binary int64 rows", against="`y.max(), p.max()`", target=0.85, agree=False
 )
 def test_long_binary_batch():
-    y, p = labels(10_000_000)
+    y, p = labels(scaled(10_000_000))
     return lambda: matrix(y, p), lambda: (y.max(), p.max())
 
 
 @speed("`update_many`, 10M rows, 20 classes", against="`np.bincount(20 * y + p)`", target=2.5)
 def test_long_batch_of_20_classes():
-    y, p = labels(10_000_000, classes=20)
+    y, p = labels(scaled(10_000_000), classes=20)
     return lambda: matrix(y, p), lambda: np.bincount(20 * y + p)
+
+
+@speed("`update_many`, 10M rows, 1,000 classes", against="`np.bincount(1000 * y + p)`", target=0.8)
+def test_long_batch_of_1000_classes():
+    y, p = labels(scaled(10_000_000), classes=1000)
+    return lambda: matrix(y, p), lambda: np.bincount(1000 * y + p)
+
+
+@speed(
+    "`update_many`, 10M rows in 1,000 integer groups",
+    against="`np.bincount(4 * key + 2 * y + p)`",
+    target=0.8,
+)
+def test_long_batch_in_1000_groups():
+    y, p = labels(scaled(10_000_000))
+    keys = np.random.default_rng(1).integers(1000, size=len(y))
+
+    def ours():
+        grouped = Grouped(Confusion(), "key")
+        grouped.update_many(keys, y, p)
+        return grouped[999].matrix().ravel()
+
+    return ours, lambda: np.bincount(4 * keys + 2 * y + p)[-4:]
 
 
 @speed(
@@ -71,11 +94,11 @@ def test_arrow_strings():
 @speed(
     "`update_many` with times, `{window}`, 10M rows, {classes} classes",
     against="the same rows with no window",
-    target=0.2,
+    target=0.45,
     agree=False,
 )
 def test_timed_batch(window, classes):
-    y, p = labels(10_000_000, classes)
+    y, p = labels(scaled(10_000_000), classes)
     # Two hours of float seconds, in order, so periods both open and expire within the batch.
     t = T0 + np.linspace(0, 7200, len(y))
     chosen = {"Sliding": Sliding("1h"), "Decay": Decay("10m")}[window]

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 
 from river import metrics, utils
 
-from streamtally import Confusion, Last, Sliding
+from streamtally import Confusion, Last, Monitor, Sliding
 
-from .data import T0, events
-from .harness import speed
+from .data import T0, events, usual_blocks
+from .harness import scaled, speed
 
 
 def updating(metric, read, stream):
@@ -20,10 +20,34 @@ def updating(metric, read, stream):
     return run
 
 
-@speed("`update`, binary, 200,000 events", against="river `F1.update`", target=8)
+@speed("`update`, binary, 200,000 events", against="river `F1.update`", target=10)
 def test_update():
     cm, f1, stream = Confusion(), metrics.F1(), events(200_000)
     return updating(cm, cm.f1, stream), updating(f1, f1.get, stream)
+
+
+@speed(
+    "`Monitor.update`, 200,000 dicts with a time and a group",
+    against="river `F1.update`",
+    target=0.5,
+)
+def test_monitor_update():
+    blocks = usual_blocks(scaled(200_000), days=1)
+    stream = [row for block in blocks for row in block.drop_columns(["id", "score"]).to_pylist()]
+
+    def ours():
+        monitor = Monitor(time="ts", by="country")
+        for event in stream:
+            monitor.update(event)
+        return monitor.report().overall.f1
+
+    def peer():
+        f1 = metrics.F1()
+        for event in stream:
+            f1.update(event["y_true"], event["y_pred"])
+        return f1.get()
+
+    return ours, peer
 
 
 @speed("`update` under `Last(1000)`, 100,000 events", against="river `Rolling(F1)`", target=20)

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from .data import labels
-from .harness import COMMAND, speed
+from .harness import COMMAND, scaled, speed
 
-BLOCK, BLOCKS = 500_000, 20
+BLOCK, BLOCKS = 500_000, scaled(20)
 KINDS = {"scores and 20 groups": (2, ["--by", "site"]), "1,000 classes": (1000, ["--score", ""])}
 
 
@@ -66,7 +66,7 @@ def child_seconds():
 @speed(
     "`watch --serve`, 10M JSON lines, {kind}, polled and scraped each second",
     against="`watch` alone",
-    target=0.9,
+    target=0.95,
     rounds=5,
 )
 @pytest.mark.parametrize("kind", KINDS)

@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -13,9 +14,11 @@ from tests.services.kafka import Kafka
 from tests.services.registry import Registry, serializer
 
 from .data import T0, events, usual_blocks
-from .harness import COMMAND, memory, peak_mb, run, speed
+from .harness import COMMAND, memory, peak_mb, run, scaled, speed
 
-MESSAGES, PARTITIONS, BLOCK = 5_000_000, 4, 50_000
+PARTITIONS, BLOCK = 4, 50_000
+MESSAGES = scaled(100) * BLOCK
+EXPLAINED = {"device": 3, "channel": 5, "plan": 8, "version": 10}
 _groups = itertools.count()
 
 # Without the short backoff a bare loop idles between fetches, and would be too easy to match.
@@ -80,10 +83,16 @@ def fill(kafka, topic, messages, write=None, **settings):
 
 @pytest.fixture(scope="module")
 def usual_topic(kafka):
-    """The usual log's rows over one day, dealt to the partitions in turn."""
+    """The usual log's rows over one day, with four more columns, dealt to the partitions."""
     topic, producer = kafka.create_topic(PARTITIONS), kafka.producer()
+    rng = np.random.default_rng(1)
     for block in usual_blocks(MESSAGES, days=1):
-        for i, value in enumerate(pl.from_arrow(block).write_ndjson().encode().splitlines()):
+        more = {
+            name: pl.Series([f"v{i}" for i in range(size)])[rng.integers(size, size=len(block))]
+            for name, size in EXPLAINED.items()
+        }
+        rows = pl.from_arrow(block).with_columns(**more)
+        for i, value in enumerate(rows.write_ndjson().encode().splitlines()):
             producer.produce(topic, value, None, i % PARTITIONS)
         assert producer.flush(120) == 0
     return topic
@@ -117,9 +126,15 @@ def test_watch_against_reading(kafka, topic, tmp_path):
     return ours, peer(BARE, kafka, topic)
 
 
-@speed(f"{WORK}, scores, 50 groups, history and an alert", against=READING, target=0.4, rounds=5)
+@speed(
+    f"{WORK}, scores, 50 groups, history, an alert and 4 `--explain` columns",
+    against=READING,
+    target=0.4,
+    rounds=5,
+)
 def test_watch_with_everything(kafka, usual_topic, tmp_path):
     options = ["--time", "ts", "--by", "country", "--alert", "recall<0.5"]
+    options += [f"--explain={name}" for name in EXPLAINED]
 
     def ours():
         return json.loads(run(*watch(kafka, usual_topic, tmp_path, *options)))["events"]
