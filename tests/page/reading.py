@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 # Text that does not fit its box, or a table that has to be scrolled sideways.
-_CUT_OFF = """() => [...document.querySelectorAll("td, th, dd, .card b, .scroll:not(#matrix), h1")]
+_CUT_OFF = """() => [...document.querySelectorAll("td, th, dd, .card b, .scroll, h1")]
     .filter((each) => each.offsetParent && each.scrollWidth > each.clientWidth + 1)
     .map((each) => each.textContent)"""
 

@@ -143,7 +143,7 @@ def test_a_thousand_classes_on_a_narrow_dark_screen(report, write):
     assert fits(page)
     ground = page.locator("#trend svg").first
     expect(ground).to_have_css("background-color", "rgb(24, 28, 35)")
-    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
     expect(ground).to_have_css("background-color", "rgb(255, 255, 255)")
 
 

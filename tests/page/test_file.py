@@ -148,7 +148,7 @@ def test_any_of_a_hundred_classes_is_found_and_all_are_printed(report, write):
     page = report(write(y_true=y_true, y_pred=y_pred, **columns), "--by", "model", "--time", "ts")
     for layout in layouts(page):
         classes = rows_of(page, "#classes")
-        assert len(classes) == (100 if layout == "print" else 10)
+        assert len(classes) == {"print": 100, "desktop": 10, "phone": 5}[layout]
         assert {row[4] for row in classes} == {"758"}
         assert sorted(page.locator("#groups td.name").all_inner_texts()) == list(model)
     cells = confusion_matrix(y_true, y_pred) * (1 - np.eye(100, dtype=int))

@@ -191,3 +191,19 @@ def test_times_behind_the_clock_and_the_terminals_warnings(visit, watch, tmp_pat
             ["f1<0.1 · no data"],
         )
         assert {"Lag": "0 bytes", "Skipped rows": "1"}.items() <= facts(page).items()
+
+
+def test_the_last_final_figure_of_a_join_comes_from_its_history(run, write, visit, serve):
+    log = LOG[::3]
+    labels = log[log.ts < "2024-03-01 05:30"][["id", "y_true", "ts"]]
+    options = ["--truth-from", write("labels.csv", labels), "--id", "id", "--time", "ts"]
+    options += ["--wait", "2h", "--state", "join.db", "--until-end"]
+    run("watch", write(frame=log.drop(columns="y_true")), *options)
+    stored = Monitor().read("join.db")
+    report = stored.report()
+    page = visit(serve(Served("", lambda: report, ask=stored._answer_reader)))
+    expect(page.locator("#incomplete")).to_contain_text("last final figures are of 5 minutes")
+    start = pd.Timestamp(re.search(r"from (.*)\.$", page.inner_text("#incomplete"))[1])
+    assert start.hour == 3
+    final = f1_of(log[log.ts.dt.floor("5min") == start])
+    assert cards(page)["F1"][1:] == ["incomplete", f"last final: {final}"]

@@ -146,8 +146,13 @@ class Site:
         return page.render(self._page(urlencode({"monitor": name}) if known else ""))
 
     def _trend(self, text: str) -> Reply:
-        """The page's chart. `key` is a JSON object of columns and values, and `label` a class."""
-        query = Query.of(text, more=("key", "label"))
+        """The page's chart. `key` is a JSON object of columns and values, and `label` a class.
+
+        With `usual`, the range is the one that the monitor's page opens with.
+        """
+        query = Query.of(text, more=("key", "label", "usual"))
+        if query.question.pop("usual", None):
+            query.question.update(page.usual_question(self._chosen(query.monitor).latest()))
         label, given = query.question.pop("label", None), query.question.pop("key", "{}")
         try:
             key = msgspec.json.decode(given, type=dict[str, str | None])

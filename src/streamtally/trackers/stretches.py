@@ -60,11 +60,12 @@ class Trend:
         return next((s for s in _SECONDS if s > size and self.by_time), 2 * size)
 
     def add(self, batch: Events) -> None:
-        rows = self._rows_of(batch.y_true), self._rows_of(batch.y_pred)
-        columns = [self._series_of(batch), batch.y_true.codes, batch.y_pred.codes, batch.weight]
+        labels = self._rows_of(batch.y_true), self._rows_of(batch.y_pred)
+        keys, series = self._series_of(batch)
+        columns = [keys, batch.y_true.codes, batch.y_pred.codes, batch.weight]
         for number, part in self._timed(batch) if self.by_time else self._counted(len(batch)):
             *codes, w = (None if column is None else column[part] for column in columns)
-            new = _sums(codes, rows, w, (len(self.series), len(self.rows)))
+            new = _sums(codes, (series, *labels), w, (len(self.series), len(self.rows)))
             old = self.stretches.get(number)
             self.stretches[number] = new if old is None else joined([old, new])
         self.events += len(batch)
@@ -114,8 +115,8 @@ class Trend:
     def _rows_of(self, column: Coded) -> Ints:
         return np.array([self.rows.setdefault(str(x), len(self.rows)) for x in column.values])
 
-    def _series_of(self, batch: Events) -> Ints | None:
-        """Each event's series, or None if there is only one."""
+    def _series_of(self, batch: Events) -> tuple[Ints | None, Ints]:
+        """A code for each event, or None if all have the first, and each code's series."""
         known = {**batch.details, **batch.by}
         while self.columns:
             if lacking := [name for name in self.columns if name not in known]:
@@ -126,18 +127,22 @@ class Trend:
                 spare = [name for name in self.columns if name not in batch.by] or self.columns[-1:]
                 self._give_up(max(spare, key=lambda name: len(known[name].values)))
         self.series = {(): 0}
-        return None
+        return None, np.zeros(1, np.intp)
 
-    def _series_in(self, columns: list[Coded]) -> Ints | None:
+    def _series_in(self, columns: list[Coded]) -> tuple[Ints, Ints] | None:
         """None if there would be too many."""
         columns = list(map(_with_missing, columns))
         shape = [len(column.values) for column in columns]
         if (size := math.prod(shape)) > _MOST_CODES:
             return None
-        codes = columns[0].codes.astype(np.intp, copy=False)
+        codes = columns[0].codes
         for column in columns[1:]:
-            codes = codes * len(column.values) + column.codes
-        used = np.flatnonzero(np.bincount(codes, minlength=size))
+            codes = np.multiply(codes, len(column.values), dtype=np.intp) + column.codes
+        used = np.arange(size)
+        if (
+            size * len(self.rows) > _MOST_CELLS // 10
+        ):  # Only then is a pass over the events worth it.
+            used = np.flatnonzero(np.bincount(codes, minlength=size))
         if len(used) * len(self.rows) > _MOST_CELLS:
             return None
         texts = (
@@ -152,7 +157,7 @@ class Trend:
             return None
         series = np.zeros(size, np.intp)
         series[used] = [self.series.setdefault(key, len(self.series)) for key in keys]
-        return series.take(codes)
+        return codes, series
 
     def _give_up(self, column: str) -> None:
         """Adds up the series that differ only in this column."""
@@ -181,24 +186,25 @@ def _run_starts(numbers: Ints) -> Ints:
 
 
 def _sums(
-    codes: Sequence[Any], rows: tuple[Ints, Ints], w: Floats | None, shape: tuple[int, int]
+    codes: Sequence[Any], rows: Sequence[Ints], w: Floats | None, shape: tuple[int, int]
 ) -> Floats:
-    """`codes` are each event's series (or None), truth and prediction; `rows`, each code's row."""
+    """`codes` are of series (or None), truth and prediction, and `rows` give each its place."""
     series, truth, guess = codes
     w2 = None if w is None else w * w
-    matrices = shape[0], len(rows[0]), len(rows[1])
+    matrices = tuple(map(len, rows))
     if (count := math.prod(matrices)) < len(truth):
         # With few classes, one pass brings the events down to the cells of their matrices.
         cells = np.multiply(truth, matrices[2], dtype=np.intp)
         cells += guess
         if series is not None:
-            cells += series * (matrices[1] * matrices[2])
+            cells += np.multiply(series, count // matrices[0], dtype=np.intp)
         w = np.bincount(cells, w, count).astype(np.float64)
         w2 = w if w2 is None else np.bincount(cells, w2, count).astype(np.float64)
         series, truth, guess = np.unravel_index(np.arange(count), matrices)
-    truth, guess, size = rows[0].take(truth), rows[1].take(guess), shape[0] * shape[1]
+    truth, guess, size = rows[1].take(truth), rows[2].take(guess), shape[0] * shape[1]
     if series is not None:
-        truth, guess = truth + series * shape[1], guess + series * shape[1]
+        first = (rows[0] * shape[1]).take(series)
+        truth, guess = truth + first, guess + first
     wrong = np.flatnonzero(truth != guess)
     places = truth * 3
     places[wrong] += FN

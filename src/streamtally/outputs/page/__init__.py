@@ -26,7 +26,7 @@ from streamtally.outputs.page.template import render
 from streamtally.outputs.served import Served
 from streamtally.report import Report
 
-__all__ = ["data", "of_monitor", "overview", "render", "to_html", "trend"]
+__all__ = ["data", "of_monitor", "overview", "render", "to_html", "trend", "usual_question"]
 
 MAX_ROWS, MAX_LIVE_ROWS = 10_000, 1000  # of one table
 
@@ -89,6 +89,12 @@ def data(report: Report, *, live: bool = False, note: str = "") -> bytes:
 def trend(report: Report, key: dict[str, str | None], label: str | None) -> bytes:
     """Only the chart: of the events that have this `key` and, with a `label`, of that class."""
     return _encoded(over_time.chart(report, key, label))
+
+
+def usual_question(report: Report | None) -> dict[str, Any]:
+    """What to ask for the chart that the report's page would open with."""
+    found = report and over_time.questions(report)
+    return found["chart"] if found and found["needed"] else {}
 
 
 def of_monitor(content: bytes, monitor: Served, several: bool, answered: bool) -> bytes:

@@ -134,9 +134,9 @@ def matrix(report: Report) -> dict[str, Any] | None:
 
 
 def _mistakes(report: Report) -> Table | None:
-    """In place of a matrix that would be too large to read."""
+    """In place of a matrix that is too large to show."""
     mistakes = report.charts and report.charts.mistakes
-    if not mistakes or len(report.overall.labels) <= _MATRIX_CLASSES:
+    if not mistakes:
         return None
     support = {str(row.label): row.support for row in report.overall.classes}
     columns = [

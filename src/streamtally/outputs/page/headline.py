@@ -30,11 +30,12 @@ def of(report: Report, live: bool) -> dict[str, Any]:
     warning = (
         "Incomplete: labels are still coming, and those that come first may be unlike the rest."
     )
-    warning += f" The last final figures are of {final['when']}." if final else ""
+    warning += f" {final['when']}" if final else ""
     return {
         "cards": cards,
         "empty": None if cards else empty,
         "incomplete": warning if incomplete and overall.labels else None,
+        "has_final": final is not None,
         "note": overall.why_no_interval and f"No interval: {overall.why_no_interval}",
     }
 
@@ -56,7 +57,7 @@ def _ends(ends: Sequence[float] | None) -> str | None:
     return f"95%: {rate(ends[0], 3)} to {rate(ends[1], 3)}" if ends else None
 
 
-def _rates(report: Report, incomplete: bool, final: dict[str, Any] | None) -> Iterator[Card]:
+def _rates(report: Report, incomplete: bool, final: dict[str, str] | None) -> Iterator[Card]:
     overall, main = report.overall, words.main_name(report)
     average = "macro " * (report.pos_label is None)
     value, interval = words.main_value(report, overall), words.main_interval(report, overall)
@@ -66,7 +67,7 @@ def _rates(report: Report, incomplete: bool, final: dict[str, Any] | None) -> It
     for key, (name, value, interval) in rows.items():
         # An interval says nothing of the labels that have yet to come.
         note = "incomplete" if incomplete else _ends(interval)
-        last = f"last final: {rate(final[key])}" if final else None
+        last = final[key] if final else None
         style = f"{key} incomplete" if incomplete else key
         yield _card(average + name, rate(value), note, last, style=style)
     trend, past = report.trend, report.past

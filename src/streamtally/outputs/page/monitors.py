@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlencode
 
-from streamtally.outputs.page import headline, over_time, standing, words
+from streamtally.outputs.page import headline, standing, words
 from streamtally.outputs.page.standing import State
 from streamtally.outputs.served import Served
 from streamtally.outputs.text import rate
@@ -47,5 +47,4 @@ def _row(monitor: Served) -> dict[str, Any]:
         "incomplete": headline.is_incomplete(report),
         "last_event": standing.last_event(report),
         "has_events": report.events > 0,
-        "history": over_time.questions(report) if report.events else None,
     }

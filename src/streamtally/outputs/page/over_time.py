@@ -13,7 +13,7 @@ from typing import Any
 from streamtally.outputs import scope
 from streamtally.outputs.page import words
 from streamtally.outputs.page.table import Table
-from streamtally.outputs.text import amount, counted
+from streamtally.outputs.text import amount, counted, rate
 from streamtally.report import Report
 from streamtally.report.charts import EVENTS_PER_CLASS, Series, TrendChart
 from streamtally.report.figures import PeriodFigures
@@ -40,7 +40,7 @@ def chart(report: Report, key: Key | None = None, label: str | None = None) -> C
     whole_trend = trend and not trend.first_event and trend.by_time
     asked = report.range or (report.tumbling and not report.tumbling.older_dropped)
     found: Chart | None
-    if report.history and (asked or not whole_trend) and not key:
+    if (asked or not whole_trend) and not key and report.history:
         found = _periods(report, label)
     elif trend:
         found = _stretches(report, trend, where | {n: [v] for n, v in (key or {}).items()}, label)
@@ -48,7 +48,10 @@ def chart(report: Report, key: Key | None = None, label: str | None = None) -> C
         found = _readings(report)
     else:
         return None
-    return found and found | {"name": words.main_name(report), "changes": _changes(report)}
+    if found is None:
+        return None
+    final = _final(found, report.zone) if report.join else None
+    return found | {"name": words.main_name(report), "changes": _changes(report), "final": final}
 
 
 def _own_trend(report: Report) -> tuple[TrendChart | None, dict[str, list[str | None]]]:
@@ -165,17 +168,24 @@ def _changes(report: Report) -> list[dict[str, Any]]:
     ]
 
 
-def last_final(report: Report) -> dict[str, Any] | None:
-    """The figures of the latest period whose labels have all come, and `when` it began."""
-    periods = report.history[-_PERIODS:]
-    found = _periods(report, None) if periods else chart(report)
-    for point in reversed(found["points"] if found else ()):
-        if "from" in point and not point["open"] and point["support"]:
-            figures = {name: point[name] for name in ("precision", "recall", "f")}
+def last_final(report: Report) -> dict[str, str] | None:
+    """In words: the figures of the latest period whose labels have all come, and `when` it was."""
+    listed = (report.range or report.tumbling) and report.history
+    found = _periods(report, None) if listed else chart(report)
+    return _final(found, report.zone) if found else None
+
+
+def _final(found: Chart, zone: str) -> dict[str, str] | None:
+    for point in reversed(found["points"]):
+        if "from" in point and not point["open"] and point.get("support"):
             start, end = (datetime.fromisoformat(point[name]) for name in ("from", "to"))
-            (since,) = scope.times([start], report.zone)
-            when = f"{words.exactly((end - start).total_seconds())} from {since}"
-            return {n: None if x != x else x for n, x in figures.items()} | {"when": when}
+            length, (since,) = (
+                words.exactly((end - start).total_seconds()),
+                scope.times([start], zone),
+            )
+            known = {n: None if x != x else x for n, x in point.items()}  # NaN is undefined
+            texts = {n: f"last final: {rate(known[n])}" for n in ("precision", "recall", "f")}
+            return texts | {"when": f"The last final figures are of {length} from {since}."}
     return None
 
 
@@ -243,7 +253,9 @@ def questions(report: Report) -> dict[str, Any] | None:
     if not (words.about(report).has_history and last):
         return None
     covered, trend = report.range, _own_trend(report)[0]
-    since = (covered and covered.since) or max(last - timedelta(days=1), first or _LONG_AGO)
+    # In a join, it reaches back to periods that have closed.
+    back = timedelta(seconds=max(86400, 3 * (report.join.wait or 0) if report.join else 0))
+    since = (covered and covered.since) or max(last - back, first or _LONG_AGO)
     until = (covered and covered.until) or last
     every = step_for(since, until)
     if not covered:  # On a whole step, so that the question stays the same for a while.
@@ -251,7 +263,7 @@ def questions(report: Report) -> dict[str, Any] | None:
     own = {"since": iso(since), "every": every} | ({"until": iso(until)} if covered else {})
     is_young = first is not None and last - first < timedelta(hours=2)
     suffices = trend and not trend.first_event and (is_young or not trend.by_time)
-    listed = report.history and (covered or report.tumbling)
+    listed = (covered or report.tumbling) and report.history
     return {
         "chart": own,
         "needed": not listed and bool(covered or not suffices),

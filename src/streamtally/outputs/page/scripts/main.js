@@ -45,6 +45,8 @@ const pulse = new Feed("page.json", {
 function layOutFor(printing) {
   if (paper.printing === printing) return;
   paper.printing = printing;
+  // The charts take their colours now, while the styles are still those of the screen.
+  document.documentElement.classList.toggle("paper", printing);
   drawAfresh();
 }
 

@@ -11,7 +11,7 @@ import { drawScores } from "./threshold.js";
 import { drawTrend } from "./trend.js";
 
 const TABLES = [
-  ...["worse", "slices", "comparison", "windows", "groups", "classes", "mistakes", "examples"],
+  ...["worse", "slices", "comparison", "windows", "groups", "classes", "examples"],
   ...["estimated", "class-coverage", "label-periods", "label-groups", "periods"],
 ];
 
@@ -26,6 +26,12 @@ const chartFeed = new Feed("trend.json", { rest: 10_000, ease: 50, onChange: aga
 const baselineFeed = new Feed("trend.json", { rest: 60_000, ease: 50, onChange: again });
 
 function drawHeadline({ headline, scope, requirements }) {
+  // Only the history may reach back to a period that has closed.
+  const final = (headline.incomplete && !headline.has_final && chartFeed.answer?.final) || null;
+  const withFinal = (own) => {
+    const text = final?.[own.style.split(" ")[0]];
+    return text ? { ...own, notes: [...own.notes, text] } : own;
+  };
   const card = ({ name, value, notes, style }) =>
     element(
       "div",
@@ -39,8 +45,8 @@ function drawHeadline({ headline, scope, requirements }) {
     "requirements",
     requirements.map(({ text, met }) => element("li", met ? "good" : "bad", text)),
   );
-  fill("headline", headline.cards.map(card));
-  setText("incomplete", headline.incomplete);
+  fill("headline", headline.cards.map(withFinal).map(card));
+  setText("incomplete", final ? `${headline.incomplete} ${final.when}` : headline.incomplete);
   setText("headline-note", headline.note);
   setText("empty-note", headline.empty);
   $("empty").hidden = !headline.empty;
@@ -72,8 +78,8 @@ function drawChart(data) {
 }
 
 function drawFigures(data) {
-  drawHeadline(data);
   drawChart(data);
+  drawHeadline(data);
   $("why").hidden = !data.explanation.length;
   fill("explanation", data.explanation.map(paragraph));
   $("versus").hidden = !data.verdict.length;
@@ -81,7 +87,7 @@ function drawFigures(data) {
   $("labels").hidden = !data.join;
   fill("join", (data.join ?? []).map(readout));
   for (const id of TABLES) drawTable(id, data.tables[id], openPart);
-  drawMatrix(data.matrix);
+  drawTable("mistakes", !drawMatrix(data.matrix) && data.tables.mistakes);
   drawScores(data);
   drawPart(data, now.marks);
 }

@@ -17,8 +17,7 @@ function askForSpark() {
   const next = !sparking && !document.hidden && listed.find((row) => row.has_events && isDue(row));
   if (!next) return;
   sparking = { name: next.name, started: Date.now() };
-  const question = next.history?.needed ? next.history.chart : {};
-  sparkFeed.follow(new URLSearchParams({ monitor: next.name, ...question }));
+  sparkFeed.follow(new URLSearchParams({ monitor: next.name, usual: 1 }));
 }
 
 function sparkCame() {

@@ -5,6 +5,7 @@ import { $, button, changed, element, paper, replace } from "./dom.js";
 import { amount, FORMATS } from "./format.js";
 
 const ROWS = 10;
+const isNarrow = () => matchMedia("screen and (max-width: 720px)").matches;
 const isText = (kind) => kind === "name" || kind === "text";
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -80,7 +81,7 @@ export function drawTable(id, table, onPart) {
   const redraw = () => drawTable(id, table, onPart);
   const { title, note, columns } = table;
   const { caption, search, body, more } = frameOf(place);
-  const most = Number(place.dataset.rows ?? ROWS);
+  const most = Number(place.dataset.rows ?? ROWS) / (isNarrow() ? 2 : 1);
 
   const level = place.tagName === "SECTION" ? "h2" : "h3";
   caption.replaceChildren(title && element(level, "", title), element("p", "muted", note));
@@ -109,10 +110,16 @@ export function drawTable(id, table, onPart) {
   replace(more, [rows.length ? last : element("p", "muted", "Nothing matches.")].filter(Boolean));
 }
 
+// Tells whether it is shown. One that is too wide is not, since an edge would cut its numbers.
 export function drawMatrix(matrix) {
   $("confusion").hidden = !matrix;
-  if (!matrix || !changed("matrix", matrix)) return;
-  const { labels, cells } = matrix;
+  if (matrix && changed("matrix", matrix)) fillMatrix(matrix);
+  if (matrix && !paper.printing)
+    $("confusion").hidden = $("matrix").scrollWidth > $("matrix").clientWidth;
+  return !$("confusion").hidden;
+}
+
+function fillMatrix({ labels, cells }) {
   const heading = (label, scope) => Object.assign(element("th", "", label), { scope });
   const rows = cells.map((weights, i) => {
     const support = weights.reduce((sum, weight) => sum + weight, 0);
