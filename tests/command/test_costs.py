@@ -74,14 +74,55 @@ def test_the_cost_covers_the_events_of_the_headline(run, write, priced, fp, fn):
     assert run.json(*call, "--half-life=1h")["cost"] == expected(priced, fp, fn, faded)
 
 
-def test_a_history_answers_for_numbers_and_says_that_it_cannot_for_columns(run, write, priced):
-    run("watch", write(frame=priced), "--time=ts", "--cost-fn=amount", "--state=s", "--until-end")
-    since = f"--since={priced.ts[240]}"
-    assert run.json("s", since, *flags(1, 20))["cost"] == expected(priced[240:], 1, 20)
-    for asked in [since, "--cost-fn=amount"], ["--cost-fn=fee"]:
+def test_a_history_answers_for_numbers_and_by_whole_hours_for_columns(run, write, priced):
+    priced = priced.assign(ts=1_767_225_600 + 60 * priced.id)
+    watch = ["--time=ts", "--by=site", "--weight=w", "--cost-fn=amount", "--state=s", "--until-end"]
+    for rows in priced[:270], priced:  # The hour that is cut here is stored twice.
+        run("watch", write(frame=rows), *watch)
+    since, late = f"--since={priced.ts[240]}", priced[240:]
+    assert run.json("s", since, *flags(1, 20))["cost"] == expected(late, 1, 20, late.w)
+    for where, rows in ([], late), (["--where=site=a"], late[late.site == "a"]):
+        found = run.json("s", since, *where, *flags(3, "amount"))["cost"]
+        assert found["total"] == pytest.approx(recount(rows, 3, "amount", rows.w)["total"])
+        assert found["cheapest_total"] is None
+    for asked in [f"--since={priced.ts[250]}", "--cost-fn=amount"], [since, "--cost-fn=fee"]:
         result = run("report", "s", *asked, "--require=cost<=1e9", "--format=json", status=1)
         assert set(json.loads(result.stdout)["cost"].values()) == {None}
         assert "There is no cost" in result.stderr
+
+    monitor = Monitor(time="ts", cost_fn="amount")
+    monitor.update_many(priced)
+    cost = monitor.report(since=int(priced.ts[60]), until=int(priced.ts[180])).cost
+    assert cost.total == pytest.approx(recount(priced[60:180], 1, "amount")["total"])
+
+
+def test_a_range_from_before_a_column_was_counted_has_no_cost(run, write, priced):
+    priced = priced.assign(ts=1_767_225_600 + 60 * priced.id)
+    watch = ["--time=ts", "--state=s", "--until-end", "--accept-changes"]
+    run("watch", write(frame=priced[:60]), *watch)
+    run("watch", write(frame=priced), *watch, "--cost-fn=amount")
+    # The hours that hold this range have as many priced events as it has events.
+    cut = f"--since={priced.ts[30]}", f"--until={priced.ts[150]}"
+    assert run.json("s", *cut, "--cost-fn=amount")["cost"]["total"] is None
+    found = run.json("s", f"--since={priced.ts[60]}", "--cost-fn=amount")["cost"]["total"]
+    assert found == pytest.approx(recount(priced[60:], 1, "amount")["total"])
+
+
+@pytest.mark.parametrize(("fp", "fn"), [COSTS[0], COSTS[3]])
+def test_among_the_rows_of_two_models_the_cost_is_the_champions(run, write, priced, fp, fn):
+    priced = priced.assign(ts=1_767_225_600 + 60 * priced.id)
+    new = priced.assign(score=1 - priced.score, y_pred=1 - priced.y_pred)
+    rows = pd.concat([priced.assign(v="old"), new.assign(v="new")]).sort_values("id")
+    models = ["--model=v", "--id=id", "--champion=old", "--challenger=new", "--time=ts"]
+    call = [write(frame=rows), *models, *flags(fp, fn)]
+    assert run.json(*call)["cost"] == expected(priced, fp, fn)
+    pooled = Monitor(model="v", id="id", champion="old", challenger="new", cost_fp=fp, cost_fn=fn)
+    assert pooled.read(call[0]).report().charts.scores.cost == ()
+    assert "The champion's errors cost" in run("watch", *call, "--state=s", "--until-end").stdout
+    assert run.json("s", *flags(fp, fn))["cost"] == expected(priced, fp, fn)
+    assert run.json("s", "--where=v=new", *flags(fp, fn))["cost"] == expected(new, fp, fn)
+    found = run.json("s", f"--since={priced.ts[240]}", *flags(fp, fn))["cost"]["total"]
+    assert found == pytest.approx(recount(priced[240:], fp, fn)["total"])
 
 
 def test_a_cost_never_covers_only_some_of_the_events(run, write, priced):

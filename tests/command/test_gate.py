@@ -116,6 +116,26 @@ def test_plain_names_are_the_champions_and_differences_the_challengers(run, writ
     assert "Leave out one" in run.error("report", *columns, "--baseline=log.csv", *asked)
 
 
+def test_a_challenger_that_predicts_few_events_passes_only_where_a_rule_allows_it(run, write):
+    columns = [write(y_true=[1] * 4, y_pred=[0, 1, 1, 1], new=[1, "", "", ""]), "--challenger=new"]
+    rows = {"y_true": [1] * 5, "y_pred": [0, 1, 1, 1, 1], "id": [0, 1, 2, 3, 0], "v": list("aaaab")}
+    models = [write("rows.csv", pd.DataFrame(rows)), "--model=v", "--id=id"]
+    for source in columns, [*models, "--champion=a", "--challenger=b"]:
+        call = ["report", *source, "--require=f1_diff>=0"]
+        assert "predicted only 25% of" in " ".join(run(*call, status=1).stdout.split())
+        run(*call, "--require=compared_share>=0.25")
+        run(*call, "--require=compared_share>0.25", status=1)
+
+
+def test_a_cost_that_leaves_out_errors_does_not_pass(run, write):
+    path = write(y_true=[1, 1, 0], y_pred=[0, 1, 0], amount=["", 5, 5])
+    run("report", path, "--cost-fp=1", "--require=cost<=1")
+    run("report", path, "--cost-fp=1", "--require=cost<=1", "--pos-label=yes", status=1)
+    call = ["report", path, "--cost-fn=amount", "--require=cost<=1"]
+    assert "without a cost" in " ".join(run(*call, status=1).stdout.split())
+    run(*call, "--require=skipped_share<=0.5")
+
+
 @pytest.mark.parametrize(
     ("rule", "mend"),
     [
@@ -126,6 +146,7 @@ def test_plain_names_are_the_champions_and_differences_the_challengers(run, writ
         ("group_f1>=0.5", "--by"),
         ("f1_diff>=0", "--baseline"),
         ("cost<=5", "--cost-fp"),
+        ("compared_share>=0.5", "--challenger"),
     ],
 )
 def test_a_rule_that_cannot_work_is_an_error(run, write, log, rule, mend):

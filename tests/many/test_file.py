@@ -32,6 +32,7 @@ ONE = '[monitors.fraud]\nsource = "log.csv"\n'
         ("[monitors]\nfraud = 1", "Give a table of settings."),
         ("serve = 99999\n" + ONE, "is not an address"),
         ("state = 5\n" + ONE, "'state' cannot be a int"),
+        (ONE + 'require = "group_f1>0.5"', "monitor 'fraud': group_f1>0.5 is about every group"),
         (ONE + "by = [", "It is not TOML"),
         ("", "tables such as [monitors.fraud]"),
     ],

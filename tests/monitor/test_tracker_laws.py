@@ -70,6 +70,14 @@ def by_cell(cells):
     return dict(sorted(zip(found, cells.sums.tolist(), strict=True)))
 
 
+def by_hour(cells):
+    names = (
+        str((start, cells.sources[codes[0]].key, [cells.labels[code] for code in codes[2:]]))
+        for start, codes in zip(cells.start.tolist(), cells.codes, strict=True)
+    )
+    return dict(sorted(zip(names, cells.sums.tolist(), strict=True)))
+
+
 def by_bucket(tracker, shard):
     report = shard.report(Report())
     assert report.overall.intervals["f1"] is not None
@@ -103,6 +111,12 @@ CASES = {
     "SpanTracker": Case(section("first_event", "last_event")),
     "UnitTracker": Case(by_bucket, {"unit": "user"}),
     "CostTracker": Case(section("cost"), {"cost_fp": 2, "cost_fn": "w"}),
+    "CostHours": Case(
+        lambda tracker, _: by_hour(tracker.hours.whole()),
+        {"cost_fp": 2, "cost_fn": "w"},
+        {"history": "memory"},
+        windows=("none",),
+    ),
     "WindowsTracker": Case(
         lambda tracker, _: {n: c.first.matrix().tolist() for n, c in tracker.counts.items()},
         internal={"other_windows": (Sliding("30m"), Sliding("5h"))},

@@ -20,7 +20,7 @@ from streamtally.cli.options import Format
 from streamtally.cli.running import stop_on_signals
 from streamtally.monitor.many import plan
 from streamtally.monitor.many.team import Team
-from streamtally.outputs import server
+from streamtally.outputs import decisions, server
 from streamtally.outputs.terminal import TerminalReport
 from streamtally.outputs.text import counted, printable
 
@@ -106,6 +106,10 @@ def _print(team: Team, output: Format) -> None:
             for name, own in team.members.items()
         }
         print(json.dumps(reports, allow_nan=False))
+        for name, own in team.members.items():
+            for rule in own.latest.requirements if own.latest and not own.failure else ():
+                if not rule.met:
+                    _warn(f"{name}: {decisions.requirement(rule)}")
         return
     for name, own in team.members.items():
         heading = Text(f"\n{printable(name)}", "bold magenta")

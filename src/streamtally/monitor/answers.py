@@ -17,11 +17,13 @@ from streamtally.monitor import explaining, join_answers, modes
 from streamtally.monitor.result import MonitorReport
 from streamtally.monitor.snapshot import Snapshot
 from streamtally.report import Caution, Deferred
+from streamtally.report.decisions import Cost
 from streamtally.report.report import NO_MATCH
 from streamtally.spec import Spec
 from streamtally.tallies import read
 from streamtally.trackers.changes import ChangeTracker
 from streamtally.trackers.comparison.tracker import ComparisonTracker
+from streamtally.trackers.cost_hours import CostHours
 from streamtally.trackers.costs import CostTracker
 from streamtally.trackers.counts import CountTracker
 from streamtally.trackers.history import counting, holes, reading, section
@@ -202,6 +204,10 @@ def _from_history(
             replace(seen, had_scores=scored, scores_whole=True),
         )
         counted.cautions += explaining.in_range(view, shard, history, found, asked.where)
+        since_then = {c.setting for c in changes if c.era > min(found.eras, default=c.era)}
+        costs = shard.get(CostTracker)
+        if since_then & {"cost_fp", "cost_fn", "pos_label"} or not (costs and costs.tallies):
+            view.put(CostHours, None)  # Some events were counted without these costs.
         counted.values = {**counted.values, **_values(spec.by, asked.where, found.keys)}
         if shard.seen.has_scores and view.events and not scored:
             text = "Scores are left out, since the history does not hold them for all these events."
@@ -275,8 +281,13 @@ def report(
             lambda: explaining.with_parts(change, view, tables, answer, binary)
         )
         cautions += explaining.about_baseline(view, tables) if other.whole.total else ()
-    if spec.require and (champion := champion_filter(shard, spec)):
-        fields["of_champion"] = Deferred(lambda: _report_of_groups(view, champion, answer))
+    if (spec.require or CostTracker.wanted(spec)) and (champion := champion_filter(shard, spec)):
+        own = fields["of_champion"] = Deferred(lambda: _report_of_groups(view, champion, answer))
+        [(column, (name,))] = champion.items()
+        if CostTracker.wanted(spec) and name in where.get(column, [name]):
+            fields["cost"] = Deferred(lambda: _champions_cost(own.get(), answer))
+            charts = fields.get("charts") or Deferred(lambda: answer.charts)
+            fields["charts"] = Deferred(lambda: _without_cost(charts.get()))
     return answer.replace(**fields, warnings=warnings.added(answer, lambda: cautions))
 
 
@@ -292,6 +303,20 @@ def champion_filter(shard: Shard, spec: Spec) -> Filter:
         having = [each for at, each in enumerate(by) if any(key[at] == name for key in keys)]
         column = (having or by)[-1]
     return {column: (name,)}
+
+
+def _champions_cost(own: MonitorReport, whole: MonitorReport) -> Cost | None:
+    cost = own.cost and own.cost.replace(of_champion=True)
+    if cost and whole.ungrouped:  # Some of its rows may be in no group.
+        return cost.replace(total=None, cheapest_threshold=None, cheapest_total=None)
+    return cost
+
+
+def _without_cost(charts: Any) -> Any:
+    """The curves are of all the models' rows, so a cost along them is not the champion's."""
+    if not (charts and charts.scores):
+        return charts
+    return charts.replace(scores=charts.scores.replace(cost=()))
 
 
 def _report_of_groups(view: Shard, where: Filter, whole: MonitorReport) -> MonitorReport:

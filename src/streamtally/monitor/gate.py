@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeVar
@@ -21,10 +22,14 @@ Ask = Callable[[Spec], Report]  # answers another question of the same counts
 
 def with_requirements(report: R, spec: Spec, ask: Ask) -> R:
     """Raises for a rule that these settings could never meet, whatever the events."""
-    rules = [rule_of(text) for text in spec.require]
-    for rule in rules:
-        _check(rule, report, spec)
+    check(spec, report)
+    rules = map(rule_of, spec.require)
     return report.replace(requirements=tuple(_judged(rule, report, spec, ask) for rule in rules))
+
+
+def check(spec: Spec, report: Report) -> None:
+    for text in spec.require:
+        _check(rule_of(text), report, spec)
 
 
 def _check(rule: Rule, report: Report, spec: Spec) -> None:
@@ -32,9 +37,13 @@ def _check(rule: Rule, report: Report, spec: Spec) -> None:
         raise InputError(f"{rule} is about every group, and there are none. Name them with `by`.")
     if rule.figure == "cost" and spec.cost_fp is None and spec.cost_fn is None:
         raise InputError(f"{rule} needs to know what an error costs. Give `cost_fp` and `cost_fn`.")
-    if "_diff" not in rule.figure:
+    if "_diff" not in rule.figure and rule.figure != "compared_share":
         return
     challenged = "challenger" in spec.given or report.comparison is not None
+    if rule.figure == "compared_share":
+        if not challenged:
+            raise InputError(f"{rule} is about a `challenger`, and there is none. Name one.")
+        return
     if challenged and spec.baseline is not None:
         raise InputError(
             f"{rule} could be about the challenger or about the `baseline`. Leave out one of them."
@@ -55,8 +64,12 @@ def _judged(rule: Rule, report: Report, spec: Spec, ask: Ask) -> Requirement:
         return _undefined(rule, "some events came past the limit on groups")
     if of_groups:
         return _of_groups(rule, own)
+    if why := _left_out(rule, report, spec):
+        return _undefined(rule, why)
     if "_diff" in rule.figure:
         value = _difference(rule.figure, report, spec, ask)
+    elif rule.figure == "compared_share":
+        value = _compared_share(report)
     elif rule.figure == "cost":
         value = own.cost.total if own.cost else None
     elif rule.figure in ("events", "skipped_share"):
@@ -64,6 +77,29 @@ def _judged(rule: Rule, report: Report, spec: Spec, ask: Ask) -> Requirement:
     else:
         value = own.overall.numbers().get(rule.figure)
     return Requirement(rule=str(rule), value=value, met=rule.holds(value))
+
+
+def _compared_share(report: Report) -> float | None:
+    """Of the champion's events in view, the share that the challenger has predicted too."""
+    if (found := report.comparison) is None:
+        return None
+    events = min(found.in_view, report.of_champion.events) if report.of_champion else found.in_view
+    return min(found.events / events, 1.0) if events else None
+
+
+def _left_out(rule: Rule, report: Report, spec: Spec) -> str | None:
+    """Why the figure may flatter the model, unless another rule says how much may be missing."""
+    bounded = {rule_of(text).figure for text in spec.require}
+    share = _compared_share(report) if "_diff" in rule.figure else None
+    if share and share < 1 and "compared_share" not in bounded:
+        return (
+            f"the challenger predicted only {math.floor(share * 1000) / 10:g}% of the events. "
+            "To accept that, add a rule on compared_share"
+        )
+    unpriced = report.skipped.keys() & {"missing_cost", "bad_cost"}
+    if rule.figure == "cost" and unpriced and "skipped_share" not in bounded:
+        return "rows without a cost were skipped. To accept that, add a rule on skipped_share"
+    return None
 
 
 def _undefined(rule: Rule, why: str) -> Requirement:

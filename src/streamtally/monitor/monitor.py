@@ -25,6 +25,7 @@ from streamtally.spec import SETTINGS, Spec
 from streamtally.spec.parse import location
 from streamtally.spec.settings import QUESTION
 from streamtally.trackers.alerts.tracker import detectors_of
+from streamtally.trackers.costs import CostTracker
 from streamtally.trackers.shard import Shard
 
 _STARTING = threading.Lock()
@@ -224,7 +225,8 @@ class Monitor:
             self.checkpoint()  # A store's history then has this process's latest events too.
         snapshot = self._snapshot(live=True)
         is_asked = bool(is_asked or question or snapshot.shard.spec.selection)
-        report = self._answer(snapshot, spec) if is_asked or spec.require else snapshot.report
+        of_champion = spec.require or (CostTracker.wanted(spec) and snapshot.shard.spec.by)
+        report = self._answer(snapshot, spec) if is_asked or of_champion else snapshot.report
         in_store = (self._source or self._own()).home is not None
         report = report.replace(about=self._origin.about(spec, snapshot.shard.spec, in_store))
         if not spec.require:
@@ -245,6 +247,9 @@ class Monitor:
         baseline = Question.of(self._spec.asking(question)).baseline
         if "baseline" in question and baseline and baseline.path:
             raise InputError("`baseline` is a duration such as 7d, or a range as START/END.")
+        if "baseline" in question and self._spec.challenger is not None:
+            # A rule on a difference would have two meanings, and the reader cannot leave it out.
+            question["require"] = [rule for rule in self._spec.require if "_diff" not in rule]
         return self.report(**question)
 
     def _read_baseline(self, spec: Spec) -> Any:

@@ -226,13 +226,16 @@ class Run:
         caught_up = all(standing.caught_up for _, standing in standings)
         now, saved_at = time.time(), self._saved_at
         waited = max(standing.others_waited for _, standing in standings)
+        # These leave `caught_up` as it is, so that windows move on and silence is still told.
+        problems = (each.source.problem for each in self._inputs if not self.ended)
+        problem = self._problem or next(filter(None, problems), None)
         return Status(
             taken_at=now,
             lag=None if None in lags else sum(lag or 0 for lag in lags),
             lag_unit=unit,
             caught_up=self.ended or (caught_up and self._problem is None),
-            problem=self._problem or (self._notifier.problem if self._notifier else None),
-            only_notices=self._problem is None,
+            problem=problem or (self._notifier.problem if self._notifier else None),
+            only_notices=problem is None,
             silent_since=self._silence.since,
             saved_at=saved_at and min(saved_at, now - waited),
         )

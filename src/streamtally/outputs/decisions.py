@@ -38,7 +38,8 @@ def _cost(cost: Cost, total: float) -> str:
         f"its {show(each)}" if isinstance(each, str) else f"{each:,.10g}"
         for each in (cost.fp, cost.fn)
     )
-    text = f"The errors cost {_money(total)}, where a false positive costs {fp} and a miss {fn}."
+    errors = "The champion's errors" if cost.of_champion else "The errors"
+    text = f"{errors} cost {_money(total)}, where a false positive costs {fp} and a miss {fn}."
     if cost.cheapest_total is None:
         return text
     cheapest = _money(cost.cheapest_total)

@@ -37,6 +37,7 @@ class Comparison(Record):
     f1: PairedFigure
     accuracy: PairedFigure
     name: str = field(default="", metadata=OPTIONAL)  # the challenger's column, or its model
+    in_view: int = field(default=0, metadata=OPTIONAL)  # all events, whoever predicted them
 
     @property
     def figures(self) -> Mapping[str, PairedFigure]:

@@ -30,3 +30,4 @@ class Cost(Record):
     cheapest_total: float | None = None
     fp: float | str = field(default=1.0, metadata=OPTIONAL)  # a number, or the name of a column
     fn: float | str = field(default=1.0, metadata=OPTIONAL)
+    of_champion: bool = field(default=False, metadata=OPTIONAL)  # among other models' rows

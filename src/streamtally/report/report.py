@@ -58,7 +58,7 @@ class Status:
     lag: int | None = None
     lag_unit: str = "bytes"  # or "messages"
     caught_up: bool = False
-    problem: str | None = None  # an outage that is being waited out
+    problem: str | None = None  # an outage, or a file that cannot be counted, being waited out
     only_notices: bool = False  # the problem is a receiver's, and counting goes on
     saved_at: float | None = None  # when all that had been read was last known to be checkpointed
     silent_since: float | None = None  # when the last event came, if that is too long ago

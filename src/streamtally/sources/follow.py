@@ -145,6 +145,16 @@ class Follower:
         successor = self._successor(self._input)
         return max(self._input.status().st_size - self._input.at, 0) + (successor or 0)
 
+    @property
+    def problem(self) -> str | None:
+        """Why no row can be counted, until someone mends the file."""
+        file = self._input
+        idle = self.caught_up and not file.stream.closed
+        deleted = idle and isinstance(file, File) and not file.status().st_nlink
+        if deleted and not os.path.exists(self._path):
+            return f"{self.name} was deleted. It is read again once it is back."
+        return self._text.problem
+
     def read(self, timeout: float) -> Batch | None:
         """The next rows, or None if none came within `timeout` seconds or all is `finished`."""
         deadline = time.monotonic() + timeout

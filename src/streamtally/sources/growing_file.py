@@ -33,6 +33,10 @@ class GrowingFile(Source):
     def finished(self) -> bool:
         return self._follower.finished and not self._receiver.cursor(self._place).reloaded
 
+    @property
+    def problem(self) -> str | None:
+        return self._follower.problem
+
     def read(self, timeout: float) -> None:
         cursor = self._receiver.cursor(self._place)
         if cursor.reloaded:

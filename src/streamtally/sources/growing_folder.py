@@ -69,12 +69,17 @@ class GrowingFolder(Source):
         self._unfinished: dict[str, tuple[int, int]] = {}  # texts that end in mid-line
         self._behind: dict[str, int] = {}  # bytes
         self._written: float | None = None
+        self._refused: tuple[str, str] | None = None  # a path and why, until any row is read
         self._finished = False
         self._batches = self._round(self._list())
 
     @property
     def finished(self) -> bool:
         return self._finished and not self._receiver.cursor(self._place).reloaded
+
+    @property
+    def problem(self) -> str | None:
+        return self._refused[1] if self._refused and os.path.exists(self._refused[0]) else None
 
     def read(self, timeout: float) -> None:
         cursor = self._receiver.cursor(self._place)
@@ -96,7 +101,7 @@ class GrowingFolder(Source):
             cursor.at_end = not self._behind
             return
         if batch is not None:
-            cursor.at_end = False
+            cursor.at_end, self._refused = False, None
             try:
                 self._receiver.take(self._place, batch)
             except OutageError:  # The entries have gone past rows that were not counted.
@@ -137,6 +142,7 @@ class GrowingFolder(Source):
                     raise
                 if os.path.exists(self._path(name)):
                     self._warnings.append(f"{error} The file is tried again when it changes.")
+                    self._refused = self._path(name), self._warnings[-1]
                 # For this run only: the next may have mended settings or permissions.
                 self._failed[name] = _stamp(found[name])
                 self._behind.pop(name, None)
@@ -221,6 +227,8 @@ class GrowingFolder(Source):
                 return
             batch, size = text.take(file.pending, file.at, final=final and not more, idle=not more)
             file.consume(size)
+            if text.problem:
+                self._refused = file.path, text.problem
             if size or batch is not None:
                 entry.at, entry.text = file.at, text.progress
                 yield batch

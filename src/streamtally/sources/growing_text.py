@@ -51,6 +51,7 @@ class GrowingText:
         self._name, self._fields, self._constants = name, fields, constants
         self._warn = warn
         self._warned = False
+        self.problem: str | None = None  # why the first lines cannot be read, until they can
         self._reader: delimited.Parser | JsonDecoder | LineDecoder | None = None
         self._layout: str | None = None
 
@@ -150,10 +151,12 @@ class GrowingText:
             if last_chance or text.count_lines(body) > MAX_LINES_ABOVE_HEADER:
                 raise
             # What has come may be only a title or a banner.
+            self.problem = f"Nothing can be counted so far. {error}"
             if not self._warned:
                 self._warned = True
-                self._warn(f"Nothing can be counted so far. {error}")
+                self._warn(self.problem)
             return None, 0
+        self.problem = None
         if start is None:
             return None, len(data) if last_chance and not body.strip() else 0
         batch, end = self._records(body[start:], state, final, idle)

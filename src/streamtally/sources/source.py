@@ -116,6 +116,11 @@ class Source:
         """Whether some partition is being read by nobody who shares the store."""
         return False
 
+    @property
+    def problem(self) -> str | None:
+        """What keeps it from giving rows, if that is no outage and may yet be mended."""
+        return None
+
     def pop_warnings(self) -> list[str]:
         return []
 

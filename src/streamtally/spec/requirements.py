@@ -23,7 +23,7 @@ _FIGURES: dict[str, tuple[float, float]] = {
     **{f"group_{name}": span for name, span in _OF_A_GROUP.items()},
     **dict.fromkeys(_DIFFS, (-1, 1)),
     **dict.fromkeys(("events", "cost"), (0, math.inf)),
-    "skipped_share": (0, 1),
+    **dict.fromkeys(("skipped_share", "compared_share"), (0, 1)),
 }
 _RULE = re.compile(
     r"\s*(?P<figure>\w+)\s*(?P<sign>[<>]=?)\s*"

@@ -12,13 +12,13 @@ import numpy as np
 
 from streamtally._core import Label
 from streamtally._errors import FormatError, show
-from streamtally.events import costs
 from streamtally.events.limits import MAX_CELLS
 from streamtally.events.prepare import Events
 from streamtally.report import Caution, Deferred, Report
 from streamtally.spec import Spec
 from streamtally.tallies import Confusion, Grouped, Scores, Tally, convert, read
 from streamtally.tallies.state import Key
+from streamtally.trackers.cost_hours import CostHours, priced
 from streamtally.trackers.counts import NAMES, OF_SCORES, CountTracker, name_of
 from streamtally.trackers.sections import warnings
 from streamtally.trackers.sections.parts import Part, Parts
@@ -68,10 +68,7 @@ class CostTracker(Tracker):
             self.tallies = {n: tally for n, tally in self.tallies.items() if n not in OF_SCORES}
         if not self.tallies:
             return
-        truth, flagged = (
-            costs.are_positive(side, self.spec.pos_label) for side in (events.y_true, events.y_pred)
-        )
-        w = costs.at_stake(events.costs, truth) * (1.0 if events.weight is None else events.weight)
+        truth, flagged, w = priced(events, self.spec)
         t = None if self.spec.window is None else events.time
         for name, tally in self.tallies.items():
             keys = (events.by,) if isinstance(tally, Grouped) else ()
@@ -130,9 +127,18 @@ class CostTracker(Tracker):
         factors = [1.0 if isinstance(cost, str) else cost for cost in given.values()]
         lacking = spec.cost_columns and not (self.tallies and self.columns == spec.cost_columns)
 
+        def of_hours() -> float | None:
+            hours = peers.get(CostHours)
+            return hours.total(peers, *factors) if hours else None
+
         def cost() -> Cost:
-            if lacking or report.pos_label is None or not report.overall.total:
+            if report.pos_label is None or not report.overall.total:
                 return Cost(**given)
+            # Errors that cost nothing for want of the positive label mean that it is misspelled.
+            if report.overall.f1 is None and report.overall.accuracy != 1:
+                return Cost(**given)
+            if lacking:
+                return Cost(**given, total=of_hours())
             label: Label
             if spec.cost_columns:
                 part, label = Parts.named(self.tallies).whole, 1
@@ -141,7 +147,7 @@ class CostTracker(Tracker):
             return Cost(**given, **_figures(part, label, peers.seen.has_scores, *factors))
 
         def cautions() -> Iterator[Caution]:
-            if lacking:
+            if lacking and report.overall.total and of_hours() is None:
                 yield _not_counted(spec)
             elif report.pos_label is None and report.overall.total:
                 text = "There is no cost without a positive label. Name it with `pos_label`."
@@ -184,7 +190,8 @@ def _total(confusion: Confusion, label: Label, fp: float, fn: float) -> float:
 def _not_counted(spec: Spec) -> Caution:
     asked = " and ".join(f"`{name}` {show(column)}" for name, column in spec.cost_columns.items())
     return Caution(
-        f"There is no cost, since not all of these events were counted with {asked}, or they come "
-        "from a history, which keeps no columns of costs. Give numbers, or report the log.",
+        f"There is no cost, since not all of these events were counted with {asked}, or the range "
+        "cuts an hour, which a history keeps whole for such costs. Give numbers or whole hours, or "
+        "report the log.",
         "cost_columns",
     )

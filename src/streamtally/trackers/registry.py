@@ -7,6 +7,7 @@ from streamtally.trackers.alerts.steps import StepTracker
 from streamtally.trackers.alerts.tracker import AlertTracker
 from streamtally.trackers.changes import ChangeTracker
 from streamtally.trackers.comparison.tracker import ComparisonTracker
+from streamtally.trackers.cost_hours import CostHours
 from streamtally.trackers.costs import CostTracker
 from streamtally.trackers.counts import CountTracker
 from streamtally.trackers.coverage import CoverageTracker
@@ -21,7 +22,7 @@ from streamtally.trackers.trend import TrendTracker
 from streamtally.trackers.units import UnitTracker
 from streamtally.trackers.windows import WindowsTracker
 
-HOURLY: list[type[Hourly[Any]]] = [SliceTracker, ExampleTracker, ComparisonTracker]
+HOURLY: list[type[Hourly[Any]]] = [SliceTracker, ExampleTracker, ComparisonTracker, CostHours]
 TRACKERS: list[type[Tracker]] = [
     CountTracker,
     SpanTracker,

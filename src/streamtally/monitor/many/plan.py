@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import difflib
 import os
-import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 from streamtally._errors import Error, InputError, show
 from streamtally.events.question import Question
-from streamtally.monitor import floors, opening, settings
+from streamtally.monitor import floors, gate, opening, settings
+from streamtally.monitor.many import variables
+from streamtally.report import Report
 from streamtally.spec import SETTINGS, Spec
 from streamtally.spec.settings import WINDOWS
 from streamtally.store import databases
@@ -26,15 +27,15 @@ _TOP = ("state", "serve", "link", "defaults", "monitors")
 _KEYS = ("source", *(n for n, s in SETTINGS.items() if "watch" in s.commands and n != "until_end"))
 _PATHS = ("source", "state", "truth_from", "reference", "properties")
 _OF_KAFKA = ("kafka", "properties", "schema_registry")
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}", re.ASCII)
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One monitor. Either part may hold a secret."""
+    """One monitor. Any part may hold a secret."""
 
     source: str = field(repr=False)
     settings: Mapping[str, Any] = field(repr=False)
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,16 @@ def read(path: Path) -> Plan:
             if len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
                 raise InputError(f"It is over {MAX_BYTES:,} bytes. Is it a file of monitors?")
         try:
-            top = tomllib.loads(data.decode("utf-8-sig"))
+            top = tomllib.loads(text := data.decode("utf-8-sig"))
         except (ValueError, RecursionError) as error:
             raise InputError(f"It is not TOML in UTF-8: {error}.") from None
-        return _plan(top, path.absolute().parent)
+        values = variables.named_in(text)
+        try:
+            found = _plan(top, path.absolute().parent)
+        except Error as error:
+            raise InputError(variables.hidden(str(error), values)) from None
+    entries = {name: replace(own, variables=values) for name, own in found.monitors.items()}
+    return replace(found, monitors=entries)
 
 
 @contextmanager
@@ -102,20 +109,13 @@ def _table(table: Any, known: Collection[str]) -> dict[str, Any]:
 
 
 def _expanded(value: Any, key: str) -> Any:
-    """`${NAME}` is read from the environment, and `$${NAME}` stands for itself."""
-
-    def looked_up(found: re.Match[str]) -> str:
-        if not found[1] and found[2] not in os.environ:
-            raise InputError(f"`{key}` needs the environment variable {found[2]}. Set it.")
-        return found[0][1:] if found[1] else os.environ[found[2]]
-
     if isinstance(value, dict):
         return dict(_flat({name: _expanded(each, key) for name, each in value.items()}))
     if isinstance(value, list):
         return [_expanded(each, key) for each in value]
     if isinstance(value, date):
         return value.isoformat()
-    return _VARIABLE.sub(looked_up, value) if isinstance(value, str) else value
+    return variables.expanded(value, key) if isinstance(value, str) else value
 
 
 def _flat(table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -145,5 +145,6 @@ def _entry(name: str, defaults: dict[str, Any], own: dict[str, Any], folder: Pat
     source, given["name"] = given.pop("source"), name
     spec = settings.resolved(Spec.of(given))
     opening.check(spec, source)
+    gate.check(spec, Report())
     Shard(floors.at_path(spec) if floors.needed(spec) else spec)  # Trackers check their settings.
     return Entry(source, given)

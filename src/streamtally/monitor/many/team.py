@@ -10,10 +10,11 @@ from typing import Any
 
 from streamtally._errors import Error, InputError
 from streamtally.monitor.listener import Listener
+from streamtally.monitor.many import variables
 from streamtally.monitor.many.plan import Entry
 from streamtally.monitor.monitor import Monitor
 from streamtally.outputs.served import Served
-from streamtally.report import Report, Status
+from streamtally.report import Caution, Deferred, Report, Status
 from streamtally.spec import Spec
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0
@@ -26,7 +27,7 @@ class Member:
         self, name: str, entry: Entry, more: Mapping[str, Any], warn: Callable[[str], None]
     ) -> None:
         self.entry = entry
-        self._warn: Callable[[str], None] = lambda text: warn(f"{name}: {text}")
+        self._warn: Callable[[str], None] = lambda text: warn(f"{name}: {self.hidden(text)}")
         spec = Spec.of({**more, **entry.settings})
         self._spec = replace(spec, for_page="link" in more, among_many=True)
         self.latest: Report | None = None
@@ -46,6 +47,31 @@ class Member:
         self.thread = threading.Thread(target=self._work, name=f"streamtally-{name}", daemon=True)
         self.thread.start()
 
+    def hidden(self, text: str) -> str:
+        return variables.hidden(text, self.entry.variables)
+
+    def _safe(self, status: Status | None) -> Status | None:
+        """With the monitor's failure for its problem, if it has failed, and with no secret."""
+        if status is not None and self.failure is not None:
+            return replace(status, caught_up=False, problem=self.failure, only_notices=False)
+        if status is not None and status.problem:
+            return replace(status, problem=self.hidden(status.problem))
+        return status
+
+    def _shown(self, report: Report) -> Report:
+        shown = report.replace(status=self._safe(report.status))
+        if not self.entry.variables:
+            return shown
+
+        def cautions() -> tuple[Caution, ...]:
+            return tuple(Caution(self.hidden(w), w.kind, w.tentative) for w in report.warnings)
+
+        about, names = report.about, ("sources", "folders", "said")
+        about = about and about.replace(
+            **{name: tuple(map(self.hidden, getattr(about, name))) for name in names}
+        )
+        return shown.replace(warnings=Deferred(cautions), about=about)
+
     def _work(self) -> None:
         pause = _FIRST_PAUSE
         while True:
@@ -64,16 +90,17 @@ class Member:
             reports = monitor.watch(self.entry.source, self.stop)
             self._monitor = monitor
             if self.failure is None:
-                self.latest = monitor.report()
+                self.latest = self._shown(monitor.report())
             for report in reports:
                 if self.failure is not None:
                     self._warn("It runs again.")
-                self.latest, self.failure = report, None
+                self.failure = None
+                self.latest = self._shown(report)
                 for caution in report.left_out:
                     if caution.kind not in self._told:
                         self._told.add(caution.kind)
                         self._warn(caution)
-        final = monitor.report()
+        final = self._shown(monitor.report())
         self.latest = final.replace(status=None) if monitor._source.ended else final
 
     def _fail(self, error: Exception) -> None:
@@ -81,14 +108,13 @@ class Member:
             cause = f"{error.filename or 'The source'}: {error.strerror}."
         else:
             cause = str(error) if isinstance(error, Error) else f"It has a bug: {error!r}."
-        if cause != self.failure:
+        if (cause := self.hidden(cause)) != self.failure:
             self._warn(
                 f"{cause} It has failed{'' if self._spec.until_end else ', and is retried'}."
             )
         self.failure = cause
-        if (last := self.latest) is not None and last.status is not None:
-            status = replace(last.status, caught_up=False, problem=cause, only_notices=False)
-            self.latest = last.replace(status=status)
+        if (last := self.latest) is not None:
+            self.latest = last.replace(status=self._safe(last.status))
 
     def _step_age(self) -> float:
         running = self._monitor and self.thread.is_alive() and self.failure is None
@@ -99,12 +125,17 @@ class Member:
         return not (running and self._monitor) or bool(self._monitor._source.alive)
 
     def _status(self) -> Status | None:
-        return None if self.failure or self._monitor is None else self._monitor._source.status
+        if self.failure or self._monitor is None:
+            return None
+        return self._safe(self._monitor._source.status)
 
     def _ask(self, **question: Any) -> Report:
         if self._monitor is None:
             raise InputError("The monitor has not started.")
-        return self._monitor._answer_reader(**question)
+        try:
+            return self._shown(self._monitor._answer_reader(**question))
+        except Error as error:
+            raise type(error)(self.hidden(str(error))) from None
 
 
 class Team:

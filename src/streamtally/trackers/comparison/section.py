@@ -48,6 +48,10 @@ class Found:
         return self._cells.events
 
     @cached
+    def _shown(self) -> int:
+        return read.events_in_view(CountTracker.of(self.peers).first)
+
+    @cached
     def _stray(self) -> str | None:
         """A prediction of the challenger, if most of them are no label that anyone else uses."""
         codes, events = self._cells.codes, self._cells.sums[:, 0]
@@ -82,6 +86,7 @@ class Found:
             metric=metric,
             verdict=paired.verdict(compared[metric][2]),
             name=self.contest.challenger,
+            in_view=self._shown,
             **figures,
         )
 
@@ -100,14 +105,12 @@ class Found:
                 f"{', '.join(sorted(map(_in_words, others)))}.",
                 "challenger_changed",
             )
-        elif self.contest.champion is None:
-            shown = read.events_in_view(CountTracker.of(self.peers).first)
-            if self._events < shown:
-                yield Caution(
-                    f"The comparison covers {self._events:,} of {shown:,} events. The others were "
-                    f"counted without a usable value in {name}.",
-                    "challenger_covers",
-                )
+        elif self.contest.champion is None and self._events < self._shown:
+            yield Caution(
+                f"The comparison covers {self._events:,} of {self._shown:,} events. The others "
+                f"were counted without a usable value in {name}.",
+                "challenger_covers",
+            )
         if self.contest.champion is not None:
             yield from self._about_pairs(show(self.contest.champion), name)
 
