@@ -48,7 +48,8 @@ def test_the_demo_tells_the_whole_story(run, tmp_path, monkeypatch):
     report = Path(re.search(r"report is at\s+(\S+)", shown)[1]).read_text("utf-8")
     for text in said, report:
         assert named in text and wins in text and "f1_diff_low>0 is met" in text
-    assert f"fired at event {event}" in report and "times are simulated" in report
+    assert f'"events":[{event.replace(",", "")},null]' in report  # the alert's mark on the chart
+    assert "times are simulated" in report
 
 
 def test_the_served_demo_plays_until_it_is_stopped(tmp_path):
