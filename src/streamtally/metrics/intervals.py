@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -170,6 +171,24 @@ def as_rate(rate: Rate | None, ends: tuple[float, float]) -> tuple[float, float]
 
 def for_class(rate: Rate | None, cells: Cells, index: int, level: float) -> tuple[float, float]:
     return as_rate(rate, proportion(*sides(rate, cells, index), normal_quantile(level)))
+
+
+def for_each_rate(
+    chosen: Iterable[Rate], cells: Cells, index: int, level: float
+) -> list[tuple[float, float]]:
+    """`for_class` of several rates of the positives, from one pass over the cells."""
+    kinds = 2 * (cells.truth == index) + (cells.guess == index)
+    columns = [np.bincount(kinds, column, 4).tolist() for column in (cells.w, cells.w2)]
+
+    def sums(rate: Rate) -> list[list[float]]:
+        with_fp, with_fn = rate.per_fp > 0, rate.per_fn > 0
+        both = (
+            (tp, (fp if with_fp else 0.0) + (fn if with_fn else 0.0), tp + fp, tn + fn)
+            for tn, fp, fn, tp in columns
+        )
+        return list(map(list, zip(*both, strict=True)))
+
+    return [for_weights(rate, sums(rate), level) for rate in chosen]
 
 
 def for_weights(rate: Rate, sums: list[list[float]], level: float) -> tuple[float, float]:

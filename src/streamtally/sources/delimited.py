@@ -20,7 +20,7 @@ from streamtally.events.clean import Cleaner
 from streamtally.events.fields import Fields, fold
 from streamtally.events.paths import ROW
 from streamtally.events.skips import Skips
-from streamtally.sources import header, text
+from streamtally.sources import header, plain_cells, text
 from streamtally.sources.records import Records
 
 # Each thread holds a block and its columns, so this also bounds memory.
@@ -75,6 +75,7 @@ class Parser:
         self._written = [layout.names[int(key)] for key in self._keys.values()]
         coded = {found.true, found.pred, *found.by}
         coded |= {own for own, first in self._twins.items() if first in coded}
+        self._coded, self._places = coded, {c: int(key) for c, key in self._keys.items()}
         self._convert = pyarrow.csv.ConvertOptions(
             include_columns=list(self._keys.values()),
             column_types={k: _CODED if c in coded else pa.binary() for c, k in self._keys.items()},
@@ -141,6 +142,9 @@ class Parser:
             skipped.add(reason, 1, f"{self._place} {line}", show(values.spell(content[:200])))
 
     def _one_row_a_line(self, data: bytes, lines: int) -> dict[str, pa.Array] | None:
+        shape = self._layout.separator, len(self._positions)
+        if cells := plain_cells.columns(data, lines, *shape, self._places, self._coded):
+            return cells
         if self._records.open_quote(data, len(data)) is not None:
             return None
         try:

@@ -119,3 +119,15 @@ def group_keys(tally: Tally) -> list[Key]:
 
 def class_limit(tally: Tally) -> int:
     return tally._max_classes
+
+
+def class_intervals(
+    confusion: Confusion, label: Label, names: Iterable[str]
+) -> list[tuple[float, float]]:
+    """`interval` of one class's precision, recall or F1, for each name, from one read."""
+    with confusion._guard:
+        shown, codes, _ = confusion._margins()
+        cells = confusion._cells(codes)
+    label = confusion._positive(label, shown)
+    index = shown.index(label) if label in shown else -1
+    return intervals.for_each_rate(map(rates.BY_NAME.__getitem__, names), cells, index, 0.95)

@@ -127,6 +127,9 @@ def _of_intervals(
 
     def ends() -> dict[str, Interval | None]:
         counts, how = buckets.get() or confusion, _average(pos_label)
+        if counts is confusion and pos_label is not None and set(RATES).issuperset(figures):
+            own = read.class_intervals(confusion, pos_label, figures)
+            return dict(zip(figures, map(defined_interval, own), strict=True))
         return {name: defined_interval(counts.interval(name, **how)) for name in figures}
 
     def why_none() -> str | None:
