@@ -1,5 +1,6 @@
 """`python -m streamtally` is the `streamtally` command."""
 
+import gc
 import sys
 
 from streamtally._errors import importing_for
@@ -15,6 +16,8 @@ def main() -> None:
     except ModuleNotFoundError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # Python would search every object for cycles on its way out.
 
 
 if __name__ == "__main__":

@@ -222,8 +222,12 @@ def add_rows(
             scratch = allocate(len(stores), sizeof(PyObject*))
             for i in range(len(stores)):
                 (<PyObject**>scratch)[i] = <PyObject*><Store?>stores[i]
-            with nogil:
-                add_grouped(store, &rows, <PyObject**>scratch, &groups[0])
+            plain = type(store) is Store and w is None
+            if plain and 0 < len(stores) * classes * classes <= rows.count // 4:
+                add_group_counts(&rows, <PyObject**>scratch, len(stores), &groups[0], classes)
+            else:
+                with nogil:
+                    add_grouped(store, &rows, <PyObject**>scratch, &groups[0])
         elif 0 < classes <= MAX_POOLED_SIDE and rows.count >= BLOCK and not store.ordered:
             while 1 << shift < classes:
                 shift += 1
@@ -255,4 +259,27 @@ cdef int add_grouped(
             shared.move_clock(rows.t[i] if rows.t != NULL else rows.now)
             (<Store>stores[groups[i]]).move_clock(shared.clock)
         add_row(<Store>stores[groups[i]], rows, i)
+    return 0
+
+
+cdef int add_group_counts(
+    Rows* rows, PyObject** stores, Py_ssize_t count, const int32_t* groups, Py_ssize_t side
+) except -1:
+    """With no window and no weights: count into a dense matrix a group, and put each cell once."""
+    cdef int64_t* counts = <int64_t*>allocate(count * side * side, sizeof(int64_t))
+    cdef int64_t key
+    cdef Py_ssize_t i
+    cdef double sums[2]
+    try:
+        with nogil:
+            for i in range(rows.count):
+                key = rows.keys[i]
+                counts[(groups[i] * side + (key >> 32)) * side + <uint32_t>key] += 1
+            for i in range(count * side * side):
+                if counts[i]:
+                    sums[0] = sums[1] = counts[i]
+                    key = pair_key(i // side % side, i % side)
+                    (<Store>stores[i // (side * side)]).put(key, counts[i], sums)
+    finally:
+        PyMem_RawFree(counts)
     return 0

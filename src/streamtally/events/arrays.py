@@ -64,6 +64,17 @@ def from_strings(values: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(values), buffers)
 
 
+def from_offsets(data: Any, offsets: NDArray[np.int32]) -> pa.Array:
+    """Binary values, each from one offset in the bytes to the next."""
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
+
+
+def from_spans(data: Any, edges: NDArray[np.int32]) -> pa.Array:
+    """Binary values, copied from the bytes. `edges` has the start and the end of each, in order."""
+    return from_offsets(data, edges).take(from_numpy(np.arange(0, len(edges), 2)))
+
+
 def text_buffers(array: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
     """The bytes of a text array's rows, and where in them each row starts and the last ends."""
     kind = np.dtype("i8" if array.type in (pa.large_binary(), pa.large_string()) else "i4")

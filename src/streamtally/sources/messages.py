@@ -15,6 +15,7 @@ import numpy as np
 
 from streamtally._errors import InputError, show
 from streamtally.events import nested, values, walk
+from streamtally.events.arrays import Raw
 from streamtally.events.batch import Batch, Rows
 from streamtally.events.clean import Cleaner
 from streamtally.events.fields import DEFAULT_NAMES, Columns, Fields, fold
@@ -22,6 +23,7 @@ from streamtally.events.limits import MAX_COLUMNS, MAX_PATH_STEPS, MAX_RECORD_BY
 from streamtally.events.objects import PLAIN
 from streamtally.events.paths import ROW, outer_names
 from streamtally.events.skips import Skips
+from streamtally.sources import alike_lines
 from streamtally.sources.registry import wire
 from streamtally.sources.text import count_lines
 
@@ -117,6 +119,10 @@ class JsonDecoder:
         """
         rows = range(len(messages)) if rows is None else rows
         shape = self._shape or self.guess(messages)
+        if (alike := shape.decode_alike_messages(messages)) is not None:
+            for name in shape.beside:
+                alike[name] = beside(name) if beside else [None] * len(messages)
+            return shape.cleaner.clean(alike, rows, place, objects=shape.objects)
         records, failed = shape.decode(messages, check_sizes=not lines)
         skipped = Skips()
         ignore = np.zeros(len(messages), np.bool_) if failed else None
@@ -150,10 +156,9 @@ class JsonDecoder:
 
     def decode_lines(self, block: bytes, line: int, place: str) -> tuple[Batch, int]:
         """The batch of a block of JSON Lines that starts on `line`, and its number of lines."""
-        if self._shape is not None and (records := self._shape.decode_clean_lines(block)):
-            raw, rows = self._shape.columns(records), range(line, line + len(records))
-            batch = self._shape.cleaner.clean(raw, rows, place, objects=self._shape.objects)
-            return batch, len(rows)
+        rows = range(line, line + count_lines(block))
+        if (shape := self._shape) and (raw := shape.decode_clean_lines(block, len(rows))):
+            return shape.cleaner.clean(raw, rows, place, objects=shape.objects), len(rows)
         lines = block.removesuffix(b"\n").split(b"\n")
         rows, unfinished = range(line, line + len(lines)), not block.endswith(b"\n")
         return self.decode(lines, rows, place, lines=True, unfinished=unfinished), len(rows)
@@ -258,13 +263,30 @@ class _Shape:
                 failed.append(len(records))
                 records.append(self._empty)
 
-    def decode_clean_lines(self, block: bytes) -> list[Any] | None:
-        """A record for each line, or None unless all are good."""
+    def decode_alike_messages(self, messages: Sequence[Any]) -> dict[str, Raw] | None:
+        """Their columns, or None unless all are good, of one line, and differ only in values."""
+        if len(messages) < alike_lines.FEWEST_LINES or not self.objects.isdisjoint(self._wanted):
+            return None
+        try:
+            text = b"\n".join([*messages, b""])
+        except TypeError:  # A tombstone.
+            return None
+        return self._decode_alike(text, len(messages))
+
+    def _decode_alike(self, text: bytes, lines: int) -> dict[str, Raw] | None:
+        if len(text) > MAX_RECORD_BYTES or not self.objects.isdisjoint(self._wanted):
+            return None
+        return alike_lines.columns(text, lines, lambda x: self.columns([self._decoder.decode(x)]))
+
+    def decode_clean_lines(self, block: bytes, lines: int) -> Mapping[str, Raw] | None:
+        """Their columns, or None unless all are good."""
+        if (alike := self._decode_alike(block, lines)) is not None:
+            return alike
         try:
             records: list[Any] = self._decoder.decode_lines(block)
         except _UNREADABLE:
             return None
-        return records if block.endswith(b"\n") and len(records) == count_lines(block) else None
+        return self.columns(records) if block.endswith(b"\n") and len(records) == lines else None
 
     def salvage(self, message: bytes | None) -> Any:
         """The record of a message that strict JSON refuses, or the reason to skip it.

@@ -49,15 +49,9 @@ def _cells(
     if coded and (ends - starts == 1).all():  # as labels often are
         encoded = arrays.from_numpy(text[starts]).dictionary_encode()
         letters = arrays.to_numpy(encoded.dictionary)
-        values = _binary(letters, np.arange(len(letters) + 1, dtype=np.int32))
+        values = arrays.from_offsets(letters, np.arange(len(letters) + 1, dtype=np.int32))
         return pa.DictionaryArray.from_arrays(encoded.indices, values, safe=False)
-    # Every second value is a cell, and the others are the text between two.
     edges = np.empty(2 * len(starts), np.int32)
     edges[::2], edges[1::2] = starts, ends
-    cells = _binary(text, edges).take(arrays.from_numpy(np.arange(0, len(edges), 2)))
+    cells = arrays.from_spans(text, edges)
     return cells.dictionary_encode() if coded else cells
-
-
-def _binary(text: NDArray[np.uint8], offsets: NDArray[np.int32]) -> pa.Array:
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
-    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)

@@ -12,6 +12,7 @@ from streamtally._errors import InputError, show
 from streamtally.metrics import intervals, rates
 from streamtally.metrics.rates import Counts
 from streamtally.tallies.chunks import Chunk, UpdateInput
+from streamtally.tallies.coded import Coded
 from streamtally.tallies.columns import as_column, factorize
 from streamtally.tallies.display import notebook, plots, reports
 from streamtally.tallies.display.reports import ConfusionReport
@@ -70,8 +71,15 @@ class Confusion(native.PairCounter, Revertible, Rated):
 
     def _update_many(self, y_true: Any, y_pred: Any, w: Any, t: Any) -> None:
         batch = UpdateInput(self._window, self._columns(y_true, y_pred), w, t)
-        if not (w is None and t is None and self._try_arrays(*batch.columns)):
+        if not (w is None and t is None and self._try_arrays(*map(self._uncoded, batch.columns))):
             self._count(batch)
+
+    def _uncoded(self, column: Any) -> Any:
+        """A column whose codes are its labels, all known, as a plain array."""
+        if not isinstance(column, Coded) or len(column.values) > 128:
+            return column
+        plain = all(type(label) is int and label == i for i, label in enumerate(column.values))
+        return column.codes if plain and -1 not in map(self._book.find, column.values) else column
 
     def _try_admit(self, labels: list[int]) -> bool:
         """Add small integer labels. False if the slow path must run, since it may have to raise."""

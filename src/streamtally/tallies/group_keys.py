@@ -57,8 +57,8 @@ def distinct_keys(
 ) -> tuple[NDArray[np.int32], list[Key]]:
     """The code of each row, and the key of each code, in order of first appearance."""
     parts = [factorize(column) for column in columns]
-    codes = firsts = np.zeros(len(parts[0]), np.int32)
-    for part in parts:
+    codes, firsts = native.factorize_bits(np.maximum(parts[0].codes + 1, 0).view(np.uint32))
+    for part in parts[1:]:
         joined = codes.astype(np.int64) * (len(part.values) + 1) + np.maximum(part.codes + 1, 0)
         codes, firsts = native.factorize_bits(joined.view(np.uint64))
     values = []

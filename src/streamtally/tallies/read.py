@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,18 @@ def class_counts(tally: Confusion | MultiLabel) -> tuple[list[Label], Floats]:
         else:
             labels, _, counts = tally._margins()
         return labels, counts[:, : rates.SUPPORT] * 2.0**tally._store.scale
+
+
+def class_rates(
+    tally: Confusion | MultiLabel, names: Iterable[str]
+) -> tuple[list[Label], list[Floats], Floats]:
+    """The labels in view, each of these rates for every label, and the `supports`."""
+    if isinstance(tally, MultiLabel):
+        return tally.labels, [getattr(tally, name)(average=None) for name in names], supports(tally)
+    with tally._guard:
+        (labels, _, counts), factor = tally._margins(), 2.0**tally._store.scale
+    each = [rates.BY_NAME[name].over(counts, None, np.nan) for name in names]
+    return labels, each, counts[:, rates.SUPPORT] * factor
 
 
 def supports(tally: Confusion | MultiLabel | ClassScores) -> Floats:

@@ -302,7 +302,7 @@ class Tally(Saveable):
 
     def _sorted_codes(self, chosen: Any) -> tuple[list[Label], Ints]:
         """The labels of the codes that a mask chooses, sorted, and those codes in that order."""
-        codes = sorted(np.flatnonzero(chosen).tolist(), key=self._book.labels.__getitem__)
+        codes = sorted(chosen.nonzero()[0].tolist(), key=self._book.labels.__getitem__)
         return [self._book.labels[code] for code in codes], np.array(codes, np.int64)
 
     def __repr__(self) -> str:

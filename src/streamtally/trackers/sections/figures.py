@@ -174,8 +174,10 @@ def _of_label_sets(tally: MultiLabel) -> dict[str, Any]:
 
 
 def _classes(tally: Confusion | MultiLabel) -> tuple[ClassFigures, ...]:
-    columns = (map(defined, getattr(tally, name)(average=None).tolist()) for name in RATES)
-    rows = zip(tally.labels, *columns, read.supports(tally).tolist(), strict=True)
+    labels, each, supports = read.class_rates(tally, RATES)
+    rows = zip(
+        labels, *(map(defined, own.tolist()) for own in each), supports.tolist(), strict=True
+    )
     return tuple(
         ClassFigures(label=label, precision=precision, recall=recall, f1=f1, support=support)
         for label, precision, recall, f1, support in rows
