@@ -19,7 +19,7 @@ def columns(
     separator: str,
     width: int,
     places: Mapping[str, int],
-    coded: Collection[str],
+    coded: Collection[str | None],
 ) -> dict[str, pa.Array] | None:
     """Just what Arrow's parser gives, or None unless each of the `lines` has `width` plain cells.
 
