@@ -4,8 +4,8 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$p $(NEW_ENOUGH) 2>/dev/null && echo $$p && break; done)
 VENV ?= .venv
-# One more than two cores, since tests of servers mostly wait.
-WORKERS ?= 3
+# More than two cores, since tests of servers mostly wait.
+WORKERS ?= 4
 BIN := $(VENV)/bin
 MADE := $(VENV)/.made
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
@@ -37,7 +37,7 @@ demo: install
 	@$(BIN)/streamtally demo
 
 test: install $(MADE)-group-test
-	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadgroup $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 test-kills: install $(MADE)-group-test
 	KILLS=20 ROUNDS=5 $(BIN)/python -m pytest tests/kafka/test_crashes.py \

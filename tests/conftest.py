@@ -9,6 +9,9 @@ from services.fixtures import kafka, pgbouncer, postgres, prometheus  # noqa: F4
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
+# The longest first, so that none starts when the other workers are nearly done.
+SHARING = ("kafka", "scaling", "join", "alerts", "agreement", "page", "watch")
+
 # The same examples on every run. HYPOTHESIS_PROFILE=explore draws many new ones instead.
 UNTIMED = {"deadline": None, "database": None, "suppress_health_check": [HealthCheck.too_slow]}
 settings.register_profile("quick", derandomize=True, max_examples=25, **UNTIMED)
@@ -30,8 +33,11 @@ def pytest_collection_modifyitems(config, items):
     if config.pluginmanager.hasplugin("xdist"):
         for item in items:
             folder = item.path.parent.name
-            shares = folder in ("kafka", "scaling", "page", "watch", "join", "alerts", "agreement")
-            item.add_marker(pytest.mark.xdist_group(folder if shares else item.path.stem))
+            item.add_marker(
+                pytest.mark.xdist_group(folder if folder in SHARING else item.path.stem)
+            )
+        places = {folder: place for place, folder in enumerate(SHARING)}
+        items.sort(key=lambda item: places.get(item.path.parent.name, len(places)))
 
 
 def pytest_make_parametrize_id(val, argname):

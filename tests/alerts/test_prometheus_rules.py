@@ -24,4 +24,4 @@ def test_watch_exports_every_metric_that_they_name(watch, tmp_path):
     process.until(events=50)
     exported = set(re.findall(r"^\w+", process.get("/metrics"), re.MULTILINE))
     named = set(re.findall(r"streamtally_\w+", (FOLDER / "alerts.yml").read_text("utf-8")))
-    assert named and named <= exported
+    assert named - exported == {"streamtally_monitor_failed"}  # Only `run` has that one.

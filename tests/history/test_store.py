@@ -135,6 +135,7 @@ def matrices(report):
 
 def test_a_released_store_begins_its_history_with_its_periods(run):
     words, state = cases.STORES["file"].split(), cases.restore("file")
+    cases.record_score(state)
     before = run.json(state)
     assert matrices(run.json(state, "--every", "90m")) == matrices(before) != {}
     assert query(state, "SELECT version FROM streamtally_checkpoints") == [(1,)]
@@ -163,6 +164,7 @@ def test_a_range_before_a_released_stores_history_says_so(run):
 
 def test_a_migration_that_fails_leaves_the_store_as_it_was(run):
     words, state = cases.STORES["file"].split(), cases.restore("file")
+    cases.record_score(state)
     logs.write(logs.first_half)
     with closing(sqlite3.connect(state)) as database, database:
         database.execute(

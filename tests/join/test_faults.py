@@ -74,6 +74,7 @@ def test_a_join_ends_equal_to_a_pandas_merge(kafka, launch, run, write, tmp_path
     sender = Sender(kafka, both, chance)
     options = [kafka.url(sender.topics[0]), "--truth-from", kafka.url(sender.topics[1])]
     options += ["--id", "shop", "--id", "order", "--model", "model", "--time", "t", "--wait", WAIT]
+    options += ["--score", "score"]
     options += ["--unlabelled-as", 0, "--state", state, "--interval", 0.2, "--format", "json"]
     faults = ["kill"] * KILLS + ["broker", "freeze", "stop"] * -(-KILLS // 7)
     chance.shuffle(faults)

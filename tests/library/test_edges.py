@@ -127,7 +127,7 @@ def test_score_columns_go_by_any_spelling_of_their_labels(names):
 
 
 @pytest.mark.parametrize(
-    "scores", [pd.DataFrame({"dog": [0.9], "Cat": [0.1]}), pd.Categorical([0.5])], ids=type
+    "scores", [pd.DataFrame({"dog": [0.9], "bird": [0.1]}), pd.Categorical([0.5])], ids=type
 )
 def test_score_columns_that_cannot_be_placed_are_refused(scores):
     cs = ClassScores(["cat", "dog"])

@@ -130,7 +130,7 @@ def prediction_values(columns: Sequence[Coded], details: Mapping[str, Coded] = {
 def prediction_columns(values: Texts) -> list[Coded]:
     """The columns that `prediction_values` was given, but for the details."""
     lists = values.decoded()
-    plain = [own[:-1] if isinstance(own[-1], dict) else own for own in lists.values]
+    plain = [own[:-1] if len(own) > 1 and type(own[-1]) is dict else own for own in lists.values]
     columns = (native.factorize_objects(list(own)) for own in zip(*plain, strict=True))
     return [Coded(codes[lists.codes], distinct) for codes, distinct in columns]
 
