@@ -250,3 +250,18 @@ def test_times(name):
     for cm in (batched, single):
         history = [(start.timestamp() - T0, period.total) for start, period in cm.history()]
         assert_same(history, [(0, 2), (60, 2), (180, 1)])
+
+
+@pytest.mark.parametrize("odd", [999, 1023, 1024, -1])
+@pytest.mark.parametrize("kind", [np.int16, np.int64])
+def test_a_long_batch_of_many_classes(kind, odd):
+    y, p = np.random.default_rng(0).integers(990, 1000, (2, 300_000)).astype(kind)
+    y[-1] = odd
+    cm = Confusion()
+    cm.update(995, 5)  # so that codes are not in the order of the labels
+    cm.update_many(y, p)
+    labels, places = np.unique(np.c_[[y, p], [995, 5]], return_inverse=True)
+    expected = np.zeros((len(labels), len(labels)))
+    np.add.at(expected, tuple(places.reshape(2, -1)), 1)
+    assert cm.labels == labels.tolist()
+    np.testing.assert_array_equal(cm.matrix(), expected)

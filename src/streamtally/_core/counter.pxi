@@ -115,9 +115,11 @@ cdef class PairCounter(Counter):
 
     cdef bint put_pairs(self, Pairs* pairs, int64_t t) except -1:
         cdef Py_ssize_t i, mask = (1 << pairs.shift) - 1, size = 1 << 2 * pairs.shift
-        cdef const int32_t* codes = self._book.small
+        cdef int32_t codes[WIDE]
         cdef int64_t rows = 0
         cdef double sums[2]
+        for i in range(mask + 1):
+            codes[i] = self._book.small[i] if i < SMALL else self._book.code(i)
         for i in range(size):
             if pairs.counts[i] and (codes[i >> pairs.shift] < 0 or codes[i & mask] < 0):
                 return False

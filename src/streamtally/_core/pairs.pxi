@@ -1,6 +1,9 @@
 # The shortest way for the commonest batch: two plain arrays of small whole labels, counted in
 # one pass into a dense matrix that is indexed by the labels themselves.
 
+cdef enum:
+    WIDE = 1024  # the limit on labels where there are rows enough to pay for so large a matrix
+
 cdef struct Pairs:
     int64_t* counts
     int shift  # the matrix is 2 ** shift on a side
@@ -63,6 +66,8 @@ cdef int count_pairs(
 cdef int count_buffers(Py_buffer* y, Py_buffer* p, Pairs* pairs) except -1 nogil:
     cdef Py_ssize_t count = y.shape[0]
     cdef uint64_t limit = 2 if y.format[0] == b"?" or p.format[0] == b"?" else SMALL
+    if y.itemsize > 1 and count >= WIDE * WIDE // 4:  # A negative byte would pass for a label.
+        limit = WIDE
     if y.itemsize == 1:
         return count_pairs(<uint8_t*>y.buf, <uint8_t*>p.buf, count, limit, pairs)
     if y.itemsize == 2:
