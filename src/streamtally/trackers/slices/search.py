@@ -12,7 +12,8 @@ import numpy as np
 from streamtally._core import Floats
 from streamtally.trackers.slices.reader import Reader, Scan, Slice
 
-LEVEL = 0.05  # the chance of naming any slice where none is bad
+# The chance of naming any slice where none is bad. 5% is promised, and some tails are approximate.
+LEVEL = 0.04
 MAX_SLICES = 10
 _SHARES = (0.15, 0.7, 0.15)  # of that chance, for slices of one, two and three conditions
 _SHORTLIST = (MAX_SLICES, 4, 3)  # from each set of columns, likewise
