@@ -11,6 +11,8 @@ MADE := $(VENV)/.made
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 # It lints and formats the page's scripts, and needs Node.js.
 BIOME := npx --yes @biomejs/biome@2.6.9
+# Under PYTHONDONTWRITEBYTECODE, each of hundreds of child processes would compile the source again.
+COMPILE := $(BIN)/python -m compileall -q src
 CORE := $(wildcard $(addprefix src/streamtally/_core/*.,pyx pxi pxd h))
 
 .PHONY: help install engines demo test test-kills broker bench fuzz lint docs check-dist clean
@@ -37,6 +39,7 @@ demo: install
 	@$(BIN)/streamtally demo
 
 test: install $(MADE)-group-test
+	@$(COMPILE)
 	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 test-kills: install $(MADE)-group-test
@@ -48,6 +51,7 @@ broker: install
 	@$(BIN)/python -m tests.services.kafka $(PORT)
 
 bench: install $(MADE)-group-bench
+	@$(COMPILE)
 	$(BIN)/python -m pytest benchmarks --quiet --benchmark-quiet $(ARGS)
 
 fuzz: install $(MADE)-group-test

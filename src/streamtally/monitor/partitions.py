@@ -21,7 +21,8 @@ from streamtally.trackers.shard import Shard
 from streamtally.trackers.span import SpanTracker
 
 _IDLE_SECONDS = 60.0
-_MOST_UNSAVED_CELLS = 400_000  # Writing one takes some 150 bytes for a moment.
+# Writing one takes some 150 bytes for a moment. A window's own periods leave less room for that.
+_MOST_UNSAVED_CELLS, _MOST_BESIDE_A_WINDOW = 1_000_000, 400_000
 _NO_HISTORY = Spec()
 
 
@@ -181,7 +182,8 @@ class Partitions(Generic[S]):
     def overdue(self) -> bool:
         """Whether so many periods wait in memory that a checkpoint should be written early."""
         unsaved = sum(map(stream_history.unsaved_cells, self.states.values()))
-        return unsaved > _MOST_UNSAVED_CELLS
+        windowed = self._keeping.spec is not None and self._keeping.spec.window is not None
+        return unsaved > (_MOST_BESIDE_A_WINDOW if windowed else _MOST_UNSAVED_CELLS)
 
     @property
     def first_stream(self) -> Stream:
