@@ -126,6 +126,7 @@ class Report(Record):
     of_champion: Report | None = field(default=None, compare=False)
 
     # For the page.
+    made: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
     about: About | None = field(default=None, compare=False)
     charts: Charts | None = field(default=None, compare=False)
     trend: TrendChart | None = field(default=None, compare=False)

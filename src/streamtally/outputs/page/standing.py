@@ -47,7 +47,7 @@ def _sources(names: tuple[str, ...]) -> str:
 
 
 def _now(report: Report) -> datetime:
-    return report.status.time if report.status else datetime.now(UTC)
+    return report.status.time if report.status else report.made
 
 
 def state_of(report: Report, live: bool) -> State | None:
@@ -113,7 +113,10 @@ def _facts(report: Report) -> Iterator[tuple[str, str, bool]]:
         yield "Times", "not known", False
     if status:
         reading = "caught up" if status.caught_up else "catching up"
-        yield "Input", (silent or reading) if status.source_up else "out of reach", bool(silent)
+        if not status.source_up:
+            reading = "out of reach" + f"; {silent}" * bool(silent)
+        fine = status.source_up and not silent
+        yield "Input", silent if silent and status.source_up else reading, not fine
         if status.lag is not None:
             yield "Lag", counted(status.lag, status.lag_unit.removesuffix("s")), False
     skipped = sum(report.skipped.values())
