@@ -73,7 +73,7 @@ class Run:
         while not stopped():
             if not self._finished:
                 with self._outage.waiting():
-                    self._step(min(showing.wait, _RESTING_POLL if resting else _POLL_SECONDS))
+                    self._step(_RESTING_POLL if resting else min(showing.wait, _POLL_SECONDS))
             self.stepped_at, resting = time.monotonic(), self._may_rest()
             if (saving.due and not resting) or self._finished or self._overdue:
                 with saving:
@@ -89,7 +89,7 @@ class Run:
                 if until_end:
                     self._outage.refuse_past(OUTAGE_LIMIT)
                 time.sleep(_POLL_SECONDS if self._finished else _OUTAGE_PAUSE)
-            if showing.due or shown_outage != (self._problem is not None):
+            if (showing.due and not resting) or shown_outage != (self._problem is not None):
                 shown_outage = self._problem is not None
                 with showing:
                     try:
