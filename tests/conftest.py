@@ -10,7 +10,9 @@ from services.fixtures import kafka, pgbouncer, postgres, prometheus  # noqa: F4
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 # The longest first, so that none starts when the other workers are nearly done.
-SHARING = ("kafka", "scaling", "join", "alerts", "agreement", "page", "watch")
+SHARING = ("kafka-faults", "kafka", "scaling", "join", "alerts", "agreement", "page", "watch")
+# On one worker, the tests of Kafka would outlast all the others.
+KAFKA_FAULTS = ("crashes", "history", "lost_records", "mixed_faults", "standing", "mistakes")
 
 # The same examples on every run. HYPOTHESIS_PROFILE=explore draws many new ones instead.
 UNTIMED = {"deadline": None, "database": None, "suppress_health_check": [HealthCheck.too_slow]}
@@ -27,17 +29,20 @@ def real_logs():
     return DATA
 
 
+def group_of(path):
+    if path.parent.name == "kafka" and path.stem.removeprefix("test_") in KAFKA_FAULTS:
+        return "kafka-faults"
+    return path.parent.name if path.parent.name in SHARING else path.stem
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     """Tests that share a broker, a cluster or a browser go to one worker, which starts it once."""
     if config.pluginmanager.hasplugin("xdist"):
         for item in items:
-            folder = item.path.parent.name
-            item.add_marker(
-                pytest.mark.xdist_group(folder if folder in SHARING else item.path.stem)
-            )
-        places = {folder: place for place, folder in enumerate(SHARING)}
-        items.sort(key=lambda item: places.get(item.path.parent.name, len(places)))
+            item.add_marker(pytest.mark.xdist_group(group_of(item.path)))
+        places = {group: place for place, group in enumerate(SHARING)}
+        items.sort(key=lambda item: places.get(group_of(item.path), len(places)))
 
 
 def pytest_make_parametrize_id(val, argname):
