@@ -11,6 +11,17 @@ from streamtally._errors import show
 if TYPE_CHECKING:
     from streamtally.report.alerts import FiredAlert
 
+# A join's counts in words, by their fields.
+JOIN_COUNTS = {
+    "pending": "pending",
+    "expired": "expired",
+    "late": "labels too late",
+    "unmatched": "labels with no prediction",
+    "overdue": "rows overdue",
+    "duplicates": "repeated labels",
+    "conflicts": "conflicting labels",
+    "repeated_predictions": "repeated predictions",
+}
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 

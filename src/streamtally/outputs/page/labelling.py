@@ -8,23 +8,13 @@ from typing import Any
 from streamtally.outputs import scope
 from streamtally.outputs.page import words
 from streamtally.outputs.page.table import Column, Kind, Table, field, table
-from streamtally.outputs.text import amount, percent
+from streamtally.outputs.text import JOIN_COUNTS, amount, percent
 from streamtally.report import Report
 from streamtally.report.figures import RATES
 
 Names = tuple[Any, ...]  # what names a row: a group's values, or a period's start
 
-_COUNTS = {
-    "predictions": "predictions",
-    "pending": "pending",
-    "expired": "expired",
-    "late": "labels too late",
-    "unmatched": "labels with no prediction",
-    "overdue": "rows overdue",
-    "duplicates": "repeated labels",
-    "conflicts": "conflicting labels",
-    "repeated_predictions": "repeated predictions",
-}
+_COUNTS = {"predictions": "predictions", **JOIN_COUNTS}
 
 
 def counts(report: Report) -> list[dict[str, str]] | None:

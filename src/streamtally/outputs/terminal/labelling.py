@@ -11,7 +11,7 @@ from rich.text import Text
 
 from streamtally.outputs.tables import HEADINGS
 from streamtally.outputs.terminal.grid import MAX_ROWS, table
-from streamtally.outputs.text import amount, percent, printable, rate
+from streamtally.outputs.text import JOIN_COUNTS, amount, percent, printable, rate
 from streamtally.report.figures import Figures
 from streamtally.report.record import iso
 
@@ -19,25 +19,14 @@ if TYPE_CHECKING:
     from streamtally.report.coverage import JoinSummary
     from streamtally.report.estimate import EstimatedFigures, OverallEstimate
 
-_COUNTS = {
-    "pending": "pending",
-    "expired": "expired",
-    "late": "labels too late",
-    "unmatched": "labels with no prediction",
-    "overdue": "rows overdue",
-    "duplicates": "repeated labels",
-    "conflicts": "conflicting labels",
-    "repeated_predictions": "repeated predictions",
-}
-
 
 def coverage(join: JoinSummary, width: int) -> Iterator[RenderableType]:
     yield Text.assemble(
         ("\nLabels", "bold cyan"),
         f" ({percent(join.coverage)} of {join.predictions:,} predictions so far have one)",
     )
-    shown = [name for name in _COUNTS if getattr(join, name) or name in ("pending", "expired")]
-    yield Text("; ".join(f"{_COUNTS[name]} {getattr(join, name):,}" for name in shown))
+    shown = [name for name in JOIN_COUNTS if getattr(join, name) or name in ("pending", "expired")]
+    yield Text("; ".join(f"{JOIN_COUNTS[name]} {getattr(join, name):,}" for name in shown))
     rows = [
         [_name(row.label), amount(row.predictions), amount(row.labelled), percent(row.coverage)]
         for row in sorted(join.classes, key=lambda row: row.coverage or 0)[:MAX_ROWS]
