@@ -100,7 +100,9 @@ class Alert:
 
     @property
     def firings(self) -> list[Firing]:
-        """Each time it fired, oldest first: `key`, `event`, `value`, `time`, `resolved_event`."""
+        """Each time it fired, oldest first: `key`, `event`, `value` and `time`; and once it has
+        ended, `resolved_event` and `resolved_time`.
+        """
         with self._lock:
             return [msgspec.structs.replace(firing) for firing in self._detector.firings]
 
