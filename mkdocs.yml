@@ -35,7 +35,7 @@ plugins:
             show_root_heading: true
             show_root_full_path: false
             show_source: false
-            filters: ["!^_", "!^(json_fields|reading|replace)$"]
+            filters: ["!^_"]
 nav:
   - Home: index.md
   - install.md

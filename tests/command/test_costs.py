@@ -117,7 +117,7 @@ def test_among_the_rows_of_two_models_the_cost_is_the_champions(run, write, pric
     call = [write(frame=rows), *models, *flags(fp, fn)]
     assert run.json(*call)["cost"] == expected(priced, fp, fn)
     pooled = Monitor(model="v", id="id", champion="old", challenger="new", cost_fp=fp, cost_fn=fn)
-    assert pooled.read(call[0]).report().charts.scores.cost == ()
+    assert pooled.read(call[0]).report()._charts.scores.cost == ()
     assert "The champion's errors cost" in run("watch", *call, "--state=s", "--until-end").stdout
     assert run.json("s", *flags(fp, fn))["cost"] == expected(priced, fp, fn)
     assert run.json("s", "--where=v=new", *flags(fp, fn))["cost"] == expected(new, fp, fn)

@@ -38,7 +38,7 @@ TASKS = {
 
 def report_of(tally, **fields):
     report = Report(events=round(tally.total), **fields)
-    return report.replace(**counts.fields(report, Parts.of(tally)))
+    return report._replace(**counts.fields(report, Parts.of(tally)))
 
 
 def filled(task, window=None):
@@ -73,7 +73,7 @@ def test_the_types_need_no_numpy():
 def test_a_deferred_field_is_worked_out_once_and_only_when_read():
     calls = []
     report = Report(events=Deferred(lambda: calls.append(time.sleep(0.05)) or 7))
-    twin = report.replace(gaps=1)
+    twin = report._replace(gaps=1)
     assert not calls
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda own: own.events, [report, twin] * 2)) == [7] * 4
@@ -84,14 +84,14 @@ def test_a_deferred_field_is_worked_out_once_and_only_when_read():
 
 def test_the_table_pays_for_twenty_groups_and_no_chart():
     group, read = report_of(filled("single_label")).groups[0], []
-    unread = dict.fromkeys(("charts", "trend", "measures", "partitions"), Deferred(pytest.fail))
+    unread = dict.fromkeys(("_charts", "_trend", "_measures", "_partitions"), Deferred(pytest.fail))
     table(Report(groups=LazySequence(lambda at: read.append(at) or group, range(99)), **unread))
     assert read == list(range(20))
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_a_pickled_report_gives_the_same_outputs(task):
-    report = report_of(filled(task, Tumbling("1h")), beta=2, extra={"mine": {"n": [1]}})
+    report = report_of(filled(task, Tumbling("1h")), beta=2, _extra={"mine": {"n": [1]}})
     twin = pickle.loads(pickle.dumps(report))
     assert twin == report and outputs(twin) == outputs(report)
     assert written(exports.write_json, report) == json.dumps(report.to_dict()) + "\n"

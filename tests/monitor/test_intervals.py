@@ -129,7 +129,7 @@ def test_counts_without_buckets_never_pass_for_independent():
     for figures in (report.overall, *report.history):
         assert_none(figures, reason)
     assert report.change.diff is not None and report.change.low is None
-    assert {point.interval for point in monitor.report().trend.points} == {None}
+    assert {point.interval for point in monitor.report()._trend.points} == {None}
 
 
 def test_a_store_that_drops_its_unit_has_plain_intervals_again(tmp_path):

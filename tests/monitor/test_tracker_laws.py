@@ -152,7 +152,7 @@ CASES = {
     "CoverageTracker": Case(section("estimate"), {"reference": reference()}),
     "AlertTracker": Case(section("alerts", "rules"), {"alert": "recall<0.95"}, in_order=True),
     "TrendTracker": Case(
-        lambda _, shard: repr(shard.report(Report()).trend),
+        lambda _, shard: repr(shard.report(Report())._trend),
         internal={"for_page": True},
         in_order=True,
         saved=False,
@@ -265,5 +265,5 @@ def test_a_merge_keeps_the_later_shards_firing_and_renumbers_it():
 def test_a_trend_starts_again_after_a_merge():
     subject = Subject("TrendTracker", "none")
     first, second = map(subject.count, THIRDS[:2])
-    assert first.report(Report()).trend is not None
-    assert added(first, second).report(Report()).trend is None
+    assert first.report(Report())._trend is not None
+    assert added(first, second).report(Report())._trend is None

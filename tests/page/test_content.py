@@ -92,8 +92,8 @@ def test_the_trend_keeps_its_average_when_the_window_empties(tmp_path):
 def test_without_a_trend_the_readings_are_drawn():
     monitor, (y_true, y_pred) = Monitor(), simulated(100, 2)
     add(monitor, y_true, y_pred)
-    report = monitor.report().replace(trend=None, status=Status(taken_at=60))
-    content = json.loads(page.data(report.replace(readings=[report.reading()])))
+    report = monitor.report()._replace(_trend=None, status=Status(taken_at=60))
+    content = json.loads(page.data(report._replace(_readings=[report._reading()])))
     (point,) = content["trend"]["points"]
     assert point["x"] == 60_000
     assert point["recall"] == pytest.approx(y_pred[y_true == 1].mean())
@@ -170,7 +170,7 @@ def test_stretches_of_time_and_their_parts_equal_a_recount(shuffled):
 def test_a_time_from_the_future_is_in_the_whole_and_on_no_chart():
     monitor = Monitor(time="ts")
     add(monitor, [1, 1, 1], [1, 0, 0], ts=["2024-01-01", "2200-01-01", "2024-01-01"])
-    trend = monitor.report().trend
+    trend = monitor.report()._trend
     assert ([point.recall for point in trend.points], trend.whole["recall"]) == ([0.5], 1 / 3)
 
 

@@ -40,7 +40,7 @@ def serve():
 def served(name, log, **settings):
     monitor = Monitor(time="ts", **settings)
     monitor.update_many(log)
-    report = monitor.report().replace(status=Status(taken_at=time.time(), caught_up=True, lag=0))
+    report = monitor.report()._replace(status=Status(taken_at=time.time(), caught_up=True, lag=0))
     return Served(name, lambda: report, ask=monitor._answer_reader)
 
 

@@ -26,7 +26,7 @@ def fetch(url, path, method="GET"):
 
 
 def empty(**fields):
-    return Monitor().report().replace(status=Status(taken_at=time.time(), **fields))
+    return Monitor().report()._replace(status=Status(taken_at=time.time(), **fields))
 
 
 def test_health_holds_through_an_outage_and_fails_when_the_loop_is_dead():
@@ -64,7 +64,7 @@ def test_a_report_is_rendered_once_and_its_ages_go_on():
 def test_figures_that_are_kept_for_their_cost_have_their_own_age_and_hide_no_outage(monkeypatch):
     def at(events, age, **status):
         status = Status(taken_at=time.time() - age, **status)
-        return Monitor().report().replace(events=events, status=status)
+        return Monitor().report()._replace(events=events, status=status)
 
     def scraped():
         lines = (line.split() for line in fetch(url, "/metrics")[1].splitlines())

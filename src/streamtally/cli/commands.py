@@ -37,7 +37,7 @@ def report(
         found = with_past(monitor, monitor.read(*paths).report(), output)
     if found.where and (unmatched := [w for w in found.warnings if w.kind == NO_MATCH]):
         raise InputError(unmatched[0])
-    if save is not None and found.live is not None:
+    if save is not None and found._live is not None:
         raise InputError(
             "`save` would write all of these counts, and not only those asked about. Leave it "
             "out, or leave out the range and `where`."

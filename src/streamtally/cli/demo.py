@@ -107,7 +107,7 @@ def run(address: str | None) -> None:
 
 
 def _as_live(monitor: Monitor) -> Report:
-    return monitor.report().replace(status=Status(taken_at=time.time(), caught_up=True))
+    return monitor.report()._replace(status=Status(taken_at=time.time(), caught_up=True))
 
 
 def _progress_table() -> Table:

@@ -69,14 +69,14 @@ def run(
             show, tell = stack.enter_context(_live_table())
         for report in reports:
             if serve is not None and report.events:
-                readings.append(report.reading())
-            latest = with_flags(report).replace(readings=tuple(readings))
+                readings.append(report._reading())
+            latest = with_flags(report)._replace(_readings=tuple(readings))
             if table:
                 show(report)
             elif lines:
                 exports.write_json(report, sys.stdout)
                 sys.stdout.flush()
-            cautions: Iterable[Caution] = report.left_out
+            cautions: Iterable[Caution] = report._left_out
             if table or lines:
                 settled = report.overall.total >= _SETTLED
                 cautions = (own for own in report.warnings if settled or not own.tentative)
@@ -85,7 +85,7 @@ def run(
     save_counts(monitor, save)
     final = with_past(monitor, monitor.report(), output)
     if monitor._source.ended and not lines:  # It is then reported as `report` would.
-        final = final.replace(status=None)
+        final = final._replace(status=None)
     try:
         print_report(final, output or (Format.json if lines else Format.table))
     except BrokenPipeError:

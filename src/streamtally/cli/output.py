@@ -24,8 +24,8 @@ def with_flags(report: Report) -> Report:
     def warnings() -> tuple[Caution, ...]:
         return tuple(Caution(as_flags(own), own.kind, own.tentative) for own in report.warnings)
 
-    about = report.about and report.about.replace(said=tuple(map(as_flags, report.about.said)))
-    return report.replace(warnings=Deferred(warnings), about=about)
+    about = report._about and report._about._replace(said=tuple(map(as_flags, report._about.said)))
+    return report._replace(warnings=Deferred(warnings), _about=about)
 
 
 def with_past(monitor: Monitor, report: Report, output: Format | None) -> Report:
@@ -36,7 +36,7 @@ def with_past(monitor: Monitor, report: Report, output: Format | None) -> Report
 
     every = for_one_file(report)
     try:
-        return report.replace(past=monitor.report(every=every)) if every else report
+        return report._replace(_past=monitor.report(every=every)) if every else report
     except InputError:  # A store may have been written without a history.
         return report
 

@@ -49,7 +49,7 @@ _COARSE = (
 _EMPTY = "The baseline holds no events, so there is no change."
 _ALL_ALERTS = "The alerts are about all of the monitor's events, not only those asked about."
 # What holds of the monitor as a whole, whatever is asked.
-_OF_THE_MONITOR = ("skipped_share", "first_event", "last_event", "changes", "extra")
+_OF_THE_MONITOR = ("skipped_share", "first_event", "last_event", "changes", "_extra")
 
 
 @dataclass
@@ -243,7 +243,7 @@ def report(
         view = copy.copy(shard)
         view.spec = replace(shard.spec, **asked_of_slices)
         anew = vars(replace(snapshot, shard=view).report)
-        answer = live.replace(slices=anew["slices"], comparison=anew["comparison"])
+        answer = live._replace(slices=anew["slices"], comparison=anew["comparison"])
     if counted.view is not None:
         kept: tuple[str, ...] = _OF_THE_MONITOR
         if spec.alert and spec.state is None and snapshot.status is None:
@@ -254,7 +254,7 @@ def report(
             cautions.append(Caution(_ALL_ALERTS, "all_alerts"))
         view.spec = replace(view.spec, **asked_of_slices)
         answer = replace(snapshot, shard=view, shares=None).report
-        answer = answer.replace(**{name: vars(live)[name] for name in kept}, live=live)
+        answer = answer._replace(**{name: vars(live)[name] for name in kept}, _live=live)
         answer = join_answers.with_join(answer, live, shard, found)
     where = filter_of(shard, question)
     selected = shard.spec.selection
@@ -282,13 +282,13 @@ def report(
         )
         cautions += explaining.about_baseline(view, tables) if other.whole.total else ()
     if (spec.require or CostTracker.wanted(spec)) and (champion := champion_filter(shard, spec)):
-        own = fields["of_champion"] = Deferred(lambda: _report_of_groups(view, champion, answer))
+        own = fields["_of_champion"] = Deferred(lambda: _report_of_groups(view, champion, answer))
         [(column, (name,))] = champion.items()
         if CostTracker.wanted(spec) and name in where.get(column, [name]):
             fields["cost"] = Deferred(lambda: _champions_cost(own.get(), answer))
-            charts = fields.get("charts") or Deferred(lambda: answer.charts)
-            fields["charts"] = Deferred(lambda: _without_cost(charts.get()))
-    return answer.replace(**fields, warnings=warnings.added(answer, lambda: cautions))
+            charts = fields.get("_charts") or Deferred(lambda: answer._charts)
+            fields["_charts"] = Deferred(lambda: _without_cost(charts.get()))
+    return answer._replace(**fields, warnings=warnings.added(answer, lambda: cautions))
 
 
 def champion_filter(shard: Shard, spec: Spec) -> Filter:
@@ -306,9 +306,9 @@ def champion_filter(shard: Shard, spec: Spec) -> Filter:
 
 
 def _champions_cost(own: MonitorReport, whole: MonitorReport) -> Cost | None:
-    cost = own.cost and own.cost.replace(of_champion=True)
+    cost = own.cost and own.cost._replace(of_champion=True)
     if cost and whole.ungrouped:  # Some of its rows may be in no group.
-        return cost.replace(total=None, cheapest_threshold=None, cheapest_total=None)
+        return cost._replace(total=None, cheapest_threshold=None, cheapest_total=None)
     return cost
 
 
@@ -316,7 +316,7 @@ def _without_cost(charts: Any) -> Any:
     """The curves are of all the models' rows, so a cost along them is not the champion's."""
     if not (charts and charts.scores):
         return charts
-    return charts.replace(scores=charts.scores.replace(cost=()))
+    return charts._replace(scores=charts.scores._replace(cost=()))
 
 
 def _report_of_groups(view: Shard, where: Filter, whole: MonitorReport) -> MonitorReport:
@@ -324,8 +324,8 @@ def _report_of_groups(view: Shard, where: Filter, whole: MonitorReport) -> Monit
     assert narrowed is not None
     # Only the groups of the whole report have their coverage.
     groups = [group for group in whole.groups if passes(tuple(group.key.values()))]
-    report = narrowed.report(MonitorReport()).replace(groups=groups)
-    return report.replace(overall=groups[0]) if len(groups) == 1 and whole.join else report
+    report = narrowed.report(MonitorReport())._replace(groups=groups)
+    return report._replace(overall=groups[0]) if len(groups) == 1 and whole.join else report
 
 
 def _no_buckets(shard: Shard) -> Units | None:
@@ -357,9 +357,9 @@ def _of_range(
 
     fields: dict[str, Any] = {"range": section.range_of(found), "history": Deferred(periods)}
     if found.periods:
-        fields["trend"] = None
+        fields["_trend"] = None
     if from_history:
-        fields["charts"] = Deferred(charts)
+        fields["_charts"] = Deferred(charts)
         fields["notes"] = (_COARSE,) if "group_scores" in view.counts.tallies else ()
     return fields
 

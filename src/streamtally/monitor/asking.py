@@ -38,7 +38,7 @@ def answer(
                 raise
             # A running monitor waits an outage out.
             outage = Caution(f"{error} Until then, these figures ignore the range.", "history")
-            return snapshot.report.replace(
+            return snapshot.report._replace(
                 warnings=warnings.added(snapshot.report, lambda: [outage])
             )
     at_path = None

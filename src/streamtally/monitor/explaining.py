@@ -121,4 +121,4 @@ def with_parts(
     now = own.tables(view)
     metric = metric_of(change.metric, report, now) if binary else "accuracy"
     diff = change.diff if metric == change.metric else None
-    return change.replace(**explained(now, then, metric, diff))
+    return change._replace(**explained(now, then, metric, diff))

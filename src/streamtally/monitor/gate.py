@@ -24,7 +24,7 @@ def with_requirements(report: R, spec: Spec, ask: Ask) -> R:
     """Raises for a rule that these settings could never meet, whatever the events."""
     check(spec, report)
     rules = map(rule_of, spec.require)
-    return report.replace(requirements=tuple(_judged(rule, report, spec, ask) for rule in rules))
+    return report._replace(requirements=tuple(_judged(rule, report, spec, ask) for rule in rules))
 
 
 def check(spec: Spec, report: Report) -> None:
@@ -57,7 +57,7 @@ def _judged(rule: Rule, report: Report, spec: Spec, ask: Ask) -> Requirement:
         return _undefined(rule, "there is no data")
     if report.range is None and Question.of(spec).has_range:  # The store is out of reach.
         return _undefined(rule, "the range could not be read")
-    own, of_groups = report.of_champion or report, rule.figure.startswith("group_")
+    own, of_groups = report._of_champion or report, rule.figure.startswith("group_")
     if not own.overall.total:
         return _undefined(rule, "there is no data of the champion")
     if report.ungrouped and (of_groups or own is not report):
@@ -83,7 +83,9 @@ def _compared_share(report: Report) -> float | None:
     """Of the champion's events in view, the share that the challenger has predicted too."""
     if (found := report.comparison) is None:
         return None
-    events = min(found.in_view, report.of_champion.events) if report.of_champion else found.in_view
+    events = (
+        min(found.in_view, report._of_champion.events) if report._of_champion else found.in_view
+    )
     return min(found.events / events, 1.0) if events else None
 
 

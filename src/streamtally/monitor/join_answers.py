@@ -34,9 +34,9 @@ def with_join(
             if final is None or found.until is None or found.until > final:
                 yield _still_open(final)
 
-    return answer.replace(
-        join=Deferred(lambda: live.join and live.join.replace(classes=(), groups=(), history=())),
-        left_out=(*answer.left_out, *left_out),
+    return answer._replace(
+        join=Deferred(lambda: live.join and live.join._replace(classes=(), groups=(), history=())),
+        _left_out=(*answer._left_out, *left_out),
         warnings=warnings.added(answer, cautions),
     )
 

@@ -228,7 +228,7 @@ class Monitor:
         of_champion = spec.require or (CostTracker.wanted(spec) and snapshot.shard.spec.by)
         report = self._answer(snapshot, spec) if is_asked or of_champion else snapshot.report
         in_store = (self._source or self._own()).home is not None
-        report = report.replace(about=self._origin.about(spec, snapshot.shard.spec, in_store))
+        report = report._replace(_about=self._origin.about(spec, snapshot.shard.spec, in_store))
         if not spec.require:
             return report
         from streamtally.monitor import gate

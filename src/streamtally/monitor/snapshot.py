@@ -69,4 +69,4 @@ class Snapshot:
         partitions = None if shares is None else Deferred(lambda: tuple(map(Share.counts, shares)))
         cautions = (*self.warnings, *warnings.about_gaps(self.gaps, self.compacted))
         start = MonitorReport(gaps=self.gaps, status=self.status, warnings=cautions)
-        return self.shard.report(start.replace(partitions=partitions, compacted=self.compacted))
+        return self.shard.report(start._replace(_partitions=partitions, compacted=self.compacted))

@@ -66,7 +66,7 @@ class Watch:
                     status = replace(
                         last.status, caught_up=False, problem=str(error), only_notices=False
                     )
-                    last = last.replace(status=status)
+                    last = last._replace(status=status)
             if last is not None:
                 yield last
 

@@ -21,8 +21,8 @@ def sentences(report: Report) -> Iterator[str]:
             f"{metric_name(worst.metric)} is worst in {worst.text}: {rate(worst.value, 2)} on "
             f"{amount(worst.total)} events, against {rate(worst.rest, 2)} in the rest."
         )
-    if report.explained and not report.slices:
-        yield f"No slice of {', '.join(report.explained)} is worse than the rest beyond doubt."
+    if report._explained and not report.slices:
+        yield f"No slice of {', '.join(report._explained)} is worse than the rest beyond doubt."
 
 
 def _about_change(change: Change) -> Iterator[str]:

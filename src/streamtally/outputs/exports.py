@@ -31,7 +31,7 @@ def write_json(report: Report, out: TextIO) -> None:
 
 def _json_pieces(report: Report) -> Iterator[str]:
     encode = json.JSONEncoder(allow_nan=False).encode
-    for place, (name, value) in enumerate(report.json_fields()):
+    for place, (name, value) in enumerate(report._json_fields()):
         yield f"{', ' if place else '{'}{encode(name)}: "
         if isinstance(value, LazySequence):
             yield "["
@@ -52,7 +52,7 @@ def write_csv(report: Report, out: TextIO) -> None:
     columns += ["window"] if report.windows else []
     columns += list(_change_cells(report))
     columns += list(_cost_cells(report))
-    columns += ["skipped_share"] if report.many_skipped else []
+    columns += ["skipped_share"] if report._many_skipped else []
     columns += ["ignored"] if report.ignored else []
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(map(_cell, columns))
@@ -103,7 +103,7 @@ def _rows(report: Report) -> Iterator[tuple[str, Row]]:
     if found := report.estimate:
         yield (
             "estimate",
-            found.replace(groups=(), history=()).to_dict() | interval_ends(found.bands),
+            found._replace(groups=(), history=()).to_dict() | interval_ends(found.bands),
         )
         yield from (("group_estimate", g.to_dict() | _key_cells(g.key)) for g in found.groups)
         yield from (("period_estimate", period.to_dict()) for period in found.history)

@@ -13,7 +13,7 @@ from streamtally.report.history import Change, Range
 
 
 def sentences(report: Report) -> Iterator[str]:
-    if report.many_skipped:
+    if report._many_skipped:
         yield (
             f"{percent(report.skipped_share)} of the rows were skipped, so these figures may not "
             "stand for the whole."

@@ -80,7 +80,7 @@ class Site:
         }
 
     def _shown(self, report: Report) -> Report:
-        return report if self._rows else report.replace(examples=())
+        return report if self._rows else report._replace(examples=())
 
     def _json(self, report: Report) -> bytes:
         exports.write_json(self._shown(report), text := io.StringIO())

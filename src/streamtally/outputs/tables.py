@@ -116,7 +116,7 @@ def history(report: Report, most: int) -> TextTable:
 def windows(report: Report) -> TextTable:
     names = [own.window + " (filling)" * own.partial for own in report.windows]
     kept = tuple({"top_k_accuracy"}.intersection(report.overall.measured))  # They keep no scores.
-    plain = report.replace(overall=report.overall.replace(measured=kept))
+    plain = report._replace(overall=report.overall._replace(measured=kept))
     return TextTable("Windows", "", _breakdown(plain, "last", names, report.windows))
 
 

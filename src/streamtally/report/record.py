@@ -30,7 +30,7 @@ class Record:
             value = object.__getattribute__(self, name)
             return value.get() if type(value) is Deferred else value
 
-    def replace(self, **changes: Any) -> Self:
+    def _replace(self, **changes: Any) -> Self:
         """A copy with some fields changed. What is deferred stays so, and is shared."""
         return type(self)(**vars(self) | changes)
 

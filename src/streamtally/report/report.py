@@ -1,4 +1,4 @@
-"""Report: all that is known of a stream at one moment."""
+"""Report: everything that is known of a stream at one moment."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _JSON_FIELDS = (
     *("notes", "compacted", "ignored", "slices", "examples"),
     *("requirements", "cost"),
 )
-MANY_SKIPPED = 0.1  # Above this share of skipped rows, every output says so by its headline.
+MANY_SKIPPED = 0.1  # Above this share of skipped rows, every output says so at its top.
 NO_MATCH = "no_match"  # the kind of the warning that a filter matched nothing
 
 
@@ -52,15 +52,15 @@ class Caution(str):
 
 @dataclass(frozen=True, kw_only=True)
 class Status:
-    """How a running source stands. Times are in epoch seconds."""
+    """The state of a running source. Times are in epoch seconds."""
 
     taken_at: float
     lag: int | None = None
     lag_unit: str = "bytes"  # or "messages"
     caught_up: bool = False
-    problem: str | None = None  # an outage, or a file that cannot be counted, being waited out
-    only_notices: bool = False  # the problem is a receiver's, and counting goes on
-    saved_at: float | None = None  # when all that had been read was last known to be checkpointed
+    problem: str | None = None  # what the monitor is waiting out: an outage, or a bad file
+    only_notices: bool = False  # the problem only stops notices, and counting goes on
+    saved_at: float | None = None  # the last time that everything read was in a checkpoint
     silent_since: float | None = None  # when the last event came, if that is too long ago
 
     @property
@@ -74,10 +74,11 @@ class Status:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Report(Record):
-    """The fields up to `notes` are those of the command's JSON, but for `by`.
+    """The fields of the command's JSON, typed, with `by`, `zone`, `warnings` and `status`.
 
-    Any field may be given as a `Deferred`. The items of `groups` and `history` may be worked out
-    at each read, so keep one that you need twice. A pickle holds everything, worked out.
+    Any field may be given as a `Deferred`, which is computed when first read. The items of `groups`
+    and `history` may be computed again at each read, so keep one that you need twice. Pickling
+    computes everything. Fields that start with an underscore only feed the outputs.
     """
 
     events: int = 0
@@ -110,38 +111,39 @@ class Report(Record):
     changes: Sequence[SettingChange] = ()  # oldest first
     slices: Sequence[BadSlice] = ()  # worst first
     examples: Sequence[Example] = ()
-    explained: Sequence[str] = ()  # the columns that were searched for slices
     notes: tuple[str, ...] = ()  # on how to read the figures
     requirements: Sequence[Requirement] = ()
     cost: Cost | None = None  # None unless a cost of errors was given
     skipped_share: float = field(default=0.0, compare=False)  # of all the rows that were read
     top_k: int | None = None  # the k of `top_k_accuracy`, and in the JSON only with that
-    zone: str = "UTC"  # in which people are shown times
+    zone: str = "UTC"  # the time zone of the times in tables and on the page
     warnings: tuple[Caution, ...] = ()
-    left_out: tuple[Caution, ...] = ()  # those of the warnings that tell what was not counted
     status: Status | None = None  # None unless the source is running
-    extra: Mapping[str, Any] = field(default_factory=dict)  # further sections of the JSON
 
-    # For a gate, where each model has rows of its own and `overall` has them all.
-    of_champion: Report | None = field(default=None, compare=False)
+    _explained: Sequence[str] = ()  # the columns that were searched for slices
+    _left_out: tuple[Caution, ...] = ()  # the warnings that say what was not counted
+    _extra: Mapping[str, Any] = field(default_factory=dict)  # further sections of the JSON
+
+    # For `require`: the champion's rows alone, where `overall` covers several models' rows.
+    _of_champion: Report | None = field(default=None, compare=False)
 
     # For the page.
-    made: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
-    about: About | None = field(default=None, compare=False)
-    charts: Charts | None = field(default=None, compare=False)
-    trend: TrendChart | None = field(default=None, compare=False)
-    past: Report | None = field(default=None, compare=False)  # from the history, for the chart
-    period_seconds: float | None = None  # the length of each period in `history`
-    readings: Sequence[Reading] = ()  # of earlier reports; drawn if there is no trend or history
+    _made: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
+    _about: About | None = field(default=None, compare=False)
+    _charts: Charts | None = field(default=None, compare=False)
+    _trend: TrendChart | None = field(default=None, compare=False)
+    _past: Report | None = field(default=None, compare=False)  # from the history, for the chart
+    _period_seconds: float | None = None  # the length of each period in `history`
+    _readings: Sequence[Reading] = ()  # of earlier reports; drawn if there is no trend or history
 
     # For Prometheus.
-    live: Report | None = field(default=None, compare=False)  # where this one answers a question
-    measures: Measures | None = field(default=None, compare=False)
-    partitions: Sequence[PartitionCounts] | None = field(default=None, compare=False)
-    skip_reasons: tuple[str, ...] = ()  # exported even while no row has been skipped for them
+    _live: Report | None = field(default=None, compare=False)  # before any range or filter
+    _measures: Measures | None = field(default=None, compare=False)
+    _partitions: Sequence[PartitionCounts] | None = field(default=None, compare=False)
+    _skip_reasons: tuple[str, ...] = ()  # each gets a series, even at a count of 0
 
     @property
-    def many_skipped(self) -> bool:
+    def _many_skipped(self) -> bool:
         """Whether so many rows were skipped that the figures may not stand for the whole."""
         return self.skipped_share > MANY_SKIPPED
 
@@ -150,30 +152,30 @@ class Report(Record):
         """Whether each of the `requirements` is met."""
         return all(each.met for each in self.requirements)
 
-    def json_fields(self) -> Iterator[tuple[str, Any]]:
+    def _json_fields(self) -> Iterator[tuple[str, Any]]:
         """The JSON's names in order, with their values still typed and lazy."""
         yield from ((name, getattr(self, name)) for name in _JSON_FIELDS)
-        if self.many_skipped:
+        if self._many_skipped:
             yield "skipped_share", self.skipped_share
         if self.top_k is not None:
             yield "top_k", self.top_k
-        yield from self.extra.items()
+        yield from self._extra.items()
         if self.status is not None:
             for name in ("time", "lag", "caught_up", "problem"):
                 yield name, getattr(self.status, name)
 
     def to_dict(self) -> dict[str, Any]:
         """The command's JSON as plain data, with None for what is undefined."""
-        return {name: plain(value) for name, value in self.json_fields()}
+        return {name: plain(value) for name, value in self._json_fields()}
 
     def metrics(self) -> dict[str, float]:
         """`events` and the overall figures, flat, under the CSV's names. NaN means undefined."""
         numbers = {"events": self.events, **self.overall.numbers()}
-        numbers |= {"skipped_share": self.skipped_share} if self.many_skipped else {}
+        numbers |= {"skipped_share": self.skipped_share} if self._many_skipped else {}
         return {name: math.nan if x is None else float(x) for name, x in numbers.items()}
 
-    def reading(self) -> Reading:
-        """The headline figures, to keep for the `readings` of later reports."""
+    def _reading(self) -> Reading:
+        """The headline figures, to keep for the `_readings` of later reports."""
         from streamtally.report.charts import Reading
 
         overall, time = self.overall, self.status.time if self.status else datetime.now(UTC)

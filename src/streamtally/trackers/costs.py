@@ -158,15 +158,15 @@ class CostTracker(Tracker):
 
             scores = CountTracker.of(peers).parts(peers).whole.scores
             at_stake = Parts.named(self.tallies).whole.scores if self.tallies else scores
-            known = found.get().cheapest_total is not None and report.charts
+            known = found.get().cheapest_total is not None and report._charts
             if not (known and isinstance(scores, Scores) and isinstance(at_stake, Scores)):
-                return report.charts
+                return report._charts
             fp, fn = factors
             return with_cost(known, scores, at_stake, fp, fn, found.get().cheapest_threshold)
 
         found = Deferred(cost)
         cautioned = warnings.added(report, cautions)
-        return {"cost": found, "charts": Deferred(charts), "warnings": cautioned}
+        return {"cost": found, "_charts": Deferred(charts), "warnings": cautioned}
 
 
 def _figures(part: Part, label: Label, scored: bool, fp: float, fn: float) -> dict[str, Any]:

@@ -271,6 +271,6 @@ class CountTracker(Tracker):
 
     def section(self, peers: Peers, report: Report) -> Section:
         if self.capped:
-            report = report.replace(warnings=(*report.warnings, warnings.CAPPED))
-        span, report = SpanTracker.of(peers), report.replace(top_k=peers.spec.top_k)
+            report = report._replace(warnings=(*report.warnings, warnings.CAPPED))
+        span, report = SpanTracker.of(peers), report._replace(top_k=peers.spec.top_k)
         return counts.fields(report, self.parts(peers), span.first if span.whole else None)

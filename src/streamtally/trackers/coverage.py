@@ -164,6 +164,6 @@ class CoverageTracker(Tracker):
             how = estimate.How(reference.estimator, self.sampled, peers.get(UnitTracker) is None)
             fields |= estimate.fields(report, how, stages, scores, labelled)
         if self.join is not None:
-            report = report.replace(**fields)
+            report = report._replace(**fields)
             fields |= coverage.fields(report, stages, self.join, counts.text, self.sampled)
         return fields

@@ -289,19 +289,19 @@ class Shard:
         coverage = self.get(CoverageTracker)
         # Without a join, a labelled row is among both the events and the predictions.
         read = self.rows - (self.events if coverage and coverage.join is None else 0)
-        report = start.replace(
+        report = start._replace(
             events=self.events,
             skipped=dict(self.skips.counts),
             skipped_share=self.skips.total / max(self.skips.total + read, 1),
             ignored=self.skips.ignored,
-            skip_reasons=tuple(REASONS),
+            _skip_reasons=tuple(REASONS),
             beta=self.spec.beta,
             zone=self.spec.zone,
-            left_out=(left_out := self.left_out()),
+            _left_out=(left_out := self.left_out()),
             warnings=(*start.warnings, *left_out),
         )
         for tracker in self._trackers.values():
             fields = tracker.section(self, report)
             extra = {name: fields.pop(name) for name in list(fields) if name not in vars(report)}
-            report = report.replace(**fields, extra={**report.extra, **extra})
+            report = report._replace(**fields, _extra={**report._extra, **extra})
         return report

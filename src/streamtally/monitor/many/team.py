@@ -59,18 +59,18 @@ class Member:
         return status
 
     def _shown(self, report: Report) -> Report:
-        shown = report.replace(status=self._safe(report.status))
+        shown = report._replace(status=self._safe(report.status))
         if not self.entry.variables:
             return shown
 
         def cautions() -> tuple[Caution, ...]:
             return tuple(Caution(self.hidden(w), w.kind, w.tentative) for w in report.warnings)
 
-        about, names = report.about, ("sources", "folders", "said")
-        about = about and about.replace(
+        about, names = report._about, ("sources", "folders", "said")
+        about = about and about._replace(
             **{name: tuple(map(self.hidden, getattr(about, name))) for name in names}
         )
-        return shown.replace(warnings=Deferred(cautions), about=about)
+        return shown._replace(warnings=Deferred(cautions), _about=about)
 
     def _work(self) -> None:
         pause = _FIRST_PAUSE
@@ -96,12 +96,12 @@ class Member:
                     self._warn("It runs again.")
                 self.failure = None
                 self.latest = self._shown(report)
-                for caution in report.left_out:
+                for caution in report._left_out:
                     if caution.kind not in self._told:
                         self._told.add(caution.kind)
                         self._warn(caution)
         final = self._shown(monitor.report())
-        self.latest = final.replace(status=None) if monitor._source.ended else final
+        self.latest = final._replace(status=None) if monitor._source.ended else final
 
     def _fail(self, error: Exception) -> None:
         if isinstance(error, OSError) and error.strerror:
@@ -114,7 +114,7 @@ class Member:
             )
         self.failure = cause
         if (last := self.latest) is not None:
-            self.latest = last.replace(status=self._safe(last.status))
+            self.latest = last._replace(status=self._safe(last.status))
 
     def _step_age(self) -> float:
         running = self._monitor and self.thread.is_alive() and self.failure is None

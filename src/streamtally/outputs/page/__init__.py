@@ -38,8 +38,8 @@ def to_html(report: Report, note: str = "") -> bytes:
 
 def data(report: Report, *, live: bool = False, note: str = "") -> bytes:
     """What the page shows, as JSON that is safe inside it. A `live` page asks for more."""
-    report, most = (report, MAX_LIVE_ROWS) if live else (report.replace(status=None), MAX_ROWS)
-    explained, charts = list(explanation.sentences(report)), report.charts
+    report, most = (report, MAX_LIVE_ROWS) if live else (report._replace(status=None), MAX_ROWS)
+    explained, charts = list(explanation.sentences(report)), report._charts
     verdict = list(comparison.sentences(report))
     decided = list(decisions.sentences(report))
     cost = decided[: len(decided) - len(report.requirements)]

@@ -103,7 +103,7 @@ def _confusions(group: GroupFigures) -> list[Mistake] | None:
 
 
 def _classes(report: Report, most: int) -> Table:
-    classes, mistakes = report.overall.classes, report.charts and report.charts.mistakes
+    classes, mistakes = report.overall.classes, report._charts and report._charts.mistakes
 
     def taken_for(row: ClassFigures) -> str:
         own = [cell for cell in part(row).confusions or () if cell[0] == str(row.label)]
@@ -135,7 +135,7 @@ def matrix(report: Report) -> dict[str, Any] | None:
 
 def _mistakes(report: Report) -> Table | None:
     """In place of a matrix that is too large to show."""
-    mistakes = report.charts and report.charts.mistakes
+    mistakes = report._charts and report._charts.mistakes
     if not mistakes:
         return None
     support = {str(row.label): row.support for row in report.overall.classes}

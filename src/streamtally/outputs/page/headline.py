@@ -70,7 +70,7 @@ def _rates(report: Report, incomplete: bool, final: dict[str, str] | None) -> It
         last = final[key] if final else None
         style = f"{key} incomplete" if incomplete else key
         yield _card(average + name, rate(value), note, last, style=style)
-    trend, past = report.trend, report.past
+    trend, past = report._trend, report._past
     if report.window and not report.range and (past or (trend and not trend.first_event)):
         whole = words.main_value(past, past.overall) if past else None
         whole = trend.whole["f"] if trend and not past else whole

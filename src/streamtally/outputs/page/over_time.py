@@ -34,7 +34,7 @@ _THIN = "With so few events to a class, a macro average tends to read low."
 
 def chart(report: Report, key: Key | None = None, label: str | None = None) -> Chart | None:
     """Of the whole, or of the events with this `key`, and of one class. None if it is not known."""
-    report = report.past or report
+    report = report._past or report
     trend, where = _own_trend(report)
     # A window's periods outlast a restart, which the stretches do not.
     whole_trend = trend and not trend.first_event and trend.by_time
@@ -44,7 +44,7 @@ def chart(report: Report, key: Key | None = None, label: str | None = None) -> C
         found = _periods(report, label)
     elif trend:
         found = _stretches(report, trend, where | {n: [v] for n, v in (key or {}).items()}, label)
-    elif report.readings and not (key or label or report.beta):
+    elif report._readings and not (key or label or report.beta):
         found = _readings(report)
     else:
         return None
@@ -56,10 +56,10 @@ def chart(report: Report, key: Key | None = None, label: str | None = None) -> C
 
 def _own_trend(report: Report) -> tuple[TrendChart | None, dict[str, list[str | None]]]:
     """With the filter under which it covers the report's events."""
-    if report.trend is None and report.live and not report.range:
+    if report._trend is None and report._live and not report.range:
         where = {name: list(map(words.text_of, own)) for name, own in report.where.items()}
-        return report.live.trend, where
-    return report.trend, {}
+        return report._live._trend, where
+    return report._trend, {}
 
 
 def _span(start: datetime, end: datetime, zone: str) -> dict[str, Any]:
@@ -128,7 +128,7 @@ def _figures(report: Report, period: PeriodFigures, label: str | None) -> dict[s
 
 def _periods(report: Report, label: str | None) -> Chart:
     periods, points = list(report.history[-_PERIODS:]), []
-    size = timedelta(seconds=report.period_seconds or 0)
+    size = timedelta(seconds=report._period_seconds or 0)
     for period in periods:
         place = _span(period.start, period.end or period.start + size, report.zone)
         flags = {"open": period.open, "partial": period.partial, "coverage": period.coverage}
@@ -154,7 +154,7 @@ def _readings(report: Report) -> Chart:
     points = [
         {"x": words.on_axis(own.start, report.zone), "f": own.f1}
         | {"precision": own.precision, "recall": own.recall}
-        for own in report.readings
+        for own in report._readings
     ]
     notes = ["The headline figures, as they read at each moment."]
     return {"axis": "time", "points": points, "notes": notes, "models": []}
@@ -191,7 +191,7 @@ def _final(found: Chart, zone: str) -> dict[str, str] | None:
 
 def of_parts(report: Report, tables: Iterable[Table | None]) -> dict[str, Any]:
     """For one file: the `places` of the points, and by title the figures of each part at those."""
-    report = report.past or report
+    report = report._past or report
     parts = [row.part for own in tables if own for row in own.rows[:_PARTS] if row.part]
     trend, where = _own_trend(report)
     series: dict[str, Series | None]
@@ -234,7 +234,7 @@ def for_one_file(report: Report) -> str | None:
     covered = report.range
     since = (covered and covered.since) or report.first_event
     until = (covered and covered.until) or report.last_event
-    drawn = (report.history and covered) or (report.trend and not report.trend.first_event)
+    drawn = (report.history and covered) or (report._trend and not report._trend.first_event)
     wanted = words.about(report).has_history and not drawn
     return step_for(since, until) if wanted and since and until else None
 

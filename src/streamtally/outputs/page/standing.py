@@ -47,7 +47,7 @@ def _sources(names: tuple[str, ...]) -> str:
 
 
 def _now(report: Report) -> datetime:
-    return report.status.time if report.status else report.made
+    return report.status.time if report.status else report._made
 
 
 def state_of(report: Report, live: bool) -> State | None:

@@ -21,7 +21,7 @@ _ABSOLUTE_FOLDER = re.compile(r"(?<![^\s(])(?:~|\.\.?)?/(?:[^/\s]+/)+")
 
 
 def about(report: Report) -> About:
-    return report.about or About()
+    return report._about or About()
 
 
 def moment(time: datetime, zone: str) -> str:

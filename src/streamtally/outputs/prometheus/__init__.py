@@ -83,29 +83,29 @@ def _status_samples(then: Status, now: Status) -> Iterator[Sample]:
 
 def add_report(out: Series, report: Report, with_status: bool = True) -> None:
     """Adds the report's samples, the most important first."""
-    report = report.live or report  # A range or a filter would make counters fall.
+    report = report._live or report  # A range or a filter would make counters fall.
     status, summands = report.status, None
     if status is not None and with_status:
         out.add(_status_samples(status, status))
     layout.add_alerts(out, report.rules, report.alerts)
     out.add(_overall_labelling(report))
     out.add(_comparison(report))
-    if report.many_skipped:
+    if report._many_skipped:
         out.add([("skipped_share", {}, report.skipped_share)])
     for window in report.windows:
         named = {"window": window.window}
         out.add(within([*_of_window(window), ("partial", {}, window.partial)], named, "window_"))
-    if report.partitions is None:
-        out.add(_row_counts(report, report.skip_reasons))
+    if report._partitions is None:
+        out.add(_row_counts(report, report._skip_reasons))
         in_bytes = status is None or status.lag_unit == "bytes"
         if status is not None and status.lag is not None:
             out.add([("lag_bytes" if in_bytes else "lag_offsets", {}, status.lag)])
         if not in_bytes:
             out.add(_lost_offsets(report))
     else:
-        summands = _add_partitions(out, report.partitions, report.skipped)
-    if report.measures is not None:
-        layout.add_measures(out, report.measures, report.pos_label, report.by, summands)
+        summands = _add_partitions(out, report._partitions, report.skipped)
+    if report._measures is not None:
+        layout.add_measures(out, report._measures, report.pos_label, report.by, summands)
     for samples in _detailed_labelling(report, out.labels):
         out.add(samples)
     names = group_label_names(report.by, {**out.labels, "window": ""})

@@ -71,7 +71,7 @@ def charts_of(report: Report, scale: str, coarse: bool) -> Charts | None:
     It keeps no sums of scores, for calibration. In `coarse` bins, it knows what a threshold flags
     only at their edges.
     """
-    if (charts := report.charts) is None or (curves := charts.scores) is None:
+    if (charts := report._charts) is None or (curves := charts.scores) is None:
         return charts
     known: dict[str, Any] = {}
     if coarse:
@@ -80,8 +80,8 @@ def charts_of(report: Report, scale: str, coarse: bool) -> Charts | None:
         names = ("thresholds", "tp", "fp", "cost")
         known = {name: list(compress(getattr(curves, name), kept)) for name in names}
     if coarse and not known["thresholds"]:
-        return charts.replace(scores=None)
-    return charts.replace(scores=curves.replace(calibration=None, **known))
+        return charts._replace(scores=None)
+    return charts._replace(scores=curves._replace(calibration=None, **known))
 
 
 def change_of(now: Parts, then: Parts, metric: str | None, baseline_range: Range | None) -> Change:

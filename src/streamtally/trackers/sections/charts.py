@@ -39,7 +39,7 @@ def with_cost(
     caught, wasted, positives = _flagged(at_stake, thresholds)
     cost = fp * wasted + fn * np.maximum(positives - caught, 0)
     sides = {"thresholds": thresholds, "tp": hits, "fp": false, "cost": cost}
-    return charts.replace(scores=curves.replace(**{n: x.tolist() for n, x in sides.items()}))
+    return charts._replace(scores=curves._replace(**{n: x.tolist() for n, x in sides.items()}))
 
 
 def _flagged(scores: Scores, thresholds: Any) -> tuple[Any, Any, float]:

@@ -37,7 +37,7 @@ def fields(
                 _with(row, coverage=by_label.get(str(row.label))) for row in report.overall.classes
             )
         )
-        return _with(report.overall, coverage=shares(stages)["coverage"]).replace(classes=classes)
+        return _with(report.overall, coverage=shares(stages)["coverage"])._replace(classes=classes)
 
     def groups() -> Sequence[GroupFigures]:
         by_key = {tuple(group.key.values()): group.coverage for group in summary.get().groups}
@@ -66,7 +66,7 @@ def fields(
 
 
 def _with(row: _Row, **figures: Any) -> _Row:
-    return row.replace(**figures, measured=(*row.measured, *figures))
+    return row._replace(**figures, measured=(*row.measured, *figures))
 
 
 def summarise(stages: Tally, join: JoinCounts, text: bool) -> JoinSummary:

@@ -188,7 +188,7 @@ def _with_areas(classes: Sequence[ClassFigures], scores: ClassScores) -> tuple[C
     bounds = map(defined_interval, read.auc_bounds(scores, None))
     areas = dict(zip(scores.labels, map(_middle, bounds), strict=True))
     return tuple(
-        row.replace(roc_auc=areas.get(row.label), measured=("roc_auc",)) for row in classes
+        row._replace(roc_auc=areas.get(row.label), measured=("roc_auc",)) for row in classes
     )
 
 

@@ -20,7 +20,7 @@ def measures_of(parts: Parts, pos_label: Label | None, *, scores: bool = True) -
     groups = LazySequence(
         lambda key: (key, _of_part(parts.group(key, scores=scores), pos_label)), parts.keys
     )
-    return _of_part(parts.whole, pos_label).replace(groups=groups, ungrouped=parts.ungrouped)
+    return _of_part(parts.whole, pos_label)._replace(groups=groups, ungrouped=parts.ungrouped)
 
 
 def of_partition(parts: Parts) -> Measures | None:

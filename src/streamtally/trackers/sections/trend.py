@@ -32,7 +32,7 @@ def fields(
     """
     if not trend.events:
         return {}
-    return {"trend": Deferred(lambda: _chart(report, trend, band, final_until, model))}
+    return {"_trend": Deferred(lambda: _chart(report, trend, band, final_until, model))}
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class SliceTracker(Hourly[Tables]):
             return bad.slices(tables.get(), metric_of(peers.spec.metric, report, tables.get()))
 
         return {
-            "explained": Deferred(lambda: tuple(c.name for c in tables.get().columns if c.values)),
+            "_explained": Deferred(lambda: tuple(c.name for c in tables.get().columns if c.values)),
             "slices": Deferred(slices),
             "warnings": warnings.added(
                 report, lambda: _cautions(tables.get(), report, peers.spec, self.narrowed)
