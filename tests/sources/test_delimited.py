@@ -231,6 +231,24 @@ def test_sparks_escapes_give_back_the_text(read, texts, size):
     assert (found.true, found.skipped) == (texts, {})
 
 
+def as_spark_writes(text):
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    return f'"{escaped}"' if set(text) & set('",\n') else text
+
+
+DENSE = st.text('a",\n\\', min_size=1, max_size=6).filter(lambda text: text == text.strip())
+
+
+@settings(**REUSED)
+@given(st.lists(st.tuples(DENSE, DENSE), max_size=8))
+def test_a_file_of_sparks_is_read_as_such_where_a_field_fits_both_forms(read, pairs):
+    pairs = [('5" wide', "a"), *pairs]
+    found = read(
+        "y_true,y_pred\n" + "".join(",".join(map(as_spark_writes, p)) + "\n" for p in pairs)
+    )
+    assert (found.pairs, found.skipped) == (pairs, {})
+
+
 def test_an_escaped_quote_before_a_separator(read):
     found = read('y_true,y_pred\n"5\\", wide",1\n"a,b",1,,""\n1,1,x\n')
     assert (found.true, found.skipped) == (['5", wide', "a,b"], {"malformed_row": 1})

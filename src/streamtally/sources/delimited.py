@@ -63,7 +63,7 @@ class Parser:
     ) -> None:
         self._layout = layout
         self._place = f"{name}, line"
-        self._records = Records(layout.separator, len(layout.names))
+        self._records = Records(layout.separator, len(layout.names), layout.backslashes)
         self._name, names = name, header.numbered(layout.names)
         found, constants = fields.find_with(names, constants, name)
         self._cleaner = Cleaner(

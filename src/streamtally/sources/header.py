@@ -13,6 +13,7 @@ from streamtally._errors import InputError, show
 from streamtally.events.fields import Fields, fold
 from streamtally.events.limits import MAX_COLUMNS, MAX_LINES_ABOVE_HEADER
 from streamtally.events.values import NUMBER, decode
+from streamtally.sources.records import has_backslash_escapes
 
 _SEPARATORS = ",;\t|"
 _SAMPLE_ROWS = 20
@@ -29,6 +30,7 @@ class Header:
     lines: int
     size: int
     padded: bool  # Whether spaces stand between a separator and an opening quote.
+    backslashes: bool = False  # Whether its first rows show that it escapes as Spark does.
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -167,7 +169,9 @@ def find(data: bytes, fields: Fields, name: str) -> Header:
     padded = separator != " " and any(_is_padded(line, separator) for line in [header, *below])
     padded = padded or (separator != " " and header.count(separator + " ") == len(names) - 1 > 0)
     size = sum(map(len, raw[: last + 1]))
-    return Header(separator, _fitted(names, below, separator), last + 1, size, padded)
+    names = _fitted(names, below, separator)
+    backslashes = has_backslash_escapes(data[size:], separator, len(names))
+    return Header(separator, names, last + 1, size, padded, backslashes)
 
 
 def _is_padded(line: str, separator: str) -> bool:

@@ -29,11 +29,14 @@ class Sifted:
 
 
 class Records:
-    """The grammar of records that have `width` fields."""
+    """The grammar of records that have `width` fields.
 
-    def __init__(self, separator: str, width: int) -> None:
+    With `backslashes`, the text is known to be Spark's. Otherwise each field is read as it fits.
+    """
+
+    def __init__(self, separator: str, width: int, backslashes: bool = False) -> None:
         self._separator = separator
-        self._width = width
+        self._width, self._backslashes = width, backslashes
         self._field_starts = (ord(separator), ord("\n"))
         mark = re.escape(separator.encode())
         bare = rb'(?!")[^%b\n]*+' % mark
@@ -51,11 +54,12 @@ class Records:
         self._closed = re.compile(rb'(?:[^"]++|%b%b|(?!%b)")*+' % (start, quoted, start))
         # Where both readings fit a field, or may yet, the standard one wins.
         end, escaped = rb"(?=[%b\r\n]|\Z)" % mark, rb'"(?:[^"\\]++|\\.)*+'
+        standard = rb"(?!)" if backslashes else quoted[:-1]
         self._fields, self._fields_so_far = (
-            re.compile(rb"%b(?:%b%b|(%b%b))" % (start, quoted[:-1], close, escaped, close), re.S)
+            re.compile(rb"%b(?:%b%b|(%b%b))" % (start, standard, close, escaped, close), re.S)
             for close in (b'"' + end, rb'(?:"%b|\\?\Z)' % end)
         )
-        self.blank = re.compile(rb'(?:[\s\x1a%b]|"")*+' % mark)
+        self.blank = re.compile(rb'(?:[\s\x1a%b]|""(?!"))*+' % mark)
 
     def unescaped(self, data: bytes, whole: bool) -> bytes:
         """The text with Spark's escapes inside quoted fields in the standard form.
@@ -67,7 +71,8 @@ class Records:
         def standard(found: re.Match[bytes]) -> bytes:
             return found[0] if found[1] is None else _doubled(found[1], backslash)
 
-        return fields.sub(standard, data) if b"\\" in data and b'\\"' in data else data
+        has_escapes = b"\\" in data and (self._backslashes or b'\\"' in data)
+        return fields.sub(standard, data) if has_escapes else data
 
     def cut(self, data: bytes) -> int:
         """Where the last whole record of `data` ends; 0 if more text is needed to tell."""
@@ -161,6 +166,20 @@ class Records:
     def _record(self, cells: list[bytes]) -> bytes:
         quoted = (b'"' + cell.replace(b'"', b'""') + b'"' for cell in cells)
         return self._separator.encode().join(quoted) + b"\n"
+
+
+def has_backslash_escapes(data: bytes, separator: str, width: int) -> bool:
+    """Whether these records can be read further as Spark writes them than in the standard form."""
+    if b'\\"' not in data:
+        return False
+    mark = re.escape(separator.encode())
+
+    def reach(inside_quotes: bytes) -> int:
+        cell = rb'(?:"(?:%b)*+"|[^"%b\n]*+)' % (inside_quotes, mark)
+        run = re.match(rb"(?:%b(?:%b%b){%d}\r?\n)*+" % (cell, mark, cell, width - 1), data)
+        return run.end() if run else 0
+
+    return reach(rb'[^"\\]++|\\["\\]') > reach(rb'[^"]++|""')
 
 
 def _doubled(text: bytes, backslash: bytes) -> bytes:
