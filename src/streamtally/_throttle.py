@@ -1,5 +1,6 @@
 """Limits the share of the time that a recurring job takes."""
 
+import sys
 import time
 
 _MOST_SHARE = 0.04
@@ -28,9 +29,11 @@ class Throttle:
         self._next = min(self._next, time.monotonic() + self._every)
 
     def __enter__(self) -> None:
-        self._started = time.thread_time()
+        self._started, self._modules = time.thread_time(), len(sys.modules)
 
     def __exit__(self, *_: object) -> None:
         # Only work counts: waiting for a broker that is down must not put off the next try.
         cost = time.thread_time() - self._started
+        if len(sys.modules) > self._modules:  # It paid for imports, which the next one will not.
+            cost = 0.0
         self._next = time.monotonic() + max(self._every, min(cost / _MOST_SHARE, _LONGEST_PAUSE))
