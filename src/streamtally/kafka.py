@@ -211,8 +211,10 @@ class TopicCounter(Generic[T]):
         starts = {(place.topic, place.partition): place.offset for place in places}
         if own:
             own(consumer, places)
+        if self._closed:  # The consumer may be closing too, and would then refuse every question.
+            return
         moved = [p for p in places if p.offset != starts.get((p.topic, p.partition), p.offset)]
-        if not self._closed and any(map(self._offsets.skips_ahead, moved)):
+        if any(map(self._offsets.skips_ahead, moved)):
             with self._lock:
                 self._offsets.release(places)
             raise InputError(

@@ -7,6 +7,8 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 from services.process import PATIENCE, wait_for
 
 from streamtally import InputError
+from streamtally.sources.kafka import offsets
+from streamtally.sources.kafka.cluster import Cluster
 
 from .actors import (
     QUICK,
@@ -50,6 +52,38 @@ def test_compaction_is_told_with_how_many_events_may_be_missing(kafka, stream, l
     with pytest.warns(UserWarning, match="compacted, and 99 of its offsets"):
         run([reader], lambda: total(reader) == 3)
     assert (reader.counter.compacted, reader.counter.gaps) == (99, 0)
+
+
+def forget_marks(monkeypatch):
+    """As the client does when a broker that is stopping refuses a fetch."""
+    monkeypatch.setattr(offsets, "marks", lambda *_: (-1, -1))
+
+
+def test_old_ends_are_no_sign_of_a_cut_when_a_fetch_has_failed(stream, loop, monkeypatch):
+    reader, held, asked = loop(settings={"enable.partition.eof": True}), [], []
+
+    def ends_held():
+        held.extend(reader.consumer.consume(1000, 0.05))
+        return sum(message.error() is not None for message in held)
+
+    with stream.flowing():
+        wait_for(lambda: ends_held() >= 10, "ends of partitions")
+    forget_marks(monkeypatch)
+    ask = Cluster.topic
+    monkeypatch.setattr(Cluster, "topic", lambda *own: asked.append(own) or ask(*own))
+    reader.counter.update_many(held)
+    assert len(asked) <= 2  # For the columns, and a checkpoint. In an outage each takes seconds.
+    run([reader], lambda: total(reader) == stream.total)
+
+
+def test_a_gap_is_told_when_a_fetch_has_failed(kafka, stream, state, monkeypatch):
+    stream.send(100)
+    stream.check(report_at_end(stream, state))
+    stream.send(30, partition=0, expected=False)
+    stream.send(50, partition=0)
+    kafka.delete_records(stream.topic, 0, before=130)
+    forget_marks(monkeypatch)
+    stream.check(report_at_end(stream, state), gaps=30)
 
 
 def test_a_log_that_is_cut_back_stops_every_reader_even_if_refilled(

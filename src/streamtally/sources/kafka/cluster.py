@@ -199,6 +199,10 @@ class Cluster:
             self.learn_leaders(name)
         return self.ask_log_starts(places).answer()
 
+    def end(self, place: Place) -> int:
+        self.learn_leaders(place[0])
+        return self.ask_ends([place]).answer()[place]
+
     def ends(self, name: str, partitions: int) -> dict[int, int]:
         """Each partition's end, waiting a little for one that is too new to have a leader."""
         started = time.monotonic()
@@ -225,7 +229,7 @@ class Cluster:
 
 
 def marks(consumer: Any, place: Place) -> tuple[int, int]:
-    """A partition's first offset and its end as of the last fetch, negative if unknown."""
+    """A partition's first offset and its end as of the last fetch; negative if that failed."""
     try:
         first, end = consumer.get_watermark_offsets(TopicPartition(*place), cached=True)
     except KafkaException:

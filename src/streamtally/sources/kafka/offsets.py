@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
 
-from streamtally._errors import Error, InputError, OutageError, UnreachableError, show
+from streamtally._errors import Error, InputError, OutageError, show
 from streamtally.sources.kafka import holes
 from streamtally.sources.kafka.cluster import (
     Cluster,
@@ -145,7 +145,10 @@ class Offsets:
         return cursor if cursor and cursor.owned else None
 
     def _account(self, place: Place, start: int, stop: int, given: holes.Offsets) -> Account:
-        return holes.of_own_consumer(start, stop, given, marks(self._consumer, place)[0])
+        log_start = marks(self._consumer, place)[0]
+        if log_start < 0 and start != NOT_STARTED:  # Without it, a gap would pass for a marker.
+            log_start = self._cluster.log_starts([place])[place]
+        return holes.of_own_consumer(start, stop, given, log_start)
 
     def _add(self, place: Place, messages: Messages) -> bool:
         """Counts a partition's messages, and tells whether the consumer had to be sent back."""
@@ -175,10 +178,10 @@ class Offsets:
             if cursor.offset < end:
                 self._seek(place)
                 return
-        # Usually more messages followed in the same batch. Asking each time would stall.
-        elif end < cursor.offset and marks(self._consumer, place)[1] < cursor.offset:
-            with suppress(UnreachableError):
-                self.check_ends(place[0])
+        # An end below the cursor is usually an old one, with more messages in the same batch.
+        elif end < cursor.offset and 0 <= marks(self._consumer, place)[1] < cursor.offset:
+            self._confirm(place[0], self._cluster.topic(place[0]))
+            self._refuse_cut_back(place, self._cluster.end(place))
         cursor.at_end = True
 
     def _pass(self, place: Place, account: Account, messages: Messages | None = None) -> None:
@@ -223,15 +226,21 @@ class Offsets:
         return self._cluster.ask_ends([p for p in found if p[0] not in self._gone]).answer()
 
     def check_ends(self, topic: str) -> dict[int, int]:
-        """Where each partition ends now. Raises if one has lost messages that were counted."""
+        """Where each partition ends now. Raises if one has lost messages that were counted.
+
+        It waits long for the brokers, so it is for the start only.
+        """
         self._follow(topic)
         self._confirm(topic, now := self._cluster.first_look(topic))
         ends = self._cluster.ends(topic, now.partitions)
         for index, end in ends.items():
-            if (cursor := self._receiver.cursors.get((topic, index))) and cursor.offset > end:
-                evidence = f"was counted up to offset {cursor.offset:,}, but now ends at {end:,}"
-                raise cut_back((topic, index), evidence)
+            self._refuse_cut_back((topic, index), end)
         return ends
+
+    def _refuse_cut_back(self, place: Place, end: int) -> None:
+        if (cursor := self._receiver.cursors.get(place)) and cursor.offset > end:
+            evidence = f"was counted up to offset {cursor.offset:,}, but now ends at {end:,}"
+            raise cut_back(place, evidence)
 
     def _read_again(self, place: Place) -> None:
         self._seek(place)
