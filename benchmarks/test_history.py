@@ -69,8 +69,11 @@ def test_checkpoint_bytes(tmp_path):
 
     def rows(log):
         with closing(sqlite3.connect(log.with_suffix(".db"))) as store:
-            tables = "streamtally_checkpoints", "streamtally_periods"
-            return [set(store.execute(f"SELECT * FROM {table}")) for table in tables]
+            checkpoints, pieces, periods = (
+                set(store.execute(f"SELECT * FROM streamtally_{table}"))
+                for table in ("checkpoints", "pieces", "periods")
+            )
+            return checkpoints | pieces, periods
 
     def written(days):
         log = write_usual_csv(tmp_path / f"{days}.csv", 200_000 * days, days=days)
@@ -85,7 +88,7 @@ def test_checkpoint_bytes(tmp_path):
         )
         return (
             counts + periods,
-            f"{counts / 1e6:.1f} MB of counts and {periods / 1e3:.0f} kB of periods",
+            f"{counts / 1e3:.0f} kB of counts and {periods / 1e3:.0f} kB of periods",
         )
 
     (short, at_1), (long, at_90) = written(1), written(90)

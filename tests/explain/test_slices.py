@@ -120,6 +120,18 @@ def test_slices_follow_the_window_and_say_what_a_late_column_covers(tmp_path):
         Monitor(explain="a", last=10)
 
 
+def test_a_store_has_the_same_slices_whether_a_batch_spans_hours_or_days(tmp_path):
+    rows, found = logs.two_days(0, worse=0.4, size=5000), []
+    rows.loc[len(rows) // 2 :: 2, "ts"] += pd.Timedelta("3h")
+    for name, batches in ("days", [rows]), ("hours", [rows[:5000], rows[5000:]]):
+        with Monitor(time="ts", explain=["c", "d", "h"], state=tmp_path / name) as monitor:
+            for batch in batches:
+                monitor.update_many(batch)
+            reports = monitor.report(), monitor.report(since="2026-01-02T14:00")
+            found.append([[own.to_dict() for own in report.slices] for report in reports])
+    assert found[0] == found[1] and all(found[0])
+
+
 def test_a_join_explains_by_the_predictions_columns(tmp_path, report, run):
     rows = planted(PAIR, rate=0.6).rename_axis("id").reset_index()
     rows.drop(columns="y_true").to_csv(tmp_path / "said.csv", index=False)

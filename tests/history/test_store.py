@@ -9,6 +9,7 @@ import pytest
 from released import cases, logs
 
 from streamtally import Monitor
+from streamtally.monitor import stream_history
 
 from .recount import END, append, assert_recount, simulated, watch
 
@@ -176,3 +177,12 @@ def test_a_migration_that_fails_leaves_the_store_as_it_was(run):
     assert query(state, "SELECT * FROM streamtally_checkpoints") == before
     for table in ("periods", "histories"):
         assert query(state, f"SELECT * FROM streamtally_{table}") == []
+
+
+def test_a_checkpoint_that_is_written_in_lots_has_each_event_once(run, monkeypatch):
+    monkeypatch.setattr(stream_history, "_CELLS_AT_ONCE", 1)
+    with Monitor(time="ts", by="site", state="state.db") as monitor:
+        for start in range(3):
+            monitor.update_many(LOG[start::3])
+    for words in (["--every", "day"], ["--every", "1h", "--since", "3d"]):
+        assert_recount(run.json("state.db", *words), LOG, ["site"])

@@ -1,4 +1,5 @@
 import pytest
+from monitor.conftest import state  # noqa: F401
 from watch.conftest import watch  # noqa: F401
 
 

@@ -21,8 +21,8 @@ from streamtally.trackers.shard import Shard
 from streamtally.trackers.span import SpanTracker
 
 _IDLE_SECONDS = 60.0
-# Writing one takes some 150 bytes for a moment. A window's own periods leave less room for that.
-_MOST_UNSAVED_CELLS, _MOST_BESIDE_A_WINDOW = 1_000_000, 400_000
+# Of the history, at 24 to 40 bytes each. A window's own periods leave less memory for them.
+_MOST_UNSAVED_CELLS, _MOST_BESIDE_A_WINDOW = 4_000_000, 400_000
 _NO_HISTORY = Spec()
 
 

@@ -22,8 +22,9 @@ from streamtally.spec import Spec
 from streamtally.store.checkpoints import UNSAVED, WITH_HISTORY, Checkpoint, Store, Stream
 from streamtally.store.periods import PeriodRows
 from streamtally.trackers.history import inherited, rows
-from streamtally.trackers.history.cells import MAX_CELLS, Cells, Pile, combined
+from streamtally.trackers.history.cells import MAX_CELLS, Cells, Pile, chained, combined
 from streamtally.trackers.history.layout import DAYS, HOURS, INHERITED, MINUTES, Layout
+from streamtally.trackers.history.levels import by_level
 from streamtally.trackers.history.reading import History, Row, Run, in_memory
 from streamtally.trackers.history.tracker import HistoryTracker
 from streamtally.trackers.hourly import Hourly
@@ -34,6 +35,7 @@ from streamtally.windows.periods import Periods
 
 WRITE = "write a checkpoint"
 _ROW_CELLS = MAX_CELLS // 4
+_CELLS_AT_ONCE = 400_000  # Writing a cell takes some 150 bytes for a moment.
 
 
 class Described(msgspec.Struct, frozen=True):
@@ -95,7 +97,7 @@ def commit(
     checkpoint = replace(checkpoint, version=WITH_HISTORY)
     if not history.pile.size:
         return store.database.transaction(plain, WRITE) if also else plain()
-    table, cells, spec = store.periods(stream), history.pile.cells(), state.spec
+    table, spec = store.periods(stream), state.spec
     latest = SpanTracker.of(state).last if watermark is None else watermark
 
     def write() -> bool:
@@ -105,7 +107,8 @@ def commit(
             return False
         if on_top_of == UNSAVED:  # Its checkpoint may have been deleted, to count anew.
             table.drop_partition(checkpoint.partition)
-        add(table, now, checkpoint.partition, cells, rows.Terms.of(spec))
+        for cells in _in_lots(history.pile.parts):
+            add(table, now, checkpoint.partition, cells, rows.Terms.of(spec))
         for own in _hourly(state):
             stream_hours.add(table, now.layout, checkpoint.partition, now.era, own)
         return True
@@ -116,6 +119,15 @@ def commit(
         for own in _hourly(state):
             own.hours_stored()
     return taken
+
+
+def _in_lots(parts: Sequence[Cells]) -> Iterator[Cells]:
+    first, size = 0, 0
+    for end, part in enumerate(parts, 1):
+        size += len(part)
+        if size >= _CELLS_AT_ONCE or end == len(parts):
+            yield chained(parts[first:end])
+            first, size = end, 0
 
 
 def _fold(
@@ -144,15 +156,12 @@ def _fold(
 
 def add(table: PeriodRows, now: Described, part: int, cells: Cells, terms: rows.Terms) -> None:
     """Adds cells of single minutes to every level that keeps them."""
-    for level, kept, starts in now.layout.rows(cells.start):
-        if len(kept):
-            own = cells.take(kept).at(starts)
-            periods = dict((own if level == MINUTES else combined([own])).by_period())
-            for start, data in table.of_partition(level, list(periods), part, now.era).items():
-                both = combined([rows.decode(bytes(data), start)[0], periods[start]])
-                periods.update(both.by_period())
-            encoded = [(at, rows.encode(c.within(_ROW_CELLS), terms)) for at, c in periods.items()]
-            table.put(level, part, now.era, encoded)
+    for level, periods in by_level(cells, now.layout):
+        for start, data in table.of_partition(level, list(periods), part, now.era).items():
+            both = combined([rows.decode(bytes(data), start)[0], periods[start]])
+            periods.update(both.by_period())
+        encoded = [(at, rows.encode(own.within(_ROW_CELLS), terms)) for at, own in periods.items()]
+        table.put(level, part, now.era, encoded)
 
 
 def begin(shards: Mapping[int, Shard], zone: str) -> tuple[Layout, dict[int, Cells]]:

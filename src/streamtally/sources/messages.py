@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streamtally._core import native
 from streamtally._errors import InputError, show
 from streamtally.events import nested, values, walk
 from streamtally.events.arrays import Raw
@@ -267,11 +268,9 @@ class _Shape:
         """Their columns, or None unless all are good, of one line, and differ only in values."""
         if len(messages) < alike_lines.FEWEST_LINES or not self.objects.isdisjoint(self._wanted):
             return None
-        try:
-            text = b"\n".join([*messages, b""])
-        except TypeError:  # A tombstone.
-            return None
-        return self._decode_alike(text, len(messages))
+        values = messages if type(messages) is list else list(messages)
+        text = native.join_lines(values, MAX_RECORD_BYTES)  # None for a tombstone
+        return None if text is None else self._decode_alike(text, len(messages))
 
     def _decode_alike(self, text: bytes, lines: int) -> dict[str, Raw] | None:
         if len(text) > MAX_RECORD_BYTES or not self.objects.isdisjoint(self._wanted):

@@ -11,7 +11,7 @@ from typing import Any, Self
 import msgspec
 
 from streamtally._errors import FormatError, InputError, show
-from streamtally.store import databases, format1, leases, periods, steps
+from streamtally.store import databases, format1, leases, periods, pieces, steps
 
 # The versions of a checkpoint. Releases that keep no history must not go on from one that has it.
 PLAIN, WITH_HISTORY = 1, 2
@@ -28,6 +28,7 @@ _TABLES = {
         group_id TEXT NOT NULL, topic TEXT NOT NULL, topic_id TEXT NOT NULL, options TEXT NOT NULL,
         name TEXT NOT NULL, value TEXT NOT NULL,
         PRIMARY KEY (group_id, topic, topic_id, options, name)""",
+    **pieces.TABLES,
     **periods.TABLES,
     **steps.TABLES,
     **leases.TABLES,
@@ -99,6 +100,7 @@ class Store:
 
         None stands for any lower offset.
         """
+        held, own = _cut(checkpoint)
         key = (
             stream.group,
             stream.topic,
@@ -106,9 +108,16 @@ class Store:
             checkpoint.version,
             checkpoint.offset,
         )
-        body = (stream.topic_id, _text(stream.options), _ascii(checkpoint.details), checkpoint.data)
+        body = (stream.topic_id, _text(stream.options), _ascii(checkpoint.details), held)
         expected = (UNSAVED, checkpoint.offset - 1) if on_top_of is None else (on_top_of,) * 2
-        return bool(self.database.run(_SAVE, (*key, *body, *expected), _WRITE))
+
+        def write() -> bool:
+            taken = bool(self.database.execute(_SAVE, (*key, *body, *expected)))
+            if taken and checkpoint.version == WITH_HISTORY:
+                pieces.keep_only(self.database, key[:3], own)
+            return taken
+
+        return self.database.transaction(write, _WRITE)
 
     def load(
         self, stream: Stream, known: Mapping[int, int] | None = None, only: int | None = None
@@ -119,10 +128,17 @@ class Store:
         for partition, offset, *identity in self._read(listed, key):
             self._check(stream, *identity)
             if offset != (known or {}).get(partition, UNSAVED) and only in (None, partition):
-                whole = f"SELECT next_offset, data, details, version {_WHERE} AND part = ?"
-                for latest, data, details, version in self._read(whole, (*key, partition)):
-                    details = self._decode(details, Details)
-                    found.append(Checkpoint(partition, latest, bytes(data), details, version))
+                read = partial(self._latest, (*key, partition))
+                found += self.database.transaction(read, "read checkpoints", writes=False)
+        return found
+
+    def _latest(self, key: pieces.Key) -> list[Checkpoint]:
+        """A partition's checkpoint, unless it has just been deleted."""
+        query, found = f"SELECT next_offset, data, details, version {_WHERE} AND part = ?", []
+        for offset, held, details, version in self.database.execute(query, key):
+            if (data := pieces.joined(self.database, key, bytes(held))) is None:
+                raise self._damaged()
+            found.append(Checkpoint(key[2], offset, data, self._decode(details, Details), version))
         return found
 
     def recorded_as(self, stream: Stream, lock: bool = False) -> Stream | None:
@@ -144,8 +160,10 @@ class Store:
         marks = ", ".join("?" * len(kept))
         self.database.run(f"DELETE {_WHERE} AND part NOT IN ({marks})", (*key, *kept), _WRITE)
         for each in checkpoints:
-            values = (each.version, _text(stream.options), _ascii(each.details), each.data)
+            held, own = _cut(each)
+            values = (each.version, _text(stream.options), _ascii(each.details), held)
             self.database.run(_REPLACE, (*values, *key, each.partition), _WRITE)
+            pieces.keep_only(self.database, (*key, each.partition), own)
 
     def periods(self, stream: Stream) -> periods.PeriodRows:
         return periods.PeriodRows(self.database, stream.group, stream.topic)
@@ -193,7 +211,10 @@ class Store:
         try:
             return msgspec.json.decode(text, type=kind)
         except (msgspec.DecodeError, TypeError):
-            raise FormatError(f"A checkpoint in {self.name} is damaged. Restore a copy.") from None
+            raise self._damaged() from None
+
+    def _damaged(self) -> FormatError:
+        return FormatError(f"A checkpoint in {self.name} is damaged. Restore a copy.")
 
     def _check(self, stream: Stream, version: int, topic_id: str, options: str) -> None:
         if version not in (PLAIN, WITH_HISTORY):
@@ -219,6 +240,11 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _cut(checkpoint: Checkpoint) -> tuple[bytes, pieces.Pieces]:
+    """A plain one stays whole, so that release 0.1.0 can still read it."""
+    return (checkpoint.data, {}) if checkpoint.version == PLAIN else pieces.cut(checkpoint.data)
 
 
 def _text(value: Any) -> str:

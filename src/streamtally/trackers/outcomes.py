@@ -32,9 +32,10 @@ def of_events(events: Events, spec: Spec) -> Ints:
         np.array([names.setdefault(str(value), len(names)) for value in side.values])[side.codes]
         for side in (events.y_true, events.y_pred)
     )
-    return np.where(
-        truth == 0, np.where(said == 0, TP, FN), np.where(said == 0, FP, RIGHT + (truth != said))
-    )
+    # Three bits: the truth is not the positive label, the prediction is not, and the two differ.
+    kind = 4 * (truth > 0).view(np.int8) + 2 * (said > 0).view(np.int8) + (truth != said)
+    outcomes: Ints = np.array([TP, TP, FN, FN, FP, FP, RIGHT, WRONG]).take(kind)
+    return outcomes
 
 
 def value(metric: str, weights: Floats) -> Any:

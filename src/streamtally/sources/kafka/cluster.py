@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -29,6 +27,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 from numpy.typing import NDArray
 
+from streamtally._core import native
 from streamtally._errors import InputError, UnreachableError, show
 from streamtally.sources.kafka import settings
 from streamtally.sources.source import Place
@@ -272,8 +271,7 @@ class Messages:
 
     def times(self) -> NDArray[np.int64]:
         """Epoch milliseconds, negative for a message that has no time."""
-        stamps = map(itemgetter(1), column(self.messages, "timestamp"))
-        return np.fromiter(stamps, np.int64, len(self.messages))
+        return native.message_times(self.messages)
 
 
 def column(messages: Sequence[Any], method: str) -> list[Any]:
@@ -281,23 +279,18 @@ def column(messages: Sequence[Any], method: str) -> list[Any]:
     return list(map(getattr(type(messages[0]), method), messages)) if messages else []
 
 
-def by_partition(messages: Sequence[Any], topic: str | None = None) -> Iterator[Messages]:
-    """Splits messages that hold no error. `topic` saves asking each, if there is only one."""
-    if not messages:
-        return
+def by_partition(messages: Sequence[Any], topic: str | None) -> tuple[list[Messages], list[Any]]:
+    """Each partition's messages, and apart from those the notices, which hold an error.
+
+    `topic` saves asking each message, if there is only one.
+    """
+    of_topic: dict[str, Any] = {} if topic is None or not messages else {topic: messages}
     if topic is None:
-        topics = column(messages, "topic")
-        names = dict.fromkeys(topics)
-        for name in names:
-            own = [m for m, its in zip(messages, topics, strict=True) if its == name]
-            yield from by_partition(own, name)
-        return
-    partitions = np.fromiter(column(messages, "partition"), np.int32, len(messages))
-    offsets = np.fromiter(column(messages, "offset"), np.int64, len(messages))
-    # A fetch brings a partition's messages together, so there are few stretches to join.
-    cuts = [0, *(np.flatnonzero(np.diff(partitions)) + 1).tolist(), len(messages)]
-    stretches: dict[int, list[Any]] = {}
-    for start, stop in pairwise(cuts):
-        stretches.setdefault(int(partitions[start]), []).extend(messages[start:stop])
-    for partition, own in stretches.items():
-        yield Messages(topic, partition, own, offsets[partitions == partition])
+        for message, name in zip(messages, column(messages, "topic"), strict=True):
+            of_topic.setdefault(name, []).append(message)
+    found, all_notices = [], []
+    for name, own in of_topic.items():
+        notices, partitions = native.split_messages(own)
+        found += [Messages(name, partition, *parts) for partition, parts in partitions.items()]
+        all_notices += notices
+    return found, all_notices

@@ -13,8 +13,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import repeat
-from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -28,7 +26,6 @@ from streamtally.sources.kafka.cluster import (
     NoTopicError,
     Topic,
     by_partition,
-    column,
     marks,
 )
 from streamtally.sources.kafka.holes import Account
@@ -121,13 +118,10 @@ class Offsets:
         }
         for place in sent_back:
             self._read_again(place)
-        errors, notices = column(messages, "error"), []
-        if any(map(is_not, errors, repeat(None))):  # A KafkaError cannot be compared with None.
-            notices = [m for m, error in zip(messages, errors, strict=True) if error is not None]
-            messages = [m for m, error in zip(messages, errors, strict=True) if error is None]
+        partitions, notices = by_partition(messages, topic)
         for notice in notices:
             self._hear(notice)
-        for own in by_partition(messages, topic):
+        for own in partitions:
             if (place := (own.topic, own.partition)) not in sent_back and self._add(place, own):
                 sent_back.add(place)
         for notice in notices:

@@ -141,8 +141,8 @@ class Cells:
         return combined([cells.with_groups(np.zeros(len(cells.keys) + 1, np.int64), ())])
 
 
-def combined(parts: Iterable[Cells]) -> Cells:
-    """Their sum, with each cell once. Keys past MAX_GROUPS count in group 0."""
+def chained(parts: Iterable[Cells]) -> Cells:
+    """All their cells, under one list of labels and keys. Keys past MAX_GROUPS count in group 0."""
     labels: dict[str, int] = {}
     groups: dict[Key, int] = {}
 
@@ -162,12 +162,20 @@ def combined(parts: Iterable[Cells]) -> Cells:
     start, cell = (np.concatenate([getattr(p, n) for p in recoded]) for n in ("start", "cell"))
     weighted = any(part.sums.shape[1] == 3 for part in recoded)
     sums = np.concatenate([np.c_[p.sums[:, 0], p.weights] if weighted else p.sums for p in recoded])
+    return Cells(start, cell, sums, list(labels), list(groups))
+
+
+def combined(parts: Iterable[Cells]) -> Cells:
+    """Their sum, with each cell once."""
+    if not len(whole := chained(parts)):
+        return whole
+    start, cell, sums = whole.start, whole.cell, whole.sums
     places, firsts = native.factorize_bits(cell.view(np.uint64))
     if (earliest := start.min()) != start.max():
         both = (start - earliest) * len(firsts) + places
         places, firsts = native.factorize_bits(both.view(np.uint64))
     totals: Any = np.stack([np.bincount(places, column) for column in sums.T], axis=1)
-    return Cells(start[firsts], cell[firsts], totals, list(labels), list(groups))
+    return Cells(start[firsts], cell[firsts], totals, whole.labels, whole.keys)
 
 
 class Pile:
@@ -176,11 +184,15 @@ class Pile:
     def __init__(self, parts: Iterable[Cells] = ()) -> None:
         self.parts = list(filter(len, parts))
         self.size = self._summed = sum(map(len, self.parts))
+        self._latest = -(2**63)
 
     def add(self, cells: Cells) -> None:
         if len(cells):
             self.parts.append(cells)
             self.size += len(cells)
+            # Those of a later period than any before repeat none, so they count as summed.
+            self._summed += int(np.count_nonzero(cells.start > self._latest))
+            self._latest = max(self._latest, int(cells.start.max()))
         if self.size > 2 * self._summed + _SMALL_PILE or len(self.parts) > 500 + self.size // 500:
             self.cells()
 

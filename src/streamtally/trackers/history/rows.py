@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import numpy as np
 
+from streamtally._core import native, packed
 from streamtally._errors import FormatError
 from streamtally.events import labels
 from streamtally.spec import Spec
@@ -16,6 +17,8 @@ from streamtally.trackers.history.cells import Cells
 
 _FEW_NAMES = 100  # up to here, a row keeps labels and keys that it does not use
 _MOST_BYTES = 1 << 30
+# Most rows are shorter. To compress one takes longer than to count it, and saves only a third.
+_WORTH_COMPRESSING = 8192
 
 
 class Terms(NamedTuple):
@@ -34,9 +37,10 @@ class _Row(msgspec.Struct):
     terms: Terms
     labels: list[str]
     keys: list[tuple[int | float | str | None, ...]]
-    cell: bytes  # each number less the one before
-    sums: list[bytes]
-    start: bytes = b""  # likewise; empty where the row's key in a store gives it
+    cell: bytes  # varints: each number less the one before
+    events: bytes  # varints
+    weights: list[bytes]  # none, or the weights and their squares
+    start: bytes = b""  # as `cell`; empty where the row's key in a store gives it
 
 
 _decoder = msgspec.msgpack.Decoder(_Row)
@@ -46,18 +50,25 @@ def encode(cells: Cells, terms: Terms, with_starts: bool = False) -> bytes:
     """Cells that are in order take the least room."""
     if len(cells.labels) + len(cells.keys) > _FEW_NAMES:
         cells = cells.trimmed()
-    sums = [planes(column.astype("<f8")) for column in cells.sums.T]
-    start = planes(steps(cells.start)) if with_starts else b""
-    row = _Row(terms, [*cells.labels], [*cells.keys], planes(steps(cells.cell)), sums, start)
-    return zlib.compress(msgspec.msgpack.encode(row), 1)
+    cell, events = _varints(steps(cells.cell)), _varints(cells.sums[:, 0])
+    weights = [planes(column.astype("<f8")) for column in cells.sums.T[1:]]
+    start = _varints(steps(cells.start)) if with_starts else b""
+    row = _Row(terms, [*cells.labels], [*cells.keys], cell, events, weights, start)
+    data = msgspec.msgpack.encode(row)
+    return zlib.compress(data, 1 if weights or len(data) >= _WORTH_COMPRESSING else 0)
+
+
+def _varints(values: Any) -> bytes:
+    return native.pack_varints(packed(values, np.int64).view(np.uint64))
 
 
 def decode(data: bytes, start: int = 0) -> tuple[Cells, Terms]:
     try:
         row = _decoder.decode(inflated(data))
-        cell = numbers(row.cell, "<i8").cumsum()
-        starts = numbers(row.start, "<i8").cumsum() if row.start else np.full(len(cell), start)
-        sums = np.stack([numbers(column, "<f8") for column in row.sums], axis=1)
+        cell, starts = (native.unpack_varints(own).cumsum() for own in (row.cell, row.start))
+        starts = starts if row.start else np.full(len(cell), start)
+        columns = [native.unpack_varints(row.events), *(numbers(own, "<f8") for own in row.weights)]
+        sums = np.stack(columns, axis=1, dtype=np.float64)
         cells = Cells(starts, cell, sums, row.labels, row.keys)
         if _are_sound(cells, row.terms):
             return cells, row.terms

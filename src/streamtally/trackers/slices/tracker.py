@@ -7,18 +7,22 @@ from collections.abc import Iterator
 
 from streamtally._core import Ints
 from streamtally._errors import show
+from streamtally.events.calendar import DAY_MINUTES, HOUR, MINUTE_NANOS, calendar_of
 from streamtally.events.prepare import Events
 from streamtally.report import Caution, Deferred, Report
 from streamtally.spec import Spec
 from streamtally.trackers import outcomes
+from streamtally.trackers.history.tracker import HistoryTracker
 from streamtally.trackers.hourly import Hourly
 from streamtally.trackers.sections import warnings
 from streamtally.trackers.slices.tables import DROPPED, MAX_CELLS, MAX_VALUES, Tables
+from streamtally.trackers.span import NO_TIME, latest_credible, nanos_of
 from streamtally.trackers.tracker import Peers, Section
 
 
 class SliceTracker(Hourly[Tables]):
     name, levels, kind = "slices", (4, 5), Tables
+    _counted: tuple[Events, Tables] | None = None  # by hour, from `update` for `remember`
 
     @classmethod
     def wanted(cls, spec: Spec) -> bool:
@@ -29,6 +33,33 @@ class SliceTracker(Hourly[Tables]):
         like = Tables(order=order, positive=outcomes.positive_of(self.spec))
         outcome = outcomes.of_events(events, self.spec)
         return Tables.count(events.details, outcome, events.weight, starts, like)
+
+    def update(self, events: Events) -> None:
+        """With a store and no window, the view and the history can share one count."""
+        if (hours := self._shared_hours(events)) is None:
+            super().update(events)
+        else:
+            self._counted = events, self.count(events, hours, True)
+            self.view.add(self._counted[1].at(0))
+
+    def remember(self, events: Events) -> None:
+        counted, self._counted = self._counted, None
+        if counted is not None and counted[0] is events:
+            self.hours.add(counted[1])
+        else:
+            super().remember(events)
+
+    def _shared_hours(self, events: Events) -> Ints | None:
+        """Each event's hour, if all go into the history. Over a day would swell the view."""
+        spec = self.spec
+        keeps_both = self.in_store and self.wanted(spec) and HistoryTracker.wanted(spec)
+        if not keeps_both or spec.window is not None or events.time is None:
+            return None
+        nanos = nanos_of(events.time)
+        first, last = int(nanos.min()), int(nanos.max())
+        if first == NO_TIME or last > min(latest_credible(), first + DAY_MINUTES * MINUTE_NANOS):
+            return None
+        return calendar_of(spec.zone).floor(HOUR, nanos // MINUTE_NANOS)
 
     def tables(self, peers: Peers) -> Tables:
         """Those in view: of the columns that are asked for, or else of all that were counted."""
