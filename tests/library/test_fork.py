@@ -3,6 +3,8 @@
 import contextlib
 import os
 import signal
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -97,3 +99,31 @@ def test_twenty_children_can_use(case, request):
     work, check = request.getfixturevalue(case)
     with meanwhile(work):
         assert all(holds_in_a_child(check) for _ in range(20))
+
+
+FORKS_A_JOIN = """
+import os, sys
+from streamtally import Confusion, InputError, Join
+
+with Join(Confusion(), wait="1h", state=sys.argv[1] or None) as join:
+    join.add_prediction("a", 1)
+    if not (child := os.fork()):
+        try:
+            join.add_label("a", 0)
+        except InputError as error:
+            sys.exit(0 if "forked" in str(error) else 1)
+        sys.exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    join.add_label("a", 1)
+    join.commit()
+    assert join.tally().precision() == 1
+"""
+
+
+@pytest.mark.parametrize("lasting", [False, True])
+def test_a_child_can_neither_write_to_its_parents_join_nor_end_it(lasting, tmp_path):
+    state = str(tmp_path / "join.db") * lasting
+    subprocess.run([sys.executable, "-c", FORKS_A_JOIN, state], check=True, timeout=120)
+    if lasting:
+        with Join(Confusion(), wait="1h", state=state) as join:
+            assert (join.tally().total, join.tally().precision()) == (1, 1)

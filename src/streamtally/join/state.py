@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import shutil
 import sqlite3
 import tempfile
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -34,10 +37,12 @@ class JoinState:
     ) -> None:
         if databases.is_postgres(path):
             raise InputError("A join keeps its state in SQLite. Give the path of a file.")
+        self._pid = os.getpid()
         with ExitStack() as stack:
             self.lasting = path is not None
             if path is None:
-                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="streamtally-"))
+                folder = tempfile.mkdtemp(prefix="streamtally-")
+                stack.callback(weakref.finalize(self, _remove, folder, os.getpid()))
                 path = os.path.join(folder, "join.db")
             self.store = stack.enter_context(_alone(path))
             database: Any = self.store.database
@@ -67,6 +72,12 @@ class JoinState:
                 self.pending = Pending(self.db)
                 format1.upgrade(self.db, self.pending, (group, name) == LIBRARY_JOIN)
             self._open = stack.pop_all()
+        _OPEN.add(self)
+
+    @property
+    def inherited(self) -> bool:
+        """Whether this is a forked child, which must not touch its parent's open transaction."""
+        return self._pid != os.getpid()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -92,6 +103,22 @@ class JoinState:
     def close(self) -> None:
         """What has not been committed is dropped."""
         self._open.close()
+
+
+def _keep_for_ever() -> None:
+    """If a forked child freed a connection as it ended, SQLite would undo the parent's writes."""
+    for state in _OPEN:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(state))
+
+
+_OPEN: weakref.WeakSet[JoinState] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_keep_for_ever)
+
+
+def _remove(folder: str, owner: int) -> None:
+    if owner == os.getpid():
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager

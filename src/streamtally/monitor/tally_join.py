@@ -226,6 +226,10 @@ class Join(Generic[T]):
     def _check_open(self) -> None:
         if self._closed:
             raise InputError("This Join is closed. Open another on its state.")
+        if self._state.inherited:
+            raise InputError(
+                "A forked process can only read its parent's Join. Make one of its own there."
+            )
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -322,7 +326,7 @@ class Join(Generic[T]):
     def close(self) -> None:
         """Commit, and let go of the state. The tally and the coverage can still be read."""
         with self._lock:
-            if not self._closed:
+            if not self._closed and not self._state.inherited:
                 try:
                     if self._state.lasting and self._state.pending.whole:
                         self.commit()
