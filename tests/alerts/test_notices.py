@@ -160,6 +160,24 @@ def test_a_notice_has_its_events_time_unless_that_is_yet_to_come(webhook):
     assert start <= since["ahead"] < "2099"
 
 
+@pytest.mark.parametrize("mended", [True, False])
+def test_a_group_that_comes_back_is_told_of_only_if_it_is_still_bad(webhook, mended):
+    def rows(site, hour, size, hits):
+        event = {"y_true": 1, "site": site, "t": hour * 3600}
+        return [event | {"y_pred": int(n % 10 < hits)} for n in range(size)]
+
+    settings = {"by": "site", "time": "t", "sliding": "1h"}
+    with Monitor(alert="recall<0.6", notify=webhook.url, **settings) as monitor:
+        bad, good = rows("a", 400_000, 2000, hits=4), rows("b", 400_000, 2000, hits=10)
+        monitor.update_many([row for pair in zip(bad, good, strict=True) for row in pair])
+        webhook.wait(1)
+        monitor.update_many(rows("b", 400_002, 500, hits=10))
+        webhook.wait(2)
+        monitor.update_many(rows("a", 400_002, 20, hits=9 if mended else 1))
+        assert monitor.report().rules[0].state == "firing"
+    assert [notice["value"] for notice in webhook.taken[2:]] == ([] if mended else [0.1])
+
+
 @pytest.mark.parametrize("site", [7, True, None, "NA"])
 def test_a_groups_notice_has_its_slice_and_ends_when_it_falls_dormant(webhook, site):
     def rows(site, hour, size, bad=False):

@@ -14,6 +14,7 @@ import msgspec
 
 from streamtally._errors import FormatError
 from streamtally.report.notice import SILENCE, Notice
+from streamtally.tallies import read
 from streamtally.tallies.state import Key
 from streamtally.trackers.alerts.detector import Detector
 from streamtally.trackers.alerts.records import Firing
@@ -23,6 +24,7 @@ from streamtally.trackers.shard import Shard
 from streamtally.trackers.slices.tracker import SliceTracker
 
 MAX_WAITING = 10_000
+_LEVEL = 0.999  # so high since a group that has come back is looked at again and again
 _LEAD_IN = timedelta(hours=1)
 _GONE = "The group has fallen silent, while the rest of the stream goes on."
 _DROPPED = "The rule is no longer watched, or its counts began again."
@@ -39,6 +41,24 @@ class Alarms(NamedTuple):
     def dormant(self) -> Set[Key]:
         whole = self.whole()
         return tracker.dormant(whole) if (tracker := whole.get(AlertTracker)) else frozenset()
+
+    def low_value(self, detector: Detector, key: Key) -> float | None:
+        """A group's metric in view, if that is below its floor beyond doubt."""
+        whole, floor = self.whole(), detector.floor_of(key)
+        parts = whole.counts.parts(whole)
+        own = [each for each in parts.keys if list(map(str, each)) == list(map(str, key))]
+        if not own or floor is None:
+            return None
+        tally = (group := parts.group(own[0])).predictions
+        average: dict[str, Any] = {"average": "macro"} if detector.macro else {}
+        if not detector.macro and detector.metric != "accuracy":
+            positive = str(1 if detector.pos_label is None else detector.pos_label)
+            labels = [label for label in read.known_labels(tally) if str(label) == positive]
+            if not labels:
+                return None
+            average = {"pos_label": labels[0]}
+        high = (group.buckets() or tally).interval(detector.metric, _LEVEL, **average)[1]
+        return getattr(tally, detector.metric)(**average) if high < floor else None
 
     def slices(self, detector: Detector, key: Any) -> list[dict[str, Any]]:
         """Those in view in which the rule's metric is worst: of the whole, or within the group."""
@@ -122,11 +142,16 @@ class Ledger(msgspec.Struct):
         for name, (detector, firing) in found.items():
             if name in self.open or firing.key in dormant or not is_news(name, firing):
                 continue
+            value: float | None = firing.value
+            if name in self.ended and firing.key:  # It has come back, and may have been mended.
+                value = alarms.low_value(detector, firing.key)
+                if value is None:
+                    continue
             key = firing.key and dict(zip(detector.by, firing.key, strict=True))
             notice = self._first(monitor, name, detector.rule, firing.time, key)
             notice = msgspec.structs.replace(
                 notice,
-                value=firing.value,
+                value=value,
                 floor=detector.floor_of(firing.key),
                 slices=alarms.slices(detector, key),
             )
