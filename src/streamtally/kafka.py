@@ -29,16 +29,14 @@ from streamtally.events.prepare import Doubt
 from streamtally.events.skips import Skips
 from streamtally.monitor import modes, own_decoder
 from streamtally.monitor.frame_plan import empty_like
+from streamtally.monitor.lookout import Lookout
 from streamtally.monitor.monitor import Monitor
-from streamtally.monitor.notices.ledger import Alarms
-from streamtally.monitor.notices.notifier import Notifier
 from streamtally.monitor.notices.pace import Pace
 from streamtally.monitor.outage import Outage
 from streamtally.monitor.own_decoder import Decode, OwnDecoder
 from streamtally.monitor.partitions import Partitions
 from streamtally.monitor.policy import Policy
 from streamtally.monitor.settings import recorded
-from streamtally.monitor.silence import Silence
 from streamtally.monitor.topic_alerts import TopicAlerts
 from streamtally.monitor.topic_counts import keeping_partitions, merged, of_partition
 from streamtally.sources.kafka import settings
@@ -152,9 +150,8 @@ class TopicCounter(Generic[T]):
         incremental: bool,
         notify: tuple[str, ...] = (),
     ) -> None:
-        self._notify = notify
-        self._notifier: Notifier | None = None
-        self._silence = Silence(empty.spec.no_data_after)
+        self._notifies = bool(notify)
+        self._lookout = Lookout(replace(empty.spec, notify=notify), self._warn)
         self._pace = Pace()
         self._consumer, self._offsets, self._partitions = consumer, offsets, partitions
         self._empty, self._monitor = empty, monitor
@@ -243,7 +240,7 @@ class TopicCounter(Generic[T]):
                     if self._outage.problem is not None:  # A silent source is told of too.
                         self._pace.forget()
                         with suppress(OutageError):
-                            self._send_notices()
+                            self._look_out()
             said = self._pop_warnings()
         for warning in said:
             warnings.warn(warning, stacklevel=2)
@@ -288,23 +285,21 @@ class TopicCounter(Generic[T]):
             if self._outage.problem is not None:
                 alerts.frontier.forget()
             alerts.checkpoint(ending)
-            if self._notify:
+            if self._notifies:
                 self._pace.note(self._partitions.cursors, self._offsets.ends())
-        self._send_notices()
+        self._look_out()
 
-    def _send_notices(self) -> None:
-        partitions = self._partitions
-        if not (self._notify and partitions.streams):
-            return
-        alerts = self._topic_alerts()  # Without them, open incidents would be told as ended.
-        if self._notifier is None:
-            spec, stream = replace(self._empty.spec, notify=self._notify), partitions.first_stream
-            self._notifier = Notifier(spec, partitions.store, stream, self._warn)
-        self._silence.note(events := sum(shard.events for shard in partitions.states.values()))
-        since = self._pace.kept_up_since
-        live = alerts is not None and since is not None and alerts.has_tested(since)
-        alarms = Alarms(alerts.saved if alerts else [], events, self._silence.since, self._whole)
-        self._notifier.look(alarms, live)
+    def _note_events(self) -> None:
+        events = sum(shard.events for shard in self._partitions.states.values())
+        self._lookout.note(events, self._pace.keeps_up)
+
+    def _look_out(self) -> None:
+        self._note_events()
+        if self._notifies and self._partitions.streams:
+            alerts = self._topic_alerts()  # Without them, open incidents would be told as ended.
+            self._lookout.start_notices(self._partitions.store, self._partitions.first_stream)
+            has_tested = alerts.has_tested if alerts else lambda _: False
+            self._lookout.tell(alerts.saved if alerts else [], self._whole, has_tested)
 
     def _warn(self, warning: str) -> None:
         self._offsets.warnings.append(warning)
@@ -331,7 +326,7 @@ class TopicCounter(Generic[T]):
     @property
     def problem(self) -> str | None:
         """The outage of the brokers or the store that is being waited out, or of a receiver."""
-        return self._outage.problem or (self._notifier.problem if self._notifier else None)
+        return self._outage.problem or self._lookout.problem
 
     def tally(self) -> T:
         """A new count of the whole topics: this consumer's own, and the others' checkpoints."""
@@ -342,6 +337,8 @@ class TopicCounter(Generic[T]):
             with self._outage.waiting():
                 if alerts := self._topic_alerts():
                     alerts.add_to(whole)
+            self._note_events()
+            whole.quiet = self._lookout.silence.since is not None
         return cast(T, Monitor._holding(whole.adopt(replace(self._monitor._spec, selection=None))))
 
     @property
@@ -374,8 +371,7 @@ class TopicCounter(Generic[T]):
                         self._last_checkpoint(2.0)
                 finally:
                     self._closed = True
-                    if self._notifier is not None:
-                        self._notifier.close()
+                    self._lookout.close()
                     self._offsets.close()
                     self._partitions.close()
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 import copy
 import time
 from collections.abc import Callable, Generator, Sequence
-from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from streamtally._throttle import Throttle
+from streamtally.monitor.lookout import Lookout
 from streamtally.monitor.outage import Outage
 from streamtally.monitor.partitions import Partitions
-from streamtally.monitor.silence import Silence
 from streamtally.monitor.snapshot import Home, Snapshot
 from streamtally.report import Status
 from streamtally.sources.source import OUTAGE_LIMIT, Source, Standing
@@ -20,9 +19,6 @@ from streamtally.store.checkpoints import Store, Stream
 from streamtally.trackers.alerts.detector import Detector
 from streamtally.trackers.alerts.tracker import detectors_of
 from streamtally.trackers.shard import Shard
-
-if TYPE_CHECKING:
-    from streamtally.monitor.notices.notifier import Notifier
 
 _CHECKPOINT_SECONDS = 1.0
 _POLL_SECONDS = 0.1
@@ -41,20 +37,16 @@ class Run:
 
     def __init__(self, spec: Spec, inputs: Sequence[Input]) -> None:
         self._spec, self._inputs = spec, inputs
-        self._silence = Silence(spec.no_data_after)
-        self._notifier: Notifier | None = None
+        self._lookout = Lookout(spec, self._warn)
         self._has_caught_up = False
         self._moved: tuple[Any, float] = None, 0.0  # the offsets, and when they got there
         self._checkpointed_at = 0.0
-        self._caught_up_at: float | None = None  # since when it has kept up
         if spec.name and spec.group:
             store, stream = self._ledger_place()
             if store is not None:
                 store.adopt(stream, spec.name)
         if spec.notify:
-            from streamtally.monitor.notices.notifier import Notifier
-
-            self._notifier = Notifier(spec, *self._ledger_place(), self._warn)
+            self._lookout.start_notices(*self._ledger_place())
         self._warnings: list[str] = []
         self._outage = Outage(self._warn)
         self.stepped_at = time.monotonic()
@@ -145,32 +137,20 @@ class Run:
             self._during_outage()
         self.latest_status = status = self.status()
         self._listen(status)
-        if self._notifier is not None:
-            self._notify(self._notifier)
+        self._lookout.tell(self._detectors(), self.whole, self._has_tested, self._finished)
 
     def _listen(self, status: Status) -> None:
-        self._silence.note(sum(shard.events for shard in self._shards()))
+        kept_up = status.caught_up or (self._finished and self._problem is None)
+        self._lookout.note(sum(shard.events for shard in self._shards()), bool(kept_up))
         if status.caught_up and not self._has_caught_up:
             written = [each.source.last_written() for each in self._inputs]
-            self._silence.date_back(None if None in written else max(t or 0 for t in written))
+            latest = None if None in written else max(t or 0 for t in written)
+            self._lookout.silence.date_back(latest)
             self._has_caught_up = True
-        kept_up = status.caught_up or (self._finished and self._problem is None)
-        self._caught_up_at = (self._caught_up_at or time.monotonic()) if kept_up else None
-
-    def _notify(self, notifier: Notifier) -> None:
-        from streamtally.monitor.notices.ledger import Alarms
-
-        ending, since = self._finished, self._caught_up_at
-        events = sum(shard.events for shard in self._shards())
-        # A run that is to stop at the source's end has no silence to tell of.
-        silent_since = None if self._spec.until_end else self._silence.since
-        alarms = Alarms(self._detectors(), events, silent_since, cache(self.whole))
-        notifier.look(alarms, since is not None and (ending or self._has_tested(since)), ending)
 
     def _send_last_notices(self) -> None:
-        if (notifier := self._notifier) is not None:
-            self._notifier = None
-            notifier.close()
+        if self._lookout.sends_notices:
+            self._lookout.close()
             self._checkpoint()  # A join commits what they wrote.
 
     def _shards(self) -> list[Shard]:
@@ -234,9 +214,9 @@ class Run:
             lag=None if None in lags else sum(lag or 0 for lag in lags),
             lag_unit=unit,
             caught_up=self.ended or (caught_up and self._problem is None),
-            problem=problem or (self._notifier.problem if self._notifier else None),
+            problem=problem or self._lookout.problem,
             only_notices=problem is None,
-            silent_since=self._silence.since,
+            silent_since=self._lookout.silence.since,
             saved_at=saved_at and min(saved_at, now - waited),
         )
 
@@ -253,7 +233,7 @@ class Run:
         self._listen(status)
         partial = any(each.source.partial for each in self._inputs)
         to_now = live and bool(status.caught_up or partial or self._problem)
-        whole = self._shown(to_now, quiet=live and self._silence.since is not None)
+        whole = self._shown(to_now, quiet=live and self._lookout.silence.since is not None)
         gaps = sum(each.partitions.gaps for each in self._inputs)
         compacted = sum(each.partitions.compacted for each in self._inputs)
         return Snapshot(whole, gaps, status, compacted=compacted)

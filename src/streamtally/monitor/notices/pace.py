@@ -14,21 +14,20 @@ _ALLOWED_SECONDS = 5.0  # for a message to be read, and to show in its consumer'
 class Pace:
     def __init__(self) -> None:
         self._looks: deque[tuple[float, Mapping[Place, int]]] = deque()
-        self.kept_up_since: float | None = None  # a monotonic time
+        self.keeps_up = False
 
     def note(self, cursors: Mapping[Place, Cursor], ends: Mapping[Place, int]) -> None:
         """They keep up if every partition has got to where it ended a few seconds ago."""
         self._looks.append((now := time.monotonic(), ends))
         while len(self._looks) > 1 and self._looks[1][0] <= now - _ALLOWED_SECONDS:
             self._looks.popleft()
-        behind = any(
+        self.keeps_up = not any(
             end > max((cursors.get(place) or Cursor()).offset, 0)
             for place, end in self._looks[0][1].items()
             if place in ends
         )
-        self.kept_up_since = None if behind else self.kept_up_since or now
 
     def forget(self) -> None:
         """A backlog may build up in an outage."""
         self._looks.clear()
-        self.kept_up_since = None
+        self.keeps_up = False
