@@ -49,7 +49,7 @@ class Alarms(NamedTuple):
         own = [each for each in parts.keys if list(map(str, each)) == list(map(str, key))]
         if not own or floor is None:
             return None
-        tally = (group := parts.group(own[0])).predictions
+        tally: Any = (group := parts.group(own[0])).predictions
         average: dict[str, Any] = {"average": "macro"} if detector.macro else {}
         if not detector.macro and detector.metric != "accuracy":
             positive = str(1 if detector.pos_label is None else detector.pos_label)
