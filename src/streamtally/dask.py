@@ -52,7 +52,7 @@ def aggregate(
 
 
 def _check_text_labels(tally: Tally) -> None:
-    """To a tally, 1 and True are one label and the positive one. As text they are neither."""
+    """Raises or warns if Dask has turned 0, 1 or booleans into text, which changes the metrics."""
     spellings: dict[Any, str] = {}
     for label in read.known_labels(tally):
         if not isinstance(label, str):

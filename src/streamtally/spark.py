@@ -67,14 +67,12 @@ def aggregate(
     if plan.unweighted_pairs and all(kind in _PLAIN for _, kind in chosen.dtypes):
         # Turning rows into Arrow costs several times what it costs Spark to count equal ones.
         distinct = chosen.groupBy(*chosen.columns).count().coalesce(1)
-        with suppress(InputError):  # The longer way names the row at fault.
-            return cast(
-                T,
-                _collect(plan, distinct.mapInArrow(partial(_repeat, binary, plan, names), _SCHEMA)),
-            )
+        with suppress(InputError):  # The slow path below then names the row at fault.
+            counted = distinct.mapInArrow(partial(_repeat, binary, plan, names), _SCHEMA)
+            return cast(T, _collect(plan, counted))
     parts = chosen.mapInArrow(partial(_count, binary, plan, names), _SCHEMA)
-    # The middle of the tree, so that the driver gets few tallies from many partitions. Each merge
-    # is of neighbours, in order, which settles ties under `Last` as a single pass would.
+    # Executors merge runs of partitions, so that the driver gets few tallies. Merging neighbours
+    # in order settles ties under `Last` as a single pass would.
     neighbours = parts.groupBy(functions.floor(parts.part / _FAN_IN))
     parts = neighbours.applyInArrow(lambda table: _merge(binary, table), _SCHEMA)
     return cast(T, _collect(plan, parts))
@@ -111,7 +109,7 @@ def _has_field(frame: DataFrame, name: str) -> bool:
 
 
 def _row(binary: pa.DataType, part: int, work: Callable[[], Any]) -> pa.RecordBatch:
-    """The tally that `work` gives, or its error: raised, that would reach the driver as text."""
+    """A row with the tally that `work` gives, or with its error, pickled to keep its type."""
     try:
         tally, error = work().to_bytes(), None
     except Error as refusal:
@@ -163,7 +161,7 @@ class Sink(Generic[T]):
         self._plan = plan_for(tally, y_true, y_pred, y_score, w, t)
         self._pattern = self._plan.pattern
         columns = {"y_true": y_true, "y_pred": y_pred, "y_score": y_score, "w": w, "t": t}
-        if isinstance(tally, Monitor):  # It names its own.
+        if isinstance(tally, Monitor):  # A Monitor names its own columns.
             columns = {name: getattr(tally._spec, name) for name in COLUMN_SETTINGS}
         self._columns: dict[str, Any] = {  # as they come back from the file
             role: list(names) if isinstance(names, tuple) else names
@@ -192,7 +190,7 @@ class Sink(Generic[T]):
         return self._pattern.clone().merge(from_bytes(data)), notes
 
     def _follow_join(self, rules: dict[str, Any]) -> None:
-        """Spark would go on under new rules, with rows that it had kept by the old ones."""
+        """Records the join's rules. Raises if they changed: Spark kept rows by the old ones."""
         before = self._load()[1].get("joined_by") or rules
         for name in (name for name in rules if before.get(name) != rules[name]):
             raise InputError(
@@ -247,11 +245,11 @@ def join(
     """A query that counts each prediction in `sink` with its id's first label. Call its `start`.
 
     The two join if their times are within `wait`. The event has the prediction's columns, and the
-    label's that `sink` reads as the truth. Spark drops a row that is over `wait` and `grace` behind
-    both streams, and gives `unlabelled_as` only that long after the wait is over.
+    truth from the label. Spark drops a row that is more than `wait + grace` behind both streams. A
+    prediction with no label counts as `unlabelled_as` only `wait + grace` after its wait is over.
     """
     if not isinstance(sink, Sink):
-        raise InputError(f"sink is a {type(sink).__name__}. Give a Sink of it.")
+        raise InputError(f"sink is a {type(sink).__name__}. Give a streamtally.spark.Sink.")
     if not all(getattr(side, "isStreaming", False) is True for side in (predictions, labels)):
         raise InputError("predictions and labels must both be streams. Open them with readStream.")
     spec = sink._pattern._spec if isinstance(sink._pattern, Monitor) else None

@@ -149,7 +149,7 @@ def test_a_frame_that_cannot_be_made_says_why(monkeypatch):
     with pytest.raises(Error, match="'groups', 'classes', 'history'"):
         to_frame(Report(), "rows")
     monkeypatch.setitem(sys.modules, "pandas", None)
-    with pytest.raises(Error, match="needs pandas"):
+    with pytest.raises(ImportError, match="needs pandas"):
         to_frame(Report(), "groups")
 
 

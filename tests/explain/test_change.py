@@ -61,7 +61,7 @@ def test_a_baseline_in_a_file_a_range_or_a_history_gives_one_story(tmp_path, run
         run("report", "after.parquet", "--baseline", "before.parquet", *words).stdout.split()
     )
     assert "of that is in c=2 and h=4, where it went from 0." in said
-    assert "from other traffic (the mix of d has shifted)" in said
+    assert "from a different mix of traffic (by d)" in said
     monitor, selected = Monitor(explain=list(SIZES), time="ts"), logs.change(rows)
     monitor.update_many(rows)
     remembered = monitor.report(**SECOND_DAY).change

@@ -9,7 +9,7 @@ import pytest
 from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import f1_score
 
-from streamtally import Decay, Estimator, InputError, Join, Scores
+from streamtally import Decay, Estimator, InputError, Join, Monitor, Scores
 
 from .oracle import START
 
@@ -187,3 +187,12 @@ def test_an_unfit_reference_is_refused(run, write):
     assert math.isnan(Estimator(scores_of(REFERENCE)).estimate(Scores()).f1)
     run("report", write("log.csv", TODAY), "--score", "", "--save", "bare.tally")
     assert "holds no scores" in run.error("report", "log.csv", "--reference", "bare.tally")
+
+
+def test_the_table_shows_the_periods_of_an_estimate_in_the_zone():
+    reference = Scores()
+    reference.update_many([0, 0, 1, 1], [0.2, 0.8, 0.2, 0.8])
+    monitor = Monitor(reference=reference, time="ts", tumbling="1h", zone="Asia/Tokyo")
+    monitor.update({"score": 0.8, "ts": "2025-03-01T03:10Z"})
+    table = str(monitor.report())
+    assert "start (Asia/Tokyo)" in table and "\n2025-03-01 12:00 " in table

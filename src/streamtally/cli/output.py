@@ -32,7 +32,7 @@ def with_past(monitor: Monitor, report: Report, output: Format | None) -> Report
     """For a page, the report with the periods of the history, if it has no chart of its own."""
     if output is not Format.html:
         return report
-    from streamtally.outputs.page.over_time import for_one_file
+    from streamtally.outputs.page.ranges import for_one_file
 
     every = for_one_file(report)
     try:

@@ -74,7 +74,7 @@ class Alert:
             same = (by, pos_label) == (detector.by, detector.pos_label)
             if detector.events and (not same or increments.has_shrunk(self._seen, now)):
                 raise InputError(
-                    "This tally is not the one last checked, grown: a count has fallen, or a "
+                    "This tally does not continue the one last checked: a count has fallen, or a "
                     "setting differs. Pass the running total each time, or start a new Alert."
                 )
             detector.by, detector.pos_label, before = by, pos_label, detector.events
@@ -87,21 +87,24 @@ class Alert:
 
     @property
     def rule(self) -> str:
+        """The rule in its standard spelling, such as "recall<0.75"."""
         return self._detector.rule
 
     @property
     def state(self) -> str:
         """Either "ok", "firing" (for the whole or any group), or "no_data".
 
-        There is no data until an event bears on the metric, and again once events stop.
+        It is "no_data" until an event counts toward the metric, and again once events stop.
         """
         with self._lock:
             return self._detector.state(time.monotonic() - self._heard > self._quiet)
 
     @property
     def firings(self) -> list[Firing]:
-        """Each time it fired, oldest first: `key`, `event`, `value` and `time`; and once it has
-        ended, `resolved_event` and `resolved_time`.
+        """Each time it fired, oldest first.
+
+        A firing has `key`, `event`, `value` and `time`, and once it has ended also `resolved_event`
+        and `resolved_time`.
         """
         with self._lock:
             return [msgspec.structs.replace(firing) for firing in self._detector.firings]

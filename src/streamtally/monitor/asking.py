@@ -48,9 +48,9 @@ def answer(
 
 
 def _for_baseline(spec: Spec, view: Shard, shard: Shard, home: Home | None) -> Spec:
-    """The settings under which another log is counted as the `view` of this shard was.
+    """The settings for counting a baseline log in the same way as `view`.
 
-    A store or a saved report knows some that the question does not repeat.
+    Settings that the user did not repeat are taken from the store or the saved report.
     """
     columns = {name: getattr(spec, name) for name in _BASELINE_COLUMNS}
     if home is not None and spec.state is None:

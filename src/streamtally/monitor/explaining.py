@@ -1,4 +1,4 @@
-"""Gives the answer to a question its slices, examples, comparison and parts of its change."""
+"""Adds what is kept by the hour to a question's answer: slices, examples and comparison."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _UNSTORED = (
 
 
 def in_view(view: Shard, shard: Shard, where: Filter) -> list[Caution]:
-    """Gives the view of some groups what the shard's hourly trackers have of those."""
+    """Puts into `view` the shard's hourly counts for the groups that `where` selects."""
     cautions = _fill(view, shard, where, lambda own: own.view.whole())
     if (own := shard.get(ComparisonTracker)) and own.recent is not None:
         view.put(ComparisonTracker, None)
@@ -47,11 +47,12 @@ def in_view(view: Shard, shard: Shard, where: Filter) -> list[Caution]:
 def in_range(
     view: Shard, shard: Shard, history: History, found: Found, where: Filter
 ) -> list[Caution]:
+    """Puts into `view` the hourly counts of the range `found`, for the groups of `where`."""
     cautions = _fill(view, shard, where, lambda own: _of_hours(own, history, found))
     if (own := shard.get(ComparisonTracker)) and (shown := view.get(ComparisonTracker)):
         inner = _of_hours(own, history, found, inward=True).where(where)
         compared = shown.view.whole().events
-        # The hours at the ends may hold only events of the range, as when it is open.
+        # Partly covered hours need no warning if all their events lie in the range.
         per_pair = 1 if own.contest.champion is None else 2
         if inner and inner.events < compared and compared * per_pair != view.events:
             cautions.append(Caution(_WHOLE_HOURS, "challenger_hours"))
@@ -77,27 +78,27 @@ def _fill(view: Shard, shard: Shard, where: Filter, read: Callable[[Any], Any]) 
 
 
 def _of_hours(tracker: Hourly[Any], history: History, found: Found, inward: bool = False) -> Any:
-    """Of the whole hours that hold the range; or, `inward`, of those that lie within it."""
+    """The counts of the whole hours that cover the range or, if `inward`, that lie within it."""
     if found.since is None or found.until is None:
         return tracker.kind.combined([])
     first, end = found.since // MINUTE_NANOS, -(-found.until // MINUTE_NANOS)
     around = history.layout.calendar.around
     if inward:
         first, end = around(HOUR, first - 1)[1], around(HOUR, end)[0]
-    else:  # Where hours have been folded into days, so have these.
+    else:  # Old hours have been folded into days, so widen the range to those.
         first = min(around(HOUR, first)[0], history.layout.period(first)[0])
         end = max(end, history.layout.period(end - 1)[1])
     return (history.hours or Hourly.between)(tracker, first, end)
 
 
 def baseline_tables(shard: Shard, history: History, found: Found, where: Filter) -> Tables | None:
-    """An hour that it shares with the range is left to the range."""
+    """The slice counts of the baseline's whole hours, so that none is shared with the range."""
     own = shard.get(SliceTracker)
     return None if own is None else _of_hours(own, history, found, inward=True).where(where)
 
 
 def about_baseline(view: Shard, then: Tables | None) -> Iterator[Caution]:
-    """Or a change that blames no slice would read as a clean bill."""
+    """Warns of `explain` columns that the baseline lacks, which would otherwise seem blameless."""
     if (own := view.get(SliceTracker)) is None or not (now := own.tables(view)).weight:
         return
     usable = then.columns if then and then.weight and then.positive == now.positive else ()
@@ -113,7 +114,10 @@ def about_baseline(view: Shard, then: Tables | None) -> Iterator[Caution]:
 def with_parts(
     change: Change, view: Shard, then: Tables | None, report: Report, binary: bool
 ) -> Change:
-    """`binary` tells whether the baseline has a positive label, too."""
+    """The change with its `mix`, `within` and slices.
+
+    `binary` is true if the baseline has a positive label too.
+    """
     if (own := view.get(SliceTracker)) is None or then is None:
         return change
     from streamtally.trackers.slices.change import explained

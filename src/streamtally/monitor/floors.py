@@ -33,7 +33,7 @@ def needed(spec: Spec) -> bool:
 
 
 def at_path(spec: Spec) -> Spec:
-    """With its floors, if its baseline is a path. Raises if it has no fixed baseline."""
+    """The spec with its floors, if the baseline is a path. Raises unless the baseline is fixed."""
     baseline = Question.of(spec).baseline
     if baseline is None or baseline.earlier_by is not None:
         raise InputError(f"An alert on baseline needs a fixed `baseline`. {_GIVE}")
@@ -45,20 +45,20 @@ def at_path(spec: Spec) -> Spec:
 
 
 def in_range(spec: Spec, home: Home | None = None, paths: Sequence[str] = ()) -> Spec:
-    """With the floors of its range: from a store's history if that has it, or else from logs."""
+    """The spec with the floors of its baseline range: from the store's history, or else logs."""
     question = Question.of(spec)
     assert question.baseline is not None and question.baseline.fixed is not None
     since, until = question.baseline.fixed
     asked = replace(question, since=since, until=until, baseline=None, every=None)
 
     def from_history(shard: Shard, history: Any) -> Shard | None:
-        over = (SpanTracker.of(shard).last or 0) >= until.at(0)  # Or the floor would yet move.
+        over = (SpanTracker.of(shard).last or 0) >= until.at(0)  # Until then, it still grows.
         return answers.count(shard, asked, history).view if over else None
 
     view = None
     if home is not None:
         if spec.state is not None or paths:
-            Store(home.where).close()  # On a first run there is none yet.
+            Store(home.where).close()  # Creates the store, on a first run.
         view = stored.with_history(home, modes.for_store(_plain(spec), True), from_history)
     if view is None and paths and all(map(_can_be_read_twice, paths)):
         first, end = spec.baseline.split("/") if isinstance(spec.baseline, str) else spec.baseline
@@ -81,7 +81,7 @@ def _can_be_read_twice(path: str) -> bool:
 
 
 def _plain(spec: Spec) -> Spec:
-    """Counts as the spec does, but all rows alike, and nothing beside."""
+    """The spec for counting a baseline: no window, range, alerts or further trackers."""
     unasked = replace(spec.with_window(None), since=None, until=None, every=None, other_windows=())
     given = spec.given - {*WINDOWS.values(), "state"}
     return replace(
@@ -103,7 +103,7 @@ def _with_floors(spec: Spec, baseline: Shard) -> Spec:
     keyed = {
         tuple(map(str, k)): counted.group(k) for k in counted.keys if baseline.spec.by == spec.by
     }
-    # Under `unit`, the buckets allow for it.
+    # With `unit`, the interval comes from its buckets, which allow for dependent rows.
     parts: dict[Key | None, Any] = {
         key: part.buckets() or part.predictions
         for key, part in [(None, counted.whole), *keyed.items()]

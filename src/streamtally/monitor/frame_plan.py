@@ -1,4 +1,4 @@
-"""Counting the partitions of a dataframe, with a monitor or a tally for the pattern."""
+"""How Dask and Spark count a dataframe's partitions into a monitor or a tally."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def plan_for(
 
 
 class MonitorPlan:
-    """What a `Plan` is to a tally. A frame is read as a log is."""
+    """The counterpart of a tally's `Plan` for a Monitor. It reads a frame by the rules of a log."""
 
     unweighted_pairs = False
 
@@ -72,7 +72,7 @@ class MonitorPlan:
 
 
 def empty_like(pattern: Monitor) -> Monitor:
-    """A detached monitor with the settings of one that serves as a pattern."""
+    """An empty, detached monitor with the pattern's settings. Raises if it cannot be one."""
     if pattern._counts is not None and pattern._counts.has_counted:
         raise InputError("The monitor must be empty, as a pattern. Pass its clone().")
     if pattern._spec.truth_from is not None:

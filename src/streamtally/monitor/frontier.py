@@ -1,4 +1,4 @@
-"""The second that all of a topic's partitions have passed, but for the idle ones."""
+"""How far in time all of a topic's active partitions have been counted."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from collections.abc import Mapping
 
 from streamtally.sources.source import Cursor, Place
 
-IDLE_SECONDS = 5.0  # at its end, with nothing new
-_ABANDONED_SECONDS = 120.0  # behind, with no checkpoint: longer than a rebalance takes
+IDLE_SECONDS = 5.0  # A partition at its end is idle after this long with no message.
+# One that is behind is given up on after this long with no checkpoint. A rebalance takes less.
+_ABANDONED_SECONDS = 120.0
 
 
 class Frontier:
@@ -23,17 +24,17 @@ class Frontier:
                 self._behind.pop(place, None)
 
     def forget(self) -> None:
-        """In an outage, a partition only looks idle."""
+        """Restarts the idle timers, since in an outage every partition looks idle."""
         self._moved.clear()
         self._behind.clear()
 
     def second(
         self, cursors: Mapping[Place, Cursor], ends: Mapping[Place, int], ending: bool
     ) -> int | None:
-        """Earlier seconds are whole. None if not even one partition's first is known.
+        """The first second that may still get events. None while a busy partition has no position.
 
-        The cursors are as checkpointed, and the ends were asked for after that. A run that is
-        `ending` cannot wait to see whether a partition at its end stays there.
+        `cursors` are those of the checkpoints, and `ends` were fetched after them. A run that is
+        `ending` takes a partition at its end for idle at once.
         """
         now, present, passed = time.monotonic(), int(time.time()), []
         for place, end in ends.items():

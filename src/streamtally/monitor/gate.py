@@ -1,4 +1,4 @@
-"""Holds a report to its requirements. What cannot be shown to hold does not."""
+"""Checks a report against the rules of `require`. A rule on an undefined figure fails."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ Ask = Callable[[Spec], Report]  # answers another question of the same counts
 
 
 def with_requirements(report: R, spec: Spec, ask: Ask) -> R:
-    """Raises for a rule that these settings could never meet, whatever the events."""
+    """The report with its `requirements` judged. Raises for a rule that no data could meet."""
     check(spec, report)
     rules = map(rule_of, spec.require)
     return report._replace(requirements=tuple(_judged(rule, report, spec, ask) for rule in rules))
@@ -90,7 +90,7 @@ def _compared_share(report: Report) -> float | None:
 
 
 def _left_out(rule: Rule, report: Report, spec: Spec) -> str | None:
-    """Why the figure may flatter the model, unless another rule says how much may be missing."""
+    """Why the rule fails because rows were left out, unless another rule allows for those."""
     bounded = {rule_of(text).figure for text in spec.require}
     share = _compared_share(report) if "_diff" in rule.figure else None
     if share and share < 1 and "compared_share" not in bounded:

@@ -24,12 +24,15 @@ from streamtally.trackers.shard import Shard
 def tester(
     shard: Shard, doubt: Doubt, decisions: Decisions
 ) -> Callable[[Batch, Ints], None] | None:
-    """What tests a batch of joined events, if the shard has alerts. Its `rows` pick the times."""
+    """A function that tests a batch of joined events, or None if the shard has no alerts.
+
+    It also takes an array of the times at which to test them, indexed by the batch's `rows`.
+    """
     return partial(_test, shard, doubt, decisions) if shard.get(AlertTracker) else None
 
 
 def _test(shard: Shard, doubt: Doubt, decisions: Decisions, batch: Batch, times: Ints) -> None:
-    """Leaves out the rows that counting did, which has accounted for them."""
+    """Drops the same rows that counting dropped, without recording them as skipped again."""
     spec, alerts = shard.spec, shard.get(AlertTracker)
     assert alerts is not None
     batch = screen_ignored(batch, spec.ignore, Skips())

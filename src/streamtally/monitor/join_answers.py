@@ -1,4 +1,4 @@
-"""What a join adds to an answer that was made of its history, or of some of its groups."""
+"""Adds a join's counts and warnings to the answer for a range or for some groups."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _OF_THE_VIEW = ("labels_waiting", "labels_uneven")
 def with_join(
     answer: MonitorReport, live: MonitorReport, shard: Shard, found: Found | None
 ) -> MonitorReport:
-    """Such counts hold no coverage, so it gets the counts of all time, and the join's warnings."""
+    """Coverage is not kept by range or filter, so the answer gets the join's all-time counts."""
     coverage = shard.get(CoverageTracker)
     if coverage is None or (counts := coverage.join) is None:
         return answer

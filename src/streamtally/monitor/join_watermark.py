@@ -29,7 +29,7 @@ class Clock:
 
     @property
     def rows(self) -> int:
-        return 1  # Its checkpoint must stay, whatever it holds.
+        return 1  # Never 0, or its checkpoint would count as blank and could be dropped.
 
     @property
     def quiet(self) -> bool:
@@ -69,11 +69,12 @@ class _Look(NamedTuple):
 
 
 class Watermark:
-    """The time of the slowest partition that is not idle; the latest of any, if all are.
+    """The event time of the slowest partition that is not idle, or the latest if all are idle.
 
-    Silence alone does not make a partition idle: this process may have been frozen, or be cut off
-    from its messages. Nor can it be told by a lag of 0, which heartbeats may never allow. So each
-    checkpoint asks where the quiet partitions end, and the next sees what lay before those ends.
+    Silence alone does not make a partition idle: this process may have been frozen, or cut off from
+    the broker. Nor can it wait for a lag of 0, which steady heartbeats may prevent. So each
+    checkpoint notes the end offsets of the quiet partitions. At the next, a partition is idle if it
+    has been read up to that offset and had no usable row.
     """
 
     def __init__(self, sides: Sequence[Input]) -> None:
@@ -81,7 +82,7 @@ class Watermark:
         self._looks: list[_Look] = []
 
     def now(self) -> int | None:
-        """None while a partition that is not idle has had no row."""
+        """The watermark, or None while a partition that is not idle has had no row."""
         clocks = [pair for side in self._sides for pair in clocks_of(side)]
         if all(side.source.finished for side in self._sides):
             return _slowest(clocks)
@@ -116,7 +117,7 @@ class Watermark:
         self._looks = looks
 
     def doubt_silence(self) -> None:
-        """For an outage, after which the producers too need time to come back."""
+        """Restarts the idle timers after an outage, since producers need time to come back too."""
         for side in self._sides:
             for clock in side.partitions.states.values():
                 clock.heard = time.monotonic()
@@ -132,7 +133,7 @@ def _slowest(clocks: list[tuple[Clock, bool]]) -> int | None:
 
 
 def clocks_of(side: Input) -> list[tuple[Clock, bool]]:
-    """Each with whether its partition has been read to its end."""
+    """Each partition's clock, with whether the partition has been read to its end."""
     source, partitions = side
     # A topic's partition that was at its end may have had new messages fetched since.
     fetched = source.lag if source.lag_unit == "messages" else lambda place: None

@@ -1,4 +1,4 @@
-"""Where a monitor tells of what is going on."""
+"""The callbacks through which a monitor reports warnings and progress."""
 
 from __future__ import annotations
 
@@ -13,5 +13,5 @@ class Listener(NamedTuple):
     warn: Callable[[str], None] = warnings.warn
     # Gets what is being done, and the share of it that is done if that is known.
     progress: Callable[[str, float | None], None] = lambda text, share: None
-    # Gets those of a report's warnings that tell what was not counted, once for each kind.
+    # Gets each warning about rows or scores that were not counted, once for each kind.
     left_out: Callable[[str], None] = warnings.warn

@@ -17,7 +17,7 @@ from streamtally.trackers.shard import Shard
 
 
 def total(shards: Mapping[Place, Shard], empty: Shard | None = None) -> Shard:
-    """A new shard of them all, added to a copy of `empty` if that is given."""
+    """The sum of the shards as a new one, starting from a copy of `empty` if that is given."""
     ordered, start = sorted(shards), [] if empty is None else [empty]
     try:
         return _sum(*start, *(shards[place] for place in ordered))
@@ -30,7 +30,7 @@ def total(shards: Mapping[Place, Shard], empty: Shard | None = None) -> Shard:
 
 
 def find(shards: Mapping[Place, Shard]) -> dict[Place, Skips]:
-    """Those that do not merge with the ones that have more events, each with all its rows."""
+    """The partitions that do not merge with the larger ones, each with all its rows as skipped."""
     whole, aside = None, {}
     for place in largest_first(shards):
         shard = shards[place]

@@ -23,7 +23,10 @@ from streamtally.trackers.selection import NEEDS_TIMES
 
 
 def for_store(spec: Spec, stamped: bool) -> Spec:
-    """If `stamped`, events have a time even without `time`: that of their message or arrival."""
+    """The spec for counting into a store.
+
+    `stamped` means that events have a time even without `time`: their message's, or their arrival.
+    """
     check_grouped(Question.of(spec), spec.by, "A store")
     has_times = stamped or spec.time is not None or spec.timed
     if Question.of(spec).needs_times and not has_times:
@@ -32,7 +35,7 @@ def for_store(spec: Spec, stamped: bool) -> Spec:
 
 
 def in_memory(spec: Spec, latest: int | None = None) -> Spec:
-    """`latest` is the time of the latest event that will be counted, if that is known."""
+    """The spec for counting in memory. `latest` is the last event's time, if known ahead."""
     question = Question.of(spec)
     spec = replace(spec, history="memory" if spec.for_questions and spec.time else "none")
     if (question.counts_back and latest is None) or (question.needs_times and not spec.time):

@@ -35,7 +35,7 @@ from streamtally.trackers.shard import Shard
 
 
 def check(spec: Spec, address: str) -> tuple[list[str], dict[str, str]]:
-    """Raises unless they go together. Gives the addresses, and the topic of each that is one."""
+    """Raises unless the settings suit the source. Gives its addresses, and {address: topic}."""
     addresses = [address] if spec.truth_from is None else [address, spec.truth_from]
     if any(map(s3.is_address, addresses)):
         raise InputError("S3 cannot be watched. Read it with streamtally report.")

@@ -10,7 +10,7 @@ from streamtally._errors import OutageError
 
 
 class Outage:
-    """It starts with any failure, and ends with a checkpoint before which nothing else failed."""
+    """An outage starts with any failure, and ends when a whole checkpoint interval has none."""
 
     def __init__(self, warn: Callable[[str], None]) -> None:
         self._warn = warn

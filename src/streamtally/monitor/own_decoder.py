@@ -94,14 +94,15 @@ def to_tally(decisions: Decisions) -> Add:
 
 
 def _share_labels(tally: Tally, arguments: dict[str, Any], decisions: Decisions) -> None:
-    """Has the tally refuse labels that would not merge with those of the other partitions.
+    """Makes the tally refuse labels that would not merge with the other partitions'.
 
-    They are of one type, text or integer. Beside scores for 1, they have one negative, 0 or -1.
+    All must be of one type, text or integer. Scores with no `pos_label` must also share one
+    negative label, 0 or -1.
     """
     pattern = read.pattern(tally)
     binary = isinstance(pattern, Scores) and pattern.pos_label is None
     name = NEGATIVE if binary else LABEL
-    if (label := decisions.decide(name)) is None:  # Before counting, since another may be first.
+    if (label := decisions.decide(name)) is None:  # Decide before counting: another may win.
         trial = tally.clone()
         trial.update_many(**arguments)
         labels = (label for label in read.known_labels(trial) if not (binary and label == 1))

@@ -1,4 +1,4 @@
-"""Saved tallies as inputs, brought to the terms in which a log is counted."""
+"""Reads saved tallies as inputs, and converts them so that they merge with counted logs."""
 
 from __future__ import annotations
 
@@ -21,10 +21,11 @@ _BOOLEANS = {0: "false", 1: "true"}
 
 
 def first(paths: Sequence[str], spec: Spec) -> tuple[int, Shard] | None:
+    """The first saved tally among the paths, with its index."""
     for index, path in enumerate(paths):
         if s3.is_address(path) and not path.endswith(".tally"):  # Each look is a download.
             continue
-        # A pipe can be opened only once. A path that is missing is best named straight away.
+        # Pipes are passed over, since they can be read only once. A missing path raises here.
         if path != "-" and (os.path.isfile(path) or not os.path.exists(path)):
             with InputFile(path) as file:
                 if file.is_tally:
@@ -40,7 +41,7 @@ def load(file: InputFile, spec: Spec) -> Shard:
         data += piece
     with file.named_in_errors():
         saved = Shard.from_bytes(bytes(data))
-    if _from_library(saved):  # There 1.5 is a number, and "7" is text.
+    if _from_library(saved):  # Its keys 1.5 and "7" would be "1.5" and 7 in a log.
         _rekey(saved, lambda key: tuple(map(_as_in_a_log, key)))
     return agreed(saved, file.name, spec)
 
@@ -63,7 +64,7 @@ def agreed(saved: Shard, name: str, spec: Spec) -> Shard:
 
 
 def _from_library(saved: Shard) -> bool:
-    """A monitor keeps the whole beside its groups; the library's Grouped stands alone."""
+    """Whether it is a library's Grouped. A monitor's file starts with the ungrouped tally."""
     return isinstance(saved.counts.first, Grouped)
 
 
@@ -84,7 +85,7 @@ def _columns_with(shard: Shard, wanted: Any) -> set[str]:
 
 
 def numbered_columns(saved: Shard) -> set[str]:
-    """The group columns whose 0 or 1 may have been a boolean, which the library keeps so."""
+    """The group columns that hold 0 or 1, which is also how the library keeps a boolean key."""
     return _columns_with(saved, _BOOLEANS) if _from_library(saved) else set()
 
 

@@ -56,7 +56,7 @@ def resolved(spec: Spec) -> Spec:
         if spec.decode is not None:
             raise InputError("`decode` gets the messages as they are. Leave out `schema_registry`.")
     if spec.notify:
-        from streamtally.outputs.notices import receiver
+        from streamtally.outputs.receivers import receiver
 
         for number, address in enumerate(spec.notify, 1):
             receiver(address, number)
@@ -72,7 +72,7 @@ def _check_labels(spec: Spec) -> None:
 
 
 def _with_reference(spec: Spec) -> Spec:
-    """The reference's scale and positive label serve unless others were given."""
+    """Loads the reference. Its scale and positive label apply unless others were given."""
     scores = spec.reference
     try:
         if isinstance(scores, str | os.PathLike):

@@ -80,7 +80,8 @@ class SharedCounts(OwnCounts):
 
     def _refresh(self) -> None:
         for found in self._store.load(self._stream, {0: self._checkpoint.offset}):
-            lenient = replace(self._stored.spec, strict=False)  # of other processes' skipped rows
+            # Rows that other processes skipped must not fail this one under `strict`.
+            lenient = replace(self._stored.spec, strict=False)
             self._stored, self._checkpoint = resumed(found.data, lenient), found
             self._active = time.monotonic()
             self._learn_from(self._stored)
@@ -111,7 +112,7 @@ class SharedCounts(OwnCounts):
     def _save_until(self, closing: threading.Event) -> None:
         throttle = Throttle(_CHECKPOINT_SECONDS)
         while not closing.wait(throttle.wait):
-            with throttle, suppress(Warning):  # The program may have made warnings errors.
+            with throttle, suppress(Warning):  # The program's filters may make warnings raise.
                 self._despite_outage(self.checkpoint)
 
     def _despite_outage(self, work: Any) -> None:
@@ -158,7 +159,7 @@ class SharedCounts(OwnCounts):
 
     @staticmethod
     def _sum(whole: Shard, part: Shard) -> Shard:
-        """Counts that do not go with the others' are skipped, so that the store always opens."""
+        """Adds `part`. If it does not merge, its events are skipped, to keep the store usable."""
         try:
             return whole.merge(part)
         except MergeError as error:

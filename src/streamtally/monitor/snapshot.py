@@ -25,7 +25,7 @@ class Home(NamedTuple):
 
 @dataclass(frozen=True)
 class Share:
-    """One partition that this process counts. Its shard is at the clock of the whole."""
+    """One partition that this process counts, with its window advanced to the stream's clock."""
 
     topic: str
     partition: int

@@ -33,7 +33,7 @@ class Stored:
     compacted: int = 0
 
     def snapshot(self, live: bool) -> Snapshot:
-        """A time window ends at the latest event."""
+        """The counts as read, with a time window that ends at the latest event."""
         shard = self.shard if live else copy.copy(self.shard)
         return Snapshot(shard, self.gaps, compacted=self.compacted)
 
@@ -42,7 +42,7 @@ class Stored:
 
 
 def is_wanted(paths: Sequence[str], spec: Spec) -> bool:
-    """Whether these paths name a store. Raises if they or the settings do so only in part."""
+    """Whether the paths name a store. Raises if they are mixed with logs or unfit settings."""
     if not any(map(databases.is_store, paths)):
         if spec.topic or spec.monitor or (spec.group and spec.state is None):
             raise InputError(
@@ -85,7 +85,7 @@ def read(where: str, spec: Spec) -> Stored:
 
 
 def _load(store: Store, stream: Stream) -> tuple[list[Checkpoint], list[Steps]]:
-    """With the steps that the alerts have yet to test."""
+    """The stream's checkpoints, and the steps that its alerts have yet to test."""
     rows, has_steps = StepRows(store.database, stream.group), store.database.has_table(steps.TABLE)
     found = [rows.read(row) for row in rows.waiting([stream.topic])] if has_steps else []
     return store.load(stream), [Steps.from_bytes(data) for data in found if data]
@@ -107,7 +107,7 @@ def with_history(home: Home, spec: Spec, use: Callable[..., R]) -> R:
 
 
 def recorded_settings(home: Home) -> dict[str, Any]:
-    """Those that the stream was counted under, but for the defaults."""
+    """The settings that the stream was counted with, leaving out the defaults."""
     with Store(home.where, create=False) as store:
         return format1.settings(_chosen(store, home.group, home.topic).options)
 

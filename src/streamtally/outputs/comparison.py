@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from streamtally._errors import show
-from streamtally.outputs.explanation import metric_name
-from streamtally.outputs.text import counted, rate
+from streamtally.outputs.text import counted, rate, signed_interval
 from streamtally.report import Report
 
 _VERDICTS = {
@@ -25,7 +24,7 @@ def sentences(report: Report) -> Iterator[str]:
         yield f"{name} has no event in view in common with the champion."
         return
     text = (
-        f"{name} {_VERDICTS[found.verdict]}. {metric_name(found.metric)} is "
+        f"{name} {_VERDICTS[found.verdict]}. {found.metric.capitalize()} is "
         f"{rate(own.challenger)} against {rate(own.champion)} on the same "
         f"{counted(found.events, 'event')}"
     )
@@ -35,7 +34,3 @@ def sentences(report: Report) -> Iterator[str]:
         yield f"{text}, and they disagree too seldom for an interval."
     else:
         yield f"{text}: {own.diff:+.4f} (95% interval {signed_interval(own.low, own.high)})."
-
-
-def signed_interval(low: float | None, high: float | None) -> str:
-    return "n/a" if low is None or high is None else f"{low:+.4f} to {high:+.4f}"

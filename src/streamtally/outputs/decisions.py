@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from streamtally._errors import show
+from streamtally.outputs.text import conditions
 from streamtally.report import Report
 
 if TYPE_CHECKING:
@@ -13,17 +14,20 @@ if TYPE_CHECKING:
 
 
 def sentences(report: Report) -> Iterator[str]:
+    yield from about_cost(report)
+    yield from map(requirement, report.requirements)
+
+
+def about_cost(report: Report) -> Iterator[str]:
     if report.cost and report.cost.total is not None:
         yield _cost(report.cost, report.cost.total)
-    yield from map(requirement, report.requirements)
 
 
 def requirement(own: Requirement) -> str:
     value = "undefined" if own.value is None else f"{own.value:,.{_digits(own.value)}g}"
     found = f"it is {value}"
     if own.group is not None:
-        key = ", ".join(f"{name}={show(value)}" for name, value in own.group.items())
-        found = f"{'' if own.value is None else 'at worst '}{found}, for {key}"
+        found = f"{'' if own.value is None else 'at worst '}{found}, for {conditions(own.group)}"
     return (
         f"Requirement {own.rule} {'is met' if own.met else 'FAILS'}: {own.why_undefined or found}."
     )

@@ -9,16 +9,12 @@ from streamtally.report import Report
 from streamtally.report.history import Change
 
 
-def metric_name(metric: str) -> str:
-    return metric.capitalize()
-
-
 def sentences(report: Report) -> Iterator[str]:
     if report.change:
         yield from _about_change(report.change)
     for worst in report.slices[:1]:
         yield (
-            f"{metric_name(worst.metric)} is worst in {worst.text}: {rate(worst.value, 2)} on "
+            f"{worst.metric.capitalize()} is worst in {worst.text}: {rate(worst.value, 2)} on "
             f"{amount(worst.total)} events, against {rate(worst.rest, 2)} in the rest."
         )
     if report._explained and not report.slices:
@@ -26,7 +22,7 @@ def sentences(report: Report) -> Iterator[str]:
 
 
 def _about_change(change: Change) -> Iterator[str]:
-    name, diff = metric_name(change.metric), change.diff
+    name, diff = change.metric.capitalize(), change.diff
     for worst in change.slices[:1]:
         fall = f"from {rate(worst.baseline, 2)} to {rate(worst.value, 2)}"
         if diff is not None and worst.metric == change.metric and diff <= worst.part:
@@ -36,14 +32,14 @@ def _about_change(change: Change) -> Iterator[str]:
             )
         else:
             yield (
-                f"{metric_name(worst.metric)} fell in {worst.text}, {fall}, which takes "
+                f"{worst.metric.capitalize()} fell in {worst.text}, {fall}, which takes "
                 f"{_size(worst.part)} off the whole."
             )
     if change.mix is not None and change.within is not None:
-        shift = f" (the mix of {', '.join(change.shifted)} has shifted)" * bool(change.shifted)
+        shift = f" (by {', '.join(change.shifted)})" * bool(change.shifted)
         yield (
-            f"Of the change, {change.mix:+.4f} comes from other traffic{shift}, and "
-            f"{change.within:+.4f} from the model on like traffic."
+            f"Of the change, {change.mix:+.4f} comes from a different mix of traffic{shift}, and "
+            f"{change.within:+.4f} from how the model does on the same kinds of traffic."
         )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from streamtally._errors import Error, InputError, show
+from streamtally._errors import InputError, show
 from streamtally.outputs.exports import key_columns, row_of
 from streamtally.report import Report
 from streamtally.report.figures import RATES
@@ -19,22 +19,22 @@ def to_frame(report: Report, what: str = "groups") -> Any:
         raise InputError(f"There is no frame of {show(what)}. Choose from {choices}.")
     try:
         import pandas as pd
-    except ImportError:
-        raise Error("to_frame needs pandas. Install it: pip install pandas") from None
+    except ImportError as error:
+        raise ImportError(
+            "to_frame() needs pandas. Run `pip install pandas`, or use to_dict().", name="pandas"
+        ) from error
 
     if what in ("slices", "examples"):
-        rows, own = _explaining(report, what)
-        return pd.DataFrame(rows, columns=own)
+        rows, columns = _slices_or_examples(report, what)
+        return pd.DataFrame(rows, columns=columns)
     numbers = list(report.overall.numbers())
     if what == "classes":
         classes = report.overall.classes
         numbers = [*RATES, "support", *(classes[0].measured if classes else ())]
         columns, rows = ["label", *numbers], [row.to_dict() for row in classes]
     elif what == "groups":
-        columns, rows = (
-            [*key_columns(report), "average", *numbers],
-            list(map(row_of, report.groups)),
-        )
+        columns = [*key_columns(report), "average", *numbers]
+        rows = list(map(row_of, report.groups))
     else:
         columns = ["start", "average", *numbers, *(["open"] if report.join else [])]
         columns += ["end", "partial"] if report.range else []
@@ -45,8 +45,8 @@ def to_frame(report: Report, what: str = "groups") -> Any:
     return frame.assign(**{name: frame[name].infer_objects() for name in complete})
 
 
-def _explaining(report: Report, what: str) -> tuple[list[dict[str, Any]], list[str]]:
-    """Rows and column names. A key's column is `by_x` if its name is taken."""
+def _slices_or_examples(report: Report, what: str) -> tuple[list[dict[str, Any]], list[str]]:
+    """The rows and the column names. A key's column `x` becomes `by_x` if that name is taken."""
     own = ["text", "total", "value", "rest", "p"]
     own = own if what == "slices" else ["id", "time", "true", "pred", "score"]
     rows = [

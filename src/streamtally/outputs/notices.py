@@ -1,28 +1,14 @@
-"""Notices in words, and the receivers that they go to. No message repeats an address."""
+"""A notice in words."""
 
 from __future__ import annotations
 
-import re
-from datetime import UTC, datetime, timedelta
-from typing import Any
-from urllib.parse import urlsplit
-
-import msgspec
-
-from streamtally._errors import InputError, show
-from streamtally.outputs.text import printable
+from streamtally.outputs.text import conditions, printable
 from streamtally.report.notice import SILENCE, Notice
-
-TIMEOUT = 10.0  # seconds, for a receiver to answer
-
-
-class NotTakenError(Exception):
-    """Its text goes on from "The receiver"."""
 
 
 def headline(notice: Notice) -> str:
     metric, monitor = notice.rule.partition("<")[0], printable(notice.monitor)
-    where = f" for {_conditions(notice.key)}" if notice.key else ""
+    where = f" for {printable(conditions(notice.key, ' and '))}" if notice.key else ""
     if notice.rule == SILENCE:
         return f"{monitor}: {'no events' if notice.status == 'firing' else 'events are back'}"
     if notice.status == "firing":
@@ -30,7 +16,7 @@ def headline(notice: Notice) -> str:
     return f"{monitor}: {metric} {'alert has ended' if notice.cause else 'has recovered'}{where}"
 
 
-def account(notice: Notice) -> str:
+def details(notice: Notice) -> str:
     """The sentences below the headline."""
     since, until = (f"{at:%Y-%m-%d %H:%M:%S} UTC" for at in (notice.since, notice.time))
     floor = f"its floor of {notice.floor:.3g}" if notice.floor else "its floor"
@@ -46,103 +32,3 @@ def account(notice: Notice) -> str:
             for each in notice.slices[:1]
         ]
     return " ".join(filter(None, [*lines, notice.url]))
-
-
-def _conditions(key: dict[str, Any]) -> str:
-    return " and ".join(printable(f"{name}={show(value)}") for name, value in key.items())
-
-
-class Receiver:
-    repeat_seconds: float | None = None  # how often it must hear again of what is still firing
-
-    def __init__(self, address: str) -> None:
-        self._address = address
-
-    def send(self, notice: Notice) -> None:
-        """Raises NotTakenError unless the receiver took it."""
-        raise NotImplementedError
-
-
-class _Webhook(Receiver):
-    def send(self, notice: Notice) -> None:
-        summary = f"{headline(notice)}. {account(notice)}"
-        _post(self._address, msgspec.to_builtins(notice) | {"summary": summary})
-
-
-class _Alertmanager(Receiver):
-    repeat_seconds = 60.0
-    _LASTS = timedelta(minutes=15)  # unless it is repeated, so that a restart resolves nothing
-
-    def send(self, notice: Notice) -> None:
-        scheme, rest = self._address.split("://", 1)
-        base = f"{'https' if scheme.lower().endswith('s') else 'http'}://{rest.rstrip('/')}"
-        name = "StreamtallyNoData" if notice.rule == SILENCE else "StreamtallyAlert"
-        labels = {"alertname": name, "monitor": notice.monitor, "rule": notice.rule}
-        for column, value in (notice.key or {}).items():
-            label = re.sub(r"\W", "_", column, flags=re.ASCII)
-            while label in labels or not label[:1].isalpha():
-                label = f"by_{label}"
-            labels[label] = show(value) if value in (None, "") else str(value)
-        now, words = datetime.now(UTC), {"summary": headline(notice)}
-        alert = {
-            "labels": labels,
-            "annotations": words | {"description": account(notice), "incident": notice.incident},
-            "startsAt": min(notice.since, now),
-            "endsAt": now + self._LASTS if notice.status == "firing" else now,
-        }
-        _post(
-            f"{base}/api/v2/alerts", [alert | ({"generatorURL": notice.url} if notice.url else {})]
-        )
-
-
-class _Apprise(Receiver):
-    def __init__(self, address: str) -> None:
-        import apprise
-
-        self._apprise: Any = apprise.Apprise()
-        if not self._apprise.add(address):
-            raise ValueError
-
-    def send(self, notice: Notice) -> None:
-        kind = "failure" if notice.status == "firing" else "success"
-        body = f"{account(notice)} Incident {notice.incident}."
-        if not self._apprise.notify(body, headline(notice), notify_type=kind, body_format="text"):
-            raise NotTakenError("did not take a notice")
-
-
-def _post(url: str, content: Any) -> None:
-    import requests
-
-    body, headers = msgspec.json.encode(content), {"Content-Type": "application/json"}
-    try:  # A redirect would turn it into a GET, and lose the notice.
-        with requests.post(
-            url, body, headers=headers, timeout=TIMEOUT, allow_redirects=False, stream=True
-        ) as response:
-            status = response.status_code
-    except requests.RequestException as error:
-        raise NotTakenError(f"cannot be reached ({type(error).__name__})") from None
-    if not 200 <= status < 300:
-        raise NotTakenError(f"answers with status {status}")
-
-
-def receiver(address: str, number: int) -> Receiver:
-    """`number` is the address's place among those given, from 1."""
-    kinds = {"http": _Webhook, "alertmanager": _Alertmanager}
-    try:
-        if "://" not in address:
-            raise ValueError
-        if (kind := kinds.get(address.split(":")[0].lower().removesuffix("s"))) is None:
-            return _Apprise(address)
-        if not (parts := urlsplit(address)).hostname or parts.port == 0:
-            raise ValueError
-        return kind(address)
-    except ImportError:
-        raise InputError(
-            f"`notify` number {number} needs Apprise: pip install 'streamtally[notify]'. Without "
-            "it, give alertmanager://HOST:PORT or a webhook at http(s)://."
-        ) from None
-    except ValueError:
-        raise InputError(
-            f"`notify` number {number} cannot be read. Give alertmanager://HOST:PORT, a webhook at "
-            "http(s)://, or an address that Apprise knows, such as slack:// or mailto://."
-        ) from None

@@ -1,4 +1,4 @@
-"""What a report's figures cover, and what they are set against, in sentences."""
+"""The sentences above a report's tables: what its figures cover, and what they show."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from datetime import UTC, datetime, tzinfo
 
 from streamtally._errors import show
 from streamtally.outputs import comparison, decisions, explanation
-from streamtally.outputs.text import amount, percent, rate
+from streamtally.outputs.text import amount, percent, rate, signed_interval
 from streamtally.report import Report
 from streamtally.report.history import Change, Range
 
@@ -44,7 +44,10 @@ def about_tumbling(report: Report) -> Iterator[str]:
 
 
 def times(moments: Sequence[datetime], zone: str) -> list[str]:
-    """In the zone, as short as they can all be. If a wall time repeats, each has its offset."""
+    """The times in this zone, without the seconds or the time of day if those are zero in all.
+
+    If one falls in the hour that repeats when the clocks go back, each gets its UTC offset.
+    """
     local = [moment.astimezone(zone_of(zone)) for moment in moments]
     texts = [own.replace(tzinfo=None).isoformat(" ") for own in local]
     for zeros in (":00", " 00:00"):
@@ -73,7 +76,7 @@ def _range(covered: Range, zone: str) -> str:
 
 
 def _change(change: Change, zone: str) -> str:
-    name = explanation.metric_name(change.metric)
+    name = change.metric.capitalize()
     against = f"{amount(change.baseline_total)} events"
     against += f" {_range(change.baseline_range, zone)}" if change.baseline_range else ""
     text = f"{name} is {rate(change.value)}, against {rate(change.baseline)} in the baseline"
@@ -81,6 +84,6 @@ def _change(change: Change, zone: str) -> str:
     if change.diff is not None:
         text += f" Change: {change.diff:+.4f}"
         if change.low is not None and change.high is not None:
-            text += f" (95% interval {change.low:+.4f} to {change.high:+.4f})"
+            text += f" (95% interval {signed_interval(change.low, change.high)})"
         text += "."
     return text

@@ -1,4 +1,4 @@
-"""A monitor as the server sees it, and its renderings, which must not slow its counting."""
+"""A monitor as the server sees it, and the cache that keeps rendering from slowing it."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from streamtally._errors import InputError
 from streamtally.report import Report, Status
 
 NO_SOURCE = Status(taken_at=0.0, caught_up=True)  # stands in where a report has no status
-_PROMPT_SECONDS = 0.25  # A wait as short as this is not worth a stale answer.
-# Of the time, for each route. A monitor that has caught up, or waits, has time to spare.
+_PROMPT_SECONDS = 0.25  # If the throttle has less than this left to wait, render now.
+# The share of the time that a route may use: while catching up, and while caught up or waiting.
 _SHARE_BEHIND, _SHARE_IDLE = 0.015, 0.2
 
 Content = Callable[[Report], bytes]
@@ -30,10 +30,10 @@ class Served:
     name: str  # empty for the only one, as under `watch`
     latest: Callable[[], Report | None]  # None before the first
     alive: Callable[[], bool] = lambda: True
-    status: Callable[[], Status | None] = lambda: None  # now, where reports come seldom
+    status: Callable[[], Status | None] = lambda: None  # fresher than the latest report's
     failure: Callable[[], str | None] = lambda: None  # what stopped it, until it runs again
     ask: Callable[..., Report] = _no_history
-    step_age: Callable[[], float] = lambda: 0.0  # seconds since its loop last went round
+    step_age: Callable[[], float] = lambda: 0.0  # seconds since its loop last advanced
 
 
 def _in_outage(report: Report) -> bool:
@@ -41,9 +41,10 @@ def _in_outage(report: Report) -> bool:
 
 
 def once_per_report(render: Content) -> Callable[[Report], tuple[Report, bytes]]:
-    """A rendering that is costly also serves for later reports, to spare the counting.
+    """Caches `render`, and throttles it to a share of the time.
 
-    Each comes with the report that it is of. The start or the end of an outage is never held back.
+    The result is the rendering and the report that it was made from, which may be an earlier one.
+    The start or the end of an outage is always rendered at once.
     """
     lock, cost, ended = threading.Lock(), 0.0, 0.0
     last: tuple[Report, bytes] | None = None

@@ -45,7 +45,7 @@ class Query(NamedTuple):
 
     @classmethod
     def of(cls, text: str, more: Sequence[str] = ()) -> Query:
-        """`more` are the names that it may have beside the usual ones."""
+        """Parses a query string. `more` are the parameters allowed beside the usual ones."""
         try:
             pairs = parse_qsl(text, errors="strict", max_num_fields=_MAX_PARAMETERS)
         except ValueError:
@@ -60,7 +60,7 @@ class Query(NamedTuple):
 
 
 class Site:
-    """With a `token`, every route but /health asks for it. Unless `rows`, no example is shown."""
+    """With a `token`, every route but /health asks for it. Examples are served only if `rows`."""
 
     def __init__(
         self, monitors: Callable[[], Sequence[Served]], note: str, token: str, rows: bool
@@ -68,7 +68,7 @@ class Site:
         self._monitors, self._token, self._rows = monitors, token.encode(), rows
         self._page_data: Content = lambda r: page.data(self._shown(r), live=True, note=note)
         self._renderings: WeakKeyDictionary[Served, dict[str, Any]] = WeakKeyDictionary()
-        # One question is worked out at a time, and two may wait, so other routes keep a thread.
+        # One question runs at a time and two may wait, which leaves a thread for the other routes.
         self._working, self._waiting = threading.Lock(), threading.Semaphore(3)
         self._routes: dict[str, Callable[[str], Reply]] = {
             "/": lambda query: Reply(HTTPStatus.OK, _HTML, page.render(self._page(query))),
@@ -102,7 +102,11 @@ class Site:
         raise RefusedError(HTTPStatus.BAD_REQUEST, f"Give monitor, as one of {names}.")
 
     def _answer(self, query: Query, name: str | None, render: Content) -> bytes:
-        """A rendering with no `name` is a chart, which is not kept and lists no groups."""
+        """Renders the latest report, or the answer to the query's question.
+
+        `name` is the key under which a rendering of the latest report is cached. A chart has none:
+        it is not cached, and lists no groups, so `MAX_ROWS` does not apply to it.
+        """
         monitor = self._chosen(query.monitor)
         if (latest := monitor.latest()) is None:
             cause = monitor.failure() or "The monitor is starting. Try again."
@@ -189,7 +193,7 @@ class Site:
         return Reply(status, _JSON, json.dumps(body).encode() + b"\n")
 
     def _admits(self, authorization: str) -> bool:
-        """A bearer token, or the password of any user, for which a browser asks by itself."""
+        """Whether the header has the token: as a bearer, or as the password of Basic auth."""
         scheme, _, given = authorization.encode("latin-1").partition(b" ")
         if scheme.lower() == b"basic":
             with suppress(ValueError):

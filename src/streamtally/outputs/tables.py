@@ -8,10 +8,18 @@ from typing import NamedTuple
 from rich.cells import cell_len, set_cell_size
 
 from streamtally.outputs import scope
-from streamtally.outputs.comparison import signed_interval
-from streamtally.outputs.text import amount, counted, interval, percent, printable, rate
+from streamtally.outputs.text import (
+    amount,
+    counted,
+    interval,
+    metric_title,
+    percent,
+    printable,
+    rate,
+    signed_interval,
+)
 from streamtally.report import Report
-from streamtally.report.figures import Figures, GroupFigures, PeriodFigures
+from streamtally.report.figures import Figures, GroupFigures, PeriodFigures, has_class_aucs
 
 HEADINGS = {"precision": "precision", "recall": "recall", "f1": "F1"}
 _NAME_WIDTH = 40
@@ -68,7 +76,7 @@ def overall(report: Report) -> TextTable:
     if "hamming_loss" in figures.measured:
         values["Hamming loss"] = figures.hamming_loss
     if "roc_auc" in figures.measured:
-        mean = "macro " * (report.pos_label is not None and _has_class_areas(figures))
+        mean = "macro " * (report.pos_label is not None and has_class_aucs(figures))
         values[f"{mean}ROC AUC"] = figures.roc_auc
         values[f"{mean}average precision"] = figures.average_precision
     columns = {"metric": list(values), "value": list(map(rate, values.values()))}
@@ -80,7 +88,7 @@ def overall(report: Report) -> TextTable:
 def classes(report: Report, most: int) -> TextTable:
     figures = report.overall
     shown, note, headings = figures.classes, "", _rates(figures) or {"roc_auc": "ROC AUC"}
-    if _has_class_areas(figures):
+    if has_class_aucs(figures):
         headings = headings | {"roc_auc": "ROC AUC"}
     if partial := len(shown) > most:
         note = f"the worst {most} of {len(shown):,} by {headings.get('f1', 'ROC AUC')}"
@@ -94,7 +102,7 @@ def classes(report: Report, most: int) -> TextTable:
 
 
 def groups(report: Report, shown: Sequence[GroupFigures]) -> TextTable:
-    """`shown` are the first of the report's groups."""
+    """The table of `shown`, which are the first of the report's groups."""
     metric = "F1" if report.beta is None else _fbeta(report)
     metric = metric if _rates(report.overall) else "ROC AUC"
     count, most = len(report.groups), len(shown)
@@ -115,7 +123,8 @@ def history(report: Report, most: int) -> TextTable:
 
 def windows(report: Report) -> TextTable:
     names = [own.window + " (filling)" * own.partial for own in report.windows]
-    kept = tuple({"top_k_accuracy"}.intersection(report.overall.measured))  # They keep no scores.
+    # Of the optional figures, a window has only this one, since it keeps no scores or coverage.
+    kept = ("top_k_accuracy",) if "top_k_accuracy" in report.overall.measured else ()
     plain = report._replace(overall=report.overall._replace(measured=kept))
     return TextTable("Windows", "", _breakdown(plain, "last", names, report.windows))
 
@@ -154,10 +163,6 @@ def _rates(figures: Figures) -> dict[str, str]:
     return {} if figures.task == "class_scores" else HEADINGS
 
 
-def _has_class_areas(figures: Figures) -> bool:
-    return any("roc_auc" in row.measured for row in figures.classes[:1])
-
-
 def _fbeta(report: Report) -> str:
     return f"F{report.beta:g}"
 
@@ -174,7 +179,7 @@ def comparison(report: Report) -> list[TextTable]:
         return []
     rows = found.figures.values()
     columns = {
-        "": [HEADINGS.get(metric, metric) for metric in found.figures],
+        "": [metric_title(metric) for metric in found.figures],
         "champion": [rate(row.champion) for row in rows],
         "challenger": [rate(row.challenger) for row in rows],
         "difference": ["n/a" if row.diff is None else f"{row.diff:+.4f}" for row in rows],

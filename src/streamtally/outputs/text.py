@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from streamtally._errors import show
 
@@ -50,8 +50,22 @@ def interval(ends: Sequence[float] | None, digits: int = 4) -> str:
     return "n/a" if ends is None else f"{rate(ends[0], digits)} to {rate(ends[1], digits)}"
 
 
+def signed_interval(low: float | None, high: float | None) -> str:
+    return "n/a" if low is None or high is None else f"{low:+.4f} to {high:+.4f}"
+
+
+def metric_title(metric: str) -> str:
+    """A metric's name as a heading: "recall", but "F1"."""
+    return metric.replace("f1", "F1")
+
+
+def conditions(key: Mapping[str, Any], between: str = ", ") -> str:
+    """A group's key, as in "country='BR', version=2"."""
+    return between.join(f"{name}={show(value)}" for name, value in key.items())
+
+
 def percent(value: float | None) -> str:
-    """Never 100% unless it is."""
+    """A share as a percentage. One just below 1 is not rounded up to 100%."""
     return "n/a" if value is None else f"{min(value, 0.999) if value < 1 else 1:.1%}"
 
 
@@ -68,7 +82,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def in_words(alert: FiredAlert) -> str:
-    where = ", ".join(f"{name}={show(value)}" for name, value in (alert.key or {}).items())
+    where = conditions(alert.key or {})
     text = f"{alert.rule} fired at event {alert.event:,}" + f" for {where}" * bool(where)
     text += f", at about {alert.value:.2f}"
     if alert.resolved_event is not None:

@@ -36,4 +36,4 @@ class RuleState(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class BaselineRuleState(RuleState):
-    floor: float | None  # of the whole, as the baseline has set it
+    floor: float | None  # the floor that the baseline sets for the whole

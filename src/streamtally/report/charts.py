@@ -10,6 +10,7 @@ from streamtally.report.record import OPTIONAL, Interval, Record
 
 Series = Mapping[str, Sequence[float]]  # "precision", "recall", "f" and "support", at each point
 Mistake = tuple[str, str, float]  # the truth, the prediction, and their weight
+EVENTS_PER_CLASS = 10  # With fewer events than this for each class, a macro average reads low.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,12 +57,12 @@ class TrendPoint(Record):
     f: float
     interval: Interval | None  # of `f`
     open: bool  # whether its labels may still come
-    models: Sequence[str]  # that have events in it
+    models: Sequence[str]  # the models that have events in it
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrendChart(Record):
-    """The stream in stretches of `size` seconds or events, oldest first, but for empty ones."""
+    """The stream cut into stretches of `size` seconds or events: the non-empty, oldest first."""
 
     points: Sequence[TrendPoint]
     size: int
@@ -69,7 +70,7 @@ class TrendChart(Record):
     first_event: int  # how many events came before it
     thin: bool  # whether the stretches are too small for a macro average
     whole: Mapping[str, float]  # the figures of all its events
-    # Given values for some columns, and a class or None: their figures, if they were kept.
+    # Takes {column: values} and a class or None. Gives those events' figures, if they were kept.
     part: Callable[[Mapping[str, Sequence[str | None]], str | None], Series | None] = field(
         repr=False, compare=False, metadata=OPTIONAL
     )
@@ -83,7 +84,3 @@ class Reading(Record):
     precision: float | None
     recall: float | None
     f1: float | None
-
-
-# With fewer events to a class than this, a macro average reads low.
-EVENTS_PER_CLASS = 10

@@ -1,4 +1,4 @@
-"""What a decision rests on: the requirements of a gate, and what the errors cost."""
+"""The requirements of a gate, and what the errors cost."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from streamtally.report.record import OPTIONAL, GroupKey, Record
 
 @dataclass(frozen=True, kw_only=True)
 class Requirement(Record):
-    """For a rule on every group, `value` is that of the group which does worst by it."""
+    """One rule of `require`. For a rule on groups, `value` is that of the worst group."""
 
     rule: str
     value: float | None  # None is undefined, which is never met
     met: bool
-    group: GroupKey | None = field(default=None, metadata=OPTIONAL)  # the one that has `value`
+    group: GroupKey | None = field(default=None, metadata=OPTIONAL)  # the group with `value`
     why_undefined: str = field(default="", metadata=OPTIONAL)
 
 
@@ -30,4 +30,4 @@ class Cost(Record):
     cheapest_total: float | None = None
     fp: float | str = field(default=1.0, metadata=OPTIONAL)  # a number, or the name of a column
     fn: float | str = field(default=1.0, metadata=OPTIONAL)
-    of_champion: bool = field(default=False, metadata=OPTIONAL)  # among other models' rows
+    of_champion: bool = field(default=False, metadata=OPTIONAL)  # of its rows alone

@@ -14,7 +14,7 @@ class BadSlice(Record):
     total: float
     value: float | None  # the metric in it
     rest: float | None  # and outside it
-    p: float  # allowing for the number of slices that were tried
+    p: float  # the p-value, corrected for the number of slices tried
     metric: str
     text: str  # the key in words
     # The weights of TP, FN and FP, and of the right and the wrong among all other events.
@@ -23,8 +23,8 @@ class BadSlice(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class ChangedSlice(BadSlice):
-    baseline: float | None  # the metric in it, then
-    part: float  # of the whole's `diff`
+    baseline: float | None  # the metric in this slice of the baseline
+    part: float  # how much of the overall `diff` comes from this slice
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,7 +48,7 @@ class Figures(Record):
     f1: float | None = None
     fbeta: float | None = field(default=None, metadata=OPTIONAL)
     intervals: Mapping[str, Interval | None] = field(default_factory=dict)
-    # Only with a positive label and independent events.
+    # Of F-beta. It needs a positive label and independent events.
     fbeta_interval: Interval | None = field(default=None, metadata=OPTIONAL, repr=False)
     why_no_interval: str | None = None  # a sentence, if a figure is defined and its interval is not
     classes: Sequence[ClassFigures] = field(default=(), repr=False)
@@ -83,12 +83,23 @@ class GroupFigures(Figures):
 class PeriodFigures(Figures):
     start: datetime
     open: bool = field(default=False, metadata=OPTIONAL)  # whether its labels may still come
-    # These three come with `every`. The range covers only some of a `partial` period.
+    # The rest are set only under `every`. A period is `partial` if an end of the range cuts it.
     end: datetime | None = field(default=None, metadata=OPTIONAL)
     partial: bool = field(default=False, metadata=OPTIONAL)
     groups: Sequence[GroupFigures] = field(default=(), metadata=OPTIONAL, repr=False)
-    keys: Sequence[tuple[Any, ...]] = field(default=(), metadata=OPTIONAL, repr=False)  # of those
+    keys: Sequence[tuple[Any, ...]] = field(default=(), metadata=OPTIONAL, repr=False)  # of groups
     _leading = ("start", "end", "partial")
+
+
+def has_class_aucs(figures: Figures) -> bool:
+    """Whether each class has a ROC AUC of its own, as with `class_scores`."""
+    return any("roc_auc" in row.measured for row in figures.classes[:1])
+
+
+def wide_auc_bounds(figures: Figures) -> Interval | None:
+    """The bounds of the ROC AUC, if they are far enough apart to be worth showing."""
+    bounds = figures.roc_auc_bounds
+    return bounds if bounds and bounds[1] - bounds[0] > 0.001 else None
 
 
 def interval_ends(intervals: Mapping[str, Interval | None]) -> dict[str, Any]:

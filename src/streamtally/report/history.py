@@ -36,7 +36,7 @@ class Change(Record):
     high: float | None
     baseline_total: float
     baseline_range: Range | None  # None for another log or a saved report
-    # With `explain`, `diff` has two parts: from other traffic, and from the model on like traffic.
+    # With `explain`, `diff` is `mix`, from a different mix of traffic, plus `within`, the rest.
     mix: float | None = None
     within: float | None = None
     shifted: Sequence[str] = ()  # the columns whose mix of values has changed
@@ -45,7 +45,7 @@ class Change(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class SettingChange(Record):
-    """At `time`, when the latest event was that of `last_event`, a setting of a store changed."""
+    """A store's setting was changed at `time`. `last_event` is the latest event's time then."""
 
     time: datetime
     last_event: datetime | None

@@ -1,4 +1,4 @@
-"""Values that cost nothing until they are read, so that no output pays for another's parts."""
+"""Values that are computed when first read, so that an output pays only for what it shows."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Deferred(Generic[T]):
 
     def __init__(self, work: Callable[[], T]) -> None:
         self._work: Callable[[], T] | None = work
-        # One for each process: in a forked child, nobody would release the parent's.
+        # A lock for each process id, since a lock that is held during a fork is never released.
         self._locks: dict[int, threading.Lock] = {}
 
     def get(self) -> T:

@@ -17,7 +17,10 @@ class Measure(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Measures(Record):
-    """Of one set of events. Only `weight`, `ungrouped` and `outcomes` add up across partitions."""
+    """The figures of one set of events.
+
+    Only `weight`, `ungrouped` and `outcomes` add up across partitions.
+    """
 
     weight: float = 0.0
     labels: Sequence[Label] = ()

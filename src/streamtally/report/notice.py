@@ -11,7 +11,7 @@ SILENCE = "no_data"  # stands in place of a rule when the source has fallen sile
 
 
 class Notice(msgspec.Struct, frozen=True, kw_only=True):
-    """It is saved until it is taken, so fields may only be added, with a default."""
+    """A notice is kept in the store until delivered, so only add fields, each with a default."""
 
     id: str
     incident: str  # shared by a firing and its resolution
@@ -23,6 +23,6 @@ class Notice(msgspec.Struct, frozen=True, kw_only=True):
     time: datetime
     since: datetime  # when the incident began
     floor: float | None = None
-    cause: str | None = None  # of an end other than a recovery
+    cause: str | None = None  # why it ended, if not by recovering
     slices: list[dict[str, Any]] = []
     url: str | None = None

@@ -21,7 +21,7 @@ def parse(value: Any, name: str) -> Any:
 
 
 def load(value: Any, name: str) -> Callable[..., Any]:
-    """A module is looked for among those installed, and then in the current folder."""
+    """Imports the function. Installed modules are searched first, and then the current folder."""
     function = value
     if isinstance(value, str):
         if os.getcwd() not in sys.path:
@@ -39,7 +39,7 @@ def load(value: Any, name: str) -> Callable[..., Any]:
 
 
 def name_of(value: Any) -> str | None:
-    """As a checkpoint records it."""
+    """The function's name, as a checkpoint records it."""
     if value is None or isinstance(value, str):
         return value
     named = value if hasattr(value, "__qualname__") else type(value)

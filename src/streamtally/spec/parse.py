@@ -20,7 +20,7 @@ from streamtally._errors import InputError, show
 Parser: TypeAlias = Callable[[Any, str], Any]
 
 MAX_EXPLAINED, MAX_EXAMPLES = 16, 1000
-MAX_COST = 1e18  # Times the heaviest weight, its square is still finite.
+MAX_COST = 1e18  # Multiplied by the largest weight and then squared, it is still finite.
 CLIENT_SETTING = re.compile(r"([a-z_][a-z0-9._-]*)\s*=\s*(.*)", re.DOTALL)
 
 
@@ -40,14 +40,14 @@ def text(value: Any, name: str) -> str:
 
 
 def column_or_model(value: Any, name: str) -> str:
-    """A model may be named by a version's number."""
+    """A name. An integer is taken too, since a model may go by its version number."""
     if value == "":
         raise refused(value, name, "a name")
     return str(value) if type(value) is int else text(value, name)
 
 
 def encoding(value: Any, name: str) -> str:
-    """Python's own name for it, so that two spellings are one setting."""
+    """An encoding under Python's own name for it, so that two spellings are one setting."""
     try:
         if "a,\n".encode(text(value, name)).decode(value, "replace") == "a,\n":
             return codecs.lookup(value).name.removesuffix("-sig")

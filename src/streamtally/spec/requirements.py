@@ -30,7 +30,7 @@ _RULE = re.compile(
     r"(?P<number>[+-]?(\d{1,30}(\.\d*)?|\.\d+))((?P<power>e[+-]?\d\d?)|\s*(?P<percent>%))?\s*",
     re.ASCII,
 )
-# A figure this close to the bound is at it, so that the order of a sum never decides.
+# A figure this close to the bound counts as equal to it, so that rounding never decides.
 _ROUNDING = 1e-12
 
 

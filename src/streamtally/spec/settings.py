@@ -31,7 +31,7 @@ COUNTING = {
     "top_k": "`top_k`",
     "selection": "the selection",
 }
-# What a report is asked. These change nothing in a store.
+# The settings that only ask a question of the counts, and change nothing in a store.
 QUESTION = ("since", "until", "where", "every", "baseline", "metric")
 
 
@@ -64,11 +64,11 @@ class Spec:
         str | None, _column("The positive label's score. Default: score or y_score.")
     ] = None
     class_scores: Annotated[
-        str | None, _column("A score for each class: columns as 'p*', or one of lists or maps.")
+        str | None, _column("A score for each class: a pattern like 'p*', or a list column.")
     ] = None
     classes: Annotated[
         tuple[Any, ...],
-        Setting(parse.classes, "Columns", "A,B,C", "The classes, in the order of a list."),
+        Setting(parse.classes, "Columns", "A,B,C", "The classes, in the scores' order."),
     ] = ()
     multilabel: Annotated[
         bool, Setting(parse.flag, "Columns", None, "Truth and prediction are sets of labels.")
@@ -77,23 +77,29 @@ class Spec:
     sample_prob: Annotated[
         str | None, _column("Each row's chance of being labelled, if only a sample is.")
     ] = None
-    unit: Annotated[
-        str | None, _column("Rows that share it, as a user's do, are not independent.")
-    ] = None
+    unit: Annotated[str | None, _column("A user or session, whose rows are not independent.")] = (
+        None
+    )
     time: Annotated[str | None, _column("The time of each row.")] = None
     by: Annotated[
         tuple[str, ...],
-        Setting(parse.texts, "Columns", "COL", "Report each value apart. Repeats.", repeats=True),
+        Setting(parse.texts, "Columns", "COL", "Group the report by it. Repeats.", repeats=True),
     ] = ()
     model: Annotated[
-        str | None, _column("Each row's model: a `by`, and in a join each gets the id's label.")
+        str | None, _column("The model that made each row. Each model is a group.")
     ] = None
     keep_na: Annotated[
         bool, Setting(parse.flag, "Columns", None, "Read NA and null as labels, not as missing.")
     ] = False
     ignore: Annotated[
         tuple[Any, ...],
-        Setting(parse.several, "Columns", "LABEL", "Leave out this truth. Repeats.", repeats=True),
+        Setting(
+            parse.several,
+            "Columns",
+            "LABEL",
+            "Leave out rows with this true label. Repeats.",
+            repeats=True,
+        ),
     ] = ()
     decode: Annotated[
         Any, Setting(functions.parse, "Columns", "MODULE:FUNCTION", "Your own message decoder.")
@@ -103,7 +109,7 @@ class Spec:
         Setting(parse.date_order, "Columns", "dmy|mdy", "How to read a date like 01/02/2026."),
     ] = None
     encoding: Annotated[
-        str | None, Setting(parse.encoding, "Columns", "NAME", "A text file's, such as cp1251.")
+        str | None, Setting(parse.encoding, "Columns", "NAME", "A text file's encoding, as cp1251.")
     ] = None
 
     pos_label: Annotated[
@@ -120,7 +126,7 @@ class Spec:
         float | None, Setting(parse.positive, "Metrics", "B", "Add F-beta: 2 favours recall.")
     ] = None
     top_k: Annotated[
-        int | None, Setting(parse.count, "Metrics", "K", "Add top-K accuracy, of class scores.")
+        int | None, Setting(parse.count, "Metrics", "K", "Add top-K accuracy. Needs class scores.")
     ] = None
     cost_fp: Annotated[
         float | str | None, Setting(parse.cost, "Metrics", "X|COL", "What a false positive costs.")
@@ -136,7 +142,9 @@ class Spec:
     last: Annotated["Window | None", Setting(parse.last, _WINDOW, "N", "The last N rows.")] = None
     sliding: Annotated[
         "Window | None",
-        Setting(parse.windows, _WINDOW, "TIME", "The latest span, as 1h. Repeats.", repeats=True),
+        Setting(
+            parse.windows, _WINDOW, "TIME", "The last TIME, such as 1h. Repeats.", repeats=True
+        ),
     ] = None
     tumbling: Annotated[
         "Window | None", Setting(parse.tumbling, _WINDOW, "TIME", "Fixed periods, such as 1d.")
@@ -146,34 +154,55 @@ class Spec:
     ] = None
 
     since: Annotated[
-        Any, Setting(parse.as_given, _HISTORY, "T", "From this time, or for the last 7d.")
+        Any, Setting(parse.as_given, _HISTORY, "T", "From this time, date or age, such as 7d.")
     ] = None
     until: Annotated[Any, Setting(parse.as_given, _HISTORY, "T", "Up to this time.")] = None
     where: Annotated[
         tuple[tuple[str, Any], ...],
-        Setting(parse.conditions, _HISTORY, "COL=VALUE", "Only such rows. Repeats.", repeats=True),
+        Setting(
+            parse.conditions,
+            _HISTORY,
+            "COL=VALUE",
+            "Keep only matching rows. Repeats.",
+            repeats=True,
+        ),
     ] = ()
     every: Annotated[
-        str | None, Setting(parse.step, _HISTORY, "STEP", "List each 15m, 1h, day, week, month...")
+        str | None,
+        Setting(parse.step, _HISTORY, "STEP", "List periods: 15m, 1h, day, week, month..."),
     ] = None
     zone: Annotated[
-        str, Setting(parse.zone, _HISTORY, "ZONE", "Where days begin, as Europe/Berlin.")
+        str, Setting(parse.zone, _HISTORY, "ZONE", "The time zone, such as Europe/Berlin.")
     ] = "UTC"
     baseline: Annotated[
-        Any, Setting(parse.baseline, _HISTORY, "7d|FROM/TO|PATH", "What to compare with.")
+        Any,
+        Setting(
+            parse.baseline,
+            _HISTORY,
+            "7d|FROM/TO|PATH",
+            "An earlier range or a file to compare with.",
+        ),
     ] = None
     metric: Annotated[
-        str | None, Setting(parse.metric, _HISTORY, "NAME", "What is compared. Default: f1.")
+        str | None,
+        Setting(parse.metric, _HISTORY, "NAME", "The metric to compare by. Default: f1."),
     ] = None
     explain: Annotated[
         tuple[str, ...],
-        Setting(parse.few_texts, _WHY, "COL", "Look for bad slices in it. Repeats.", repeats=True),
+        Setting(
+            parse.few_texts,
+            _WHY,
+            "COL",
+            "Search this column for bad slices. Repeats.",
+            repeats=True,
+        ),
     ] = ()
     examples: Annotated[
         int, Setting(parse.examples, _WHY, "N", "Keep N wrong events of each kind.")
     ] = 0
     retention: Annotated[
-        float | None, _of_watch(parse.age, _HISTORY, "TIME", "The longest history. 0 keeps none.")
+        float | None,
+        _of_watch(parse.age, _HISTORY, "TIME", "How long to keep history. 0 keeps none."),
     ] = None
 
     challenger: Annotated[
@@ -181,11 +210,14 @@ class Spec:
         Setting(parse.column_or_model, _VERSUS, "COL", "A second model's predictions."),
     ] = None
     challenger_threshold: Annotated[
-        float | None, Setting(parse.number, _VERSUS, "X", "For its scores. Default: `threshold`.")
+        float | None,
+        Setting(parse.number, _VERSUS, "X", "The challenger's threshold. Default: `threshold`."),
     ] = None
     champion: Annotated[
         str | None,
-        Setting(parse.column_or_model, _VERSUS, "MODEL", "Pair two models by `id`."),
+        Setting(
+            parse.column_or_model, _VERSUS, "MODEL", "The model to beat, if each has its own rows."
+        ),
     ] = None
 
     truth_from: Annotated[
@@ -193,25 +225,27 @@ class Spec:
     ] = None
     id: Annotated[
         tuple[str, ...],
-        Setting(parse.texts, _LATE, "COL", "The id that both share. Repeats.", repeats=True),
+        Setting(parse.texts, _LATE, "COL", "The column to join on. Repeats.", repeats=True),
     ] = ()
     truth_id: Annotated[
         tuple[str, ...],
-        Setting(parse.texts, _LATE, "COL", "The labels' name for `id`. Repeats.", repeats=True),
+        Setting(
+            parse.texts, _LATE, "COL", "The labels' id column, if not `id`. Repeats.", repeats=True
+        ),
     ] = ()
     labelled_as: Annotated[
         int | str | None,
-        Setting(parse.as_given, _LATE, "LABEL", "The truth of every row of the labels."),
+        Setting(parse.as_given, _LATE, "LABEL", "The truth of every id in the label source."),
     ] = None
     wait: Annotated[
         float | None, Setting(parse.seconds, _LATE, "TIME", "How long a label may take, as 48h.")
     ] = None
     unlabelled_as: Annotated[
         int | str | None,
-        Setting(parse.as_given, _LATE, "LABEL", "The truth of those that get no label."),
+        Setting(parse.as_given, _LATE, "LABEL", "The truth of predictions that get no label."),
     ] = None
     truth_time: Annotated[
-        str | None, Setting(parse.text, _LATE, "COL", "A label's time. Default: as `time`.")
+        str | None, Setting(parse.text, _LATE, "COL", "The labels' time column. Default: `time`.")
     ] = None
     reference: Annotated[
         Any, Setting(parse.as_given, _LATE, "PATH", "Saved labelled scores, to estimate from.")
@@ -222,7 +256,8 @@ class Spec:
         Setting(parse.texts, "Alerts", "RULE", "A floor, as 'recall<0.75'. Repeats.", repeats=True),
     ] = ()
     false_alarm_rate: Annotated[
-        float, Setting(parse.number, "Alerts", "RATE", "At most so many an event. Default: 1e-5.")
+        float,
+        Setting(parse.number, "Alerts", "RATE", "The most false alarms per event. Default: 1e-5."),
     ] = 1e-5
     notify: Annotated[
         tuple[str, ...],
@@ -232,7 +267,8 @@ class Spec:
         str | None, _of_watch(parse.web, "Alerts", "URL", "The page's address, for notices.")
     ] = None
     no_data_after: Annotated[
-        float, _of_watch(parse.seconds, "Alerts", "TIME", "The longest silence. Default: 1m.")
+        float,
+        _of_watch(parse.seconds, "Alerts", "TIME", "Silence that means no data. Default: 1m."),
     ] = 60.0
 
     state: Annotated[
@@ -254,7 +290,8 @@ class Spec:
         Setting(parse.text, _STORE, "NAME", "Which topic of a store.", commands=("report",)),
     ] = None
     accept_changes: Annotated[
-        bool, _of_watch(parse.flag, _STORE, None, "Go on with settings unlike the store's.")
+        bool,
+        _of_watch(parse.flag, _STORE, None, "Go on although settings differ from the store's."),
     ] = False
     until_end: Annotated[
         bool, _of_watch(parse.flag, _STORE, None, "Stop when caught up, and print the report.")
@@ -274,26 +311,27 @@ class Spec:
     ] = field(default=None, repr=False)
 
     interval: Annotated[
-        float, _of_watch(parse.positive, "Output", "SECONDS", "Between updates. Default: 1.")
+        float,
+        _of_watch(parse.positive, "Output", "SECONDS", "The time between updates. Default: 1."),
     ] = 1.0
     title: Annotated[str | None, Setting(parse.text, "Output", "TEXT", "The page's title.")] = None
     strict: Annotated[
         bool, Setting(parse.flag, "Output", None, "Fail on a row that cannot be counted.")
     ] = False
 
-    # These are no settings: the user does not give them.
+    # The rest are internal: the monitor sets them, and the user cannot.
     given: frozenset[str] = frozenset()  # the settings that were not left to their defaults
     other_windows: tuple["Window", ...] = ()  # the sliding ones before the last, shortest first
     history: Literal["none", "memory", "store"] = "none"  # where counts are kept by period
     selection: Any = None  # a Selection, if only the rows that a question is about are counted
-    for_questions: bool = False  # whether a report may be asked more than these settings ask
+    for_questions: bool = False  # whether `report()` may later be given a range or a filter
     among_many: bool = False  # whether it shares its process, and so must rest when idle
     for_page: bool = False  # whether to keep what only the page draws
     only_saved: bool = False  # whether to refuse a log, as a merge of saved tallies does
-    for_growth: bool = False  # whether alerts will be tested on the growth of these counts
-    for_steps: bool = False  # whether they will be tested by the second, with other partitions'
-    floors: Any = None  # by rule, those that the baseline sets, once it has been read
-    baseline_labels: tuple[str, ...] = ()  # those of that baseline, which decide its average
+    for_growth: bool = False  # whether alerts test what these counts gained between two checks
+    for_steps: bool = False  # whether alerts test them second by second, across partitions
+    floors: Any = None  # {rule: {group: floor}}, once the baseline has been read
+    baseline_labels: tuple[str, ...] = ()  # its labels, which decide the rules' average
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
@@ -314,7 +352,7 @@ class Spec:
         if "sliding" in parsed:
             *earlier, main = parsed["sliding"]
             parsed["sliding"] = main
-            if others := _beside(main, earlier):
+            if others := _other_windows(main, earlier):
                 parsed["other_windows"] = others
         spec = cls(**parsed, given=frozenset(parsed))
         spec._check()
@@ -326,8 +364,8 @@ class Spec:
             raise InputError(f"`{windows[0]}` and `{windows[1]}` are two windows. Give one.")
         self._check_challenger()
         for name in ("id", "wait", "unlabelled_as", "truth_time", "truth_id", "labelled_as"):
-            shown = name == "id" and (self.examples or self.champion)
-            if name in self.given and self.truth_from is None and not shown:
+            needs_no_join = name == "id" and (self.examples or self.champion)
+            if name in self.given and self.truth_from is None and not needs_no_join:
                 raise InputError(
                     f"`{name}` is for a join. Name the labels' source with `truth_from`."
                 )
@@ -382,7 +420,7 @@ class Spec:
 
     @property
     def cost_columns(self) -> dict[str, str]:
-        """By setting, the costs that each row brings with it."""
+        """{setting: column}, for the costs that come from a column."""
         costs = {"cost_fp": self.cost_fp, "cost_fn": self.cost_fn}
         return {name: cost for name, cost in costs.items() if isinstance(cost, str)}
 
@@ -395,7 +433,7 @@ class Spec:
         return self.group or self.name or DEFAULT_GROUP
 
     def asking(self, question: Mapping[str, Any]) -> Self:
-        """These settings, with the parts of the question that are given in place of their own."""
+        """A copy in which the question's settings replace these. None leaves one as it is."""
         if unknown := sorted(question.keys() - {*QUESTION, "zone", "require"}):
             raise InputError(
                 f"A report takes no {show(unknown[0])}. It takes {', '.join(QUESTION)}, zone and "
@@ -421,7 +459,7 @@ class Spec:
         return replace(self.with_window(other.window), **same)
 
     def difference(self, other: Self, only_given: bool = False) -> tuple[str, str, str] | None:
-        """The first setting that makes their counts differ: its name, this value, the other's."""
+        """The first setting that keeps their counts apart: its name, this value and the other's."""
         given = self.given | ({"window"} if self.given & set(WINDOWS.values()) else set())
         for name, words in COUNTING.items():
             mine, theirs = getattr(self, name), getattr(other, name)
@@ -440,8 +478,8 @@ SETTINGS: dict[str, Setting] = {
 }
 
 
-def _beside(main: Any, windows: list[Any]) -> tuple["Window", ...]:
-    """The other sliding windows, each once. They take the same events as the main one."""
+def _other_windows(main: Any, windows: list[Any]) -> tuple["Window", ...]:
+    """The sliding windows other than `main`, shortest first, all with its `max_future`."""
     shapes = sorted({(*window._shape().values(),): window._shape() for window in windows}.items())
     unlike = [shape for _, shape in shapes if shape != main._shape()]
     return tuple(main._from_shape(shape, main._max_future) for shape in unlike)

@@ -45,7 +45,7 @@ class Plan:
 
 
 def read(path: Path) -> Plan:
-    """Raises for the first mistake, with its place. Paths are relative to the file."""
+    """The file's monitors, with paths relative to it. An error names the place of the mistake."""
     with _within(str(path)):
         with path.open("rb") as file:
             if len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
@@ -68,8 +68,9 @@ def _within(place: str) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        # In this file, a setting is spelled as in the library.
-        raise InputError(f"{place}: {str(error).replace('`', chr(39))}") from None
+        # A TOML key is spelled like the library's keyword, so it must not become a flag.
+        message = str(error).replace("`", "'")
+        raise InputError(f"{place}: {message}") from None
 
 
 def _plan(top: dict[str, Any], folder: Path) -> Plan:
@@ -119,7 +120,7 @@ def _expanded(value: Any, key: str) -> Any:
 
 
 def _flat(table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """TOML reads `security.protocol` without quotes as a table within a table."""
+    """Joins nested keys with dots, since TOML reads a bare `security.protocol` as two tables."""
     for name, value in table.items():
         inner = _flat(value) if isinstance(value, dict) else [("", value)]
         yield from ((f"{name}.{rest}" if rest else name, each) for rest, each in inner)
@@ -127,13 +128,12 @@ def _flat(table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 def _entry(name: str, defaults: dict[str, Any], own: dict[str, Any], folder: Path) -> Entry:
     given = defaults | own
-    if not isinstance(given.get("source"), str) or "-" in (
-        given["source"],
-        given.get("truth_from"),
-    ):
+    sources = given.get("source"), given.get("truth_from")
+    if not isinstance(sources[0], str) or "-" in sources:
         raise InputError("Give its `source`: kafka://HOST:PORT/TOPIC, a file or a folder.")
+    # Defaults that do not apply: a window if it has its own, and Kafka's if it reads no topic.
     unfit = set(WINDOWS.values()) if own.keys() & WINDOWS.values() else set()
-    if not any("://" in str(given.get(side)) for side in ("source", "truth_from")):
+    if not any("://" in str(source) for source in sources):
         unfit.update(_OF_KAFKA)
     given = {key: value for key, value in given.items() if key in own or key not in unfit}
     baseline = Question.of(Spec.of({"baseline": given.get("baseline")})).baseline

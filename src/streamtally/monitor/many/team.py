@@ -1,4 +1,4 @@
-"""Runs each monitor of a plan on a thread of its own, and starts again those that fail."""
+"""Runs each monitor of a plan on its own thread, and restarts those that fail."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0
 
 
 class Member:
-    """`more` has the settings that come from the command, and not from the file."""
+    """One running monitor. `more` has the settings that come from the command line."""
 
     def __init__(
         self, name: str, entry: Entry, more: Mapping[str, Any], warn: Callable[[str], None]
@@ -33,7 +33,7 @@ class Member:
         self.latest: Report | None = None
         self.failure: str | None = None
         self._monitor: Monitor | None = None
-        self._told: set[str] = {"gaps"}  # The source itself tells of those.
+        self._told: set[str] = {"gaps"}  # kinds of warning given; the source warns of gaps
         self.served = Served(
             name,
             lambda: self.latest,
@@ -51,7 +51,7 @@ class Member:
         return variables.hidden(text, self.entry.variables)
 
     def _safe(self, status: Status | None) -> Status | None:
-        """With the monitor's failure for its problem, if it has failed, and with no secret."""
+        """The status with secrets hidden, and with any failure of the monitor as its problem."""
         if status is not None and self.failure is not None:
             return replace(status, caught_up=False, problem=self.failure, only_notices=False)
         if status is not None and status.problem:
@@ -141,7 +141,7 @@ class Member:
 class Team:
     def __init__(self, more: Mapping[str, Any], warn: Callable[[str], None]) -> None:
         self._more, self._warn = more, warn
-        self.members: dict[str, Member] = {}  # replaced and never changed, so any thread may read
+        self.members: dict[str, Member] = {}  # replaced whole, so any thread may read it
 
     def follow(self, entries: Mapping[str, Entry]) -> None:
         """Stops the monitors that are gone or changed, and then starts the new and the changed."""

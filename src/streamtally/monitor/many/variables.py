@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from streamtally._errors import InputError
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}", re.ASCII)
-_SHORTEST = 4  # A shorter value is no secret, and may be any word or number of a message.
+_SHORTEST = 4  # Shorter values are not hidden, since they would match ordinary words.
 
 
 def expanded(text: str, key: str) -> str:
-    """`$${NAME}` stands for itself."""
+    """The text with each `${NAME}` replaced by its value. `$${NAME}` gives a plain `${NAME}`."""
 
     def looked_up(found: re.Match[str]) -> str:
         if not found[1] and found[2] not in os.environ:
@@ -30,7 +30,7 @@ def named_in(text: str) -> dict[str, str]:
 
 
 def hidden(message: str, values: Mapping[str, str]) -> str:
-    """With `${NAME}` in place of each value, also where it is escaped or its end is cut off."""
+    """The message with `${NAME}` in place of each value, even an escaped or truncated one."""
     names: dict[str, str] = {}
     for name, value in values.items():
         if len(value := value.strip()) >= _SHORTEST:

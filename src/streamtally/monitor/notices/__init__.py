@@ -1,1 +1,1 @@
-"""Tells people of incidents: what is to be told, who tells it, and how it gets there."""
+"""Notices of incidents: which are due, which process sends them, and their delivery."""

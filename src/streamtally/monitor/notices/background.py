@@ -1,4 +1,4 @@
-"""Sends the notices of a monitor that a program feeds, and that so has no loop."""
+"""A thread that sends notices for a monitor fed by `update`, which has no loop to do it."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Background:
             self._store.close()
 
     def _look(self) -> None:
-        # The counts tell of an outage themselves, and the program may have made warnings errors.
+        # The counts warn of an outage themselves. A warning raises if the program's filters say so.
         with suppress(Error, Warning):
             shard = self._counts.checkpointed()
             self._silence.note(shard.events)

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Sequence
 
-from streamtally.outputs.notices import NotTakenError, Receiver
+from streamtally.outputs.receivers import NotTakenError, Receiver
 from streamtally.report.notice import Notice
 
 _LONGEST_PAUSE, _SLOW_SECONDS = 10.0, 3.0
@@ -25,7 +25,7 @@ class Courier:
         threading.Thread(target=self._work, name="streamtally-notices", daemon=True).start()
 
     def offer(self, unsent: Sequence[Notice], firing: Sequence[Notice]) -> None:
-        """These take the place of all that it was given before."""
+        """Replaces the queue. `firing` are the open incidents, for receivers that need repeats."""
         with self._changed:
             wanted = {notice.id for notice in (*unsent, *firing)}
             self._sent_at = {name: at for name, at in self._sent_at.items() if name in wanted}
@@ -45,7 +45,7 @@ class Courier:
         return None
 
     def wait(self, seconds: float) -> None:
-        """Until all is sent, or the receiver fails."""
+        """Blocks until everything is sent, the receiver fails, or the time is up."""
         with self._changed:
             self._changed.wait_for(lambda: not self._unsent or self._failure, seconds)
 

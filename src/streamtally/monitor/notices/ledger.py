@@ -1,4 +1,4 @@
-"""Which incidents have been told, and the notices that are still on their way."""
+"""The saved record of open incidents, and of notices that are not yet delivered."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class Alarms(NamedTuple):
         return getattr(tally, detector.metric)(**average) if high < floor else None
 
     def slices(self, detector: Detector, key: Any) -> list[dict[str, Any]]:
-        """Those in view in which the rule's metric is worst: of the whole, or within the group."""
+        """The three slices in view where the rule's metric is worst, within any group `key`."""
         if (tracker := (whole := self.whole()).get(SliceTracker)) is None:
             return []
         from streamtally.trackers.slices import bad
@@ -71,7 +71,7 @@ class Alarms(NamedTuple):
         return [each.to_dict() for each in bad.slices(tables, metric)[:3]] if tables else []
 
     def firings(self) -> dict[str, tuple[Detector, Firing]]:
-        """By a name that is the same in every process."""
+        """Every firing, under a name that is the same in every process."""
         return {
             f"{detector.rule} {firing.key!r} {firing.event}": (detector, firing)
             for detector in self.detectors
@@ -98,13 +98,13 @@ class Waiting(msgspec.Struct):
 
 
 class Ledger(msgspec.Struct):
-    """Fields may be added, with a default."""
+    """Saved in the store as JSON, so only add fields, each with a default."""
 
     salt: str = msgspec.field(default_factory=lambda: os.urandom(8).hex())
     open: dict[str, Notice] = {}  # by the name of their firing
     waiting: list[Waiting] = []
     silent_at: int = 0  # the stream's events when it last fell silent
-    ended: dict[str, int] = {}  # how often each unresolved firing has been told as dormant
+    ended: dict[str, int] = {}  # times each open firing went dormant; a return is a new incident
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Ledger:
@@ -117,7 +117,7 @@ class Ledger(msgspec.Struct):
         return msgspec.json.encode(self)
 
     def name(self, *parts: object, length: int = 16) -> str:
-        """A short hash, from which an address cannot be told."""
+        """A short salted hash, so that the store does not give away a receiver's address."""
         return hashlib.sha256(repr((self.salt, *parts)).encode()).hexdigest()[:length]
 
     def update(
@@ -125,7 +125,7 @@ class Ledger(msgspec.Struct):
     ) -> None:
         """Adds a notice for each incident that has begun or ended.
 
-        `is_news` picks the firings to tell of, among those that are not being told already.
+        `is_news` says whether a firing that has no open incident should get one.
         """
         found = alarms.firings()
         going = [firing for _, firing in found.values() if firing.resolved_event is None]
@@ -198,7 +198,7 @@ class Ledger(msgspec.Struct):
         self.waiting.append(Waiting(notice))
 
     def keep_within_limit(self) -> int:
-        """Drops the oldest notices of incidents that are over, and tells how many."""
+        """Past the limit, drops the oldest notices of ended incidents. Returns how many."""
         going = {notice.id for notice in self.open.values()}
         over = [own.notice.id for own in self.waiting if own.notice.id not in going]
         dropped = set(over[: max(len(over) - MAX_WAITING, 0)])
@@ -207,6 +207,6 @@ class Ledger(msgspec.Struct):
 
 
 def _moment(seconds: float | None) -> datetime:
-    """Now, for an event with no time or with one that is yet to come."""
+    """The time as a datetime. A missing or future time becomes now."""
     now = time.time()
     return datetime.fromtimestamp(now if seconds is None else min(seconds, now), UTC)

@@ -13,7 +13,7 @@ from contextlib import suppress
 from streamtally._errors import OutageError
 from streamtally.monitor.notices.courier import Courier
 from streamtally.monitor.notices.ledger import MAX_WAITING, Alarms, Ledger, Sender
-from streamtally.outputs.notices import receiver
+from streamtally.outputs.receivers import receiver
 from streamtally.spec import Spec
 from streamtally.spec.settings import DEFAULT_GROUP
 from streamtally.store.checkpoints import Store, Stream
@@ -21,8 +21,8 @@ from streamtally.store.leases import Lease
 from streamtally.trackers.alerts.records import Firing
 from streamtally.trackers.history.tracker import HistoryTracker
 
-JOB = "notices"  # of its lease
-_BACKLOG_SECONDS = 300.0  # A firing that outlasts this is told, even if the monitor is behind.
+JOB = "notices"  # the lease's name
+_BACKLOG_SECONDS = 300.0  # A firing that lasts this long is sent even during a backlog.
 _LAST_WAIT = 5.0
 
 
@@ -48,7 +48,11 @@ class Notifier:
         return next(filter(None, (courier.problem for courier in self._couriers)), None)
 
     def look(self, alarms: Alarms, live: bool, seize: bool = False) -> None:
-        """Call it after each checkpoint. `live` tells that the alerts have no backlog to test."""
+        """Makes and sends the notices that are due. Call it after each checkpoint.
+
+        `live` means that the alerts have no backlog to test. `seize` takes the lease even if
+        another process holds it.
+        """
         now, known, was_live = time.monotonic(), self._met, self._was_live
         met = {name: known.get(name, now) for name in alarms.firings()}
 
@@ -62,7 +66,7 @@ class Notifier:
                 self._ledger.update(self._monitor, alarms, is_news)
                 self._save_and_send()
             self._met, self._was_live = met, live
-        except OutageError:  # The loop tells of that. What was saved before still goes out.
+        except OutageError:  # The loop reports it. Notices saved earlier are still sent.
             self._ledger = Ledger.from_bytes(self._saved)
         if (problem := self.problem) and not self._told:
             self._warn(problem)
@@ -102,7 +106,7 @@ class Notifier:
             courier.offer(unsent, list(ledger.open.values()))
 
     def close(self) -> None:
-        """Gives the receivers a few seconds for what is on its way."""
+        """Waits a few seconds for notices that are being sent, and releases the lease."""
         deadline = time.monotonic() + _LAST_WAIT
         for courier in self._couriers:
             courier.wait(max(deadline - time.monotonic(), 0))

@@ -28,6 +28,6 @@ class Pace:
         )
 
     def forget(self) -> None:
-        """A backlog may build up in an outage."""
+        """Starts afresh after an outage, during which a backlog may have built up."""
         self._looks.clear()
         self.keeps_up = False

@@ -18,6 +18,7 @@ from streamtally.outputs.page import (
     labelling,
     monitors,
     over_time,
+    ranges,
     standing,
     why,
     words,
@@ -37,13 +38,12 @@ def to_html(report: Report, note: str = "") -> bytes:
 
 
 def data(report: Report, *, live: bool = False, note: str = "") -> bytes:
-    """What the page shows, as JSON that is safe inside it. A `live` page asks for more."""
+    """What the page shows, as JSON that is safe to embed in HTML. A `live` page polls for it."""
     report, most = (report, MAX_LIVE_ROWS) if live else (report._replace(status=None), MAX_ROWS)
     explained, charts = list(explanation.sentences(report)), report._charts
     verdict = list(comparison.sentences(report))
     decided = list(decisions.sentences(report))
-    cost = decided[: len(decided) - len(report.requirements)]
-    placed = {*explained, *verdict, *decided, *report.notes}  # each in a section of its own
+    placed = {*explained, *verdict, *decided, *report.notes}  # shown elsewhere than `scope`
     tables = {
         "alerts": alerts.table(report, most),
         **why.tables(report),
@@ -71,11 +71,11 @@ def data(report: Report, *, live: bool = False, note: str = "") -> bytes:
             {"text": decisions.requirement(own), "met": own.met} for own in report.requirements
         ],
         "explanation": explained,
-        "cost": cost,
+        "cost": list(decisions.about_cost(report)),
         "verdict": verdict,
         "trend": over_time.chart(report),
-        "history": over_time.questions(report) if live else None,
-        "baseline": over_time.baseline(report),
+        "history": ranges.questions(report) if live else None,
+        "baseline": ranges.baseline(report),
         "part_trends": None if live else over_time.of_parts(report, tables.values()),
         "scores": charts.scores.to_dict() if charts and charts.scores else None,
         "scores_note": headline.about_scores(report),
@@ -92,13 +92,13 @@ def trend(report: Report, key: dict[str, str | None], label: str | None) -> byte
 
 
 def usual_question(report: Report | None) -> dict[str, Any]:
-    """What to ask for the chart that the report's page would open with."""
-    found = report and over_time.questions(report)
+    """The question whose answer is the chart that the page opens with. Empty if it needs none."""
+    found = report and ranges.questions(report)
     return found["chart"] if found and found["needed"] else {}
 
 
 def of_monitor(content: bytes, monitor: Served, several: bool, answered: bool) -> bytes:
-    """Adds to `data`, which may be a while old, how its monitor stands now."""
+    """The JSON of `data`, which may be stale, with the monitor's current state added."""
     failure = monitor.failure()
     own = {
         "name": monitor.name,

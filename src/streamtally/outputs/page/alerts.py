@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def _is_open(alert: FiredAlert, report: Report) -> bool:
-    """When the whole stream falls silent, nothing says that a group's fault is over."""
+    """Whether it is unresolved. A dormant one counts only while the whole stream is silent."""
     silent = report.status is not None and report.status.silent_since is not None
     return alert.resolved_event is None and (silent or not alert.dormant)
 
@@ -34,7 +34,7 @@ def in_brief(alert: FiredAlert) -> str:
 
 
 def rules(report: Report) -> list[dict[str, str]]:
-    """A live rule is not called ok while no event is in view."""
+    """The state of each rule. While running, one that has no event in view is not called ok."""
     firing = {alert.rule for alert in open_ones(report)}
     empty = "no_data" if report.status and not report.overall.total else None
     return [
@@ -66,7 +66,7 @@ def table(report: Report, most: int) -> Table:
 
 
 def marks(report: Report, most: int) -> list[dict[str, Any]]:
-    """Each has its start and its end, if it has one, both as times and as numbers of events."""
+    """Each firing's start and end on the chart, both as times and as numbers of events."""
 
     def at(time: datetime | None) -> int | None:
         return words.on_axis(time, report.zone) if time else None

@@ -12,10 +12,10 @@ from streamtally.outputs.page.table import Column, Part, Table, field, table
 from streamtally.outputs.text import amount
 from streamtally.report import Report
 from streamtally.report.charts import Mistake
-from streamtally.report.figures import ClassFigures, GroupFigures, worst_first
+from streamtally.report.figures import ClassFigures, GroupFigures, has_class_aucs, worst_first
 
 _MATRIX_CLASSES = 20
-_GROUP_CELLS = 500_000  # of all the groups' matrices that are read
+_GROUP_CELLS = 500_000  # Once this many matrix cells are read, later groups get no confusions.
 _GROUP_CONFUSIONS = 10
 _PERIODS = 1000
 
@@ -113,7 +113,7 @@ def _classes(report: Report, most: int) -> Table:
         label = str(row.label)
         return Part(f"class {label}", {}, label, mistakes.by_class.get(label) if mistakes else None)
 
-    areas = report.overall.task != "class_scores" and classes and "roc_auc" in classes[0].measured
+    areas = report.overall.task != "class_scores" and has_class_aucs(report.overall)
     columns = [
         Column("label", "name", lambda row: str(row.label)),
         *_rates(report),
@@ -134,7 +134,7 @@ def matrix(report: Report) -> dict[str, Any] | None:
 
 
 def _mistakes(report: Report) -> Table | None:
-    """In place of a matrix that is too large to show."""
+    """The largest confusions, which the page shows where the matrix is too large."""
     mistakes = report._charts and report._charts.mistakes
     if not mistakes:
         return None
@@ -154,7 +154,7 @@ def _mistakes(report: Report) -> Table | None:
 
 
 def _periods(report: Report) -> Table | None:
-    """Those that were asked for. A sliding window's own are only drawn."""
+    """The periods of a range or a tumbling window. A sliding window's are only in the chart."""
     if not (report.range or report.tumbling):
         return None
     periods = list(report.history[-_PERIODS:])[::-1]

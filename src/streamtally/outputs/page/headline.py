@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from streamtally.outputs.page import over_time, words
-from streamtally.outputs.text import amount, percent, rate
+from streamtally.outputs.text import amount, interval, metric_title, percent, rate
 from streamtally.report import Report
-from streamtally.report.figures import RATES
+from streamtally.report.figures import RATES, has_class_aucs, wide_auc_bounds
 
 Card = dict[str, Any]
 
@@ -26,7 +26,7 @@ def of(report: Report, live: bool) -> dict[str, Any]:
     elif report.events or report.range:
         last = report.last_event
         empty = "No event is in view."
-        empty += f" The latest is of {words.moment(last, report.zone)}." if last else ""
+        empty += f" The latest is from {words.moment(last, report.zone)}." if last else ""
     warning = (
         "Incomplete: labels are still coming, and those that come first may be unlike the rest."
     )
@@ -54,19 +54,18 @@ def _card(name: str, value: str, *notes: str | None, style: str = "") -> Card:
 
 
 def _ends(ends: Sequence[float] | None) -> str | None:
-    return f"95%: {rate(ends[0], 3)} to {rate(ends[1], 3)}" if ends else None
+    return f"95%: {interval(ends, 3)}" if ends else None
 
 
 def _rates(report: Report, incomplete: bool, final: dict[str, str] | None) -> Iterator[Card]:
     overall, main = report.overall, words.main_name(report)
     average = "macro " * (report.pos_label is None)
-    value, interval = words.main_value(report, overall), words.main_interval(report, overall)
-    rows = {"f": (main, value, interval)}
+    rows = {"f": (main, words.main_value(report, overall), words.main_interval(report, overall))}
     if overall.task != "class_scores":
         rows |= {n: (n, getattr(overall, n), overall.intervals.get(n)) for n in RATES[:2]}
-    for key, (name, value, interval) in rows.items():
+    for key, (name, value, ends) in rows.items():
         # An interval says nothing of the labels that have yet to come.
-        note = "incomplete" if incomplete else _ends(interval)
+        note = "incomplete" if incomplete else _ends(ends)
         last = final[key] if final else None
         style = f"{key} incomplete" if incomplete else key
         yield _card(average + name, rate(value), note, last, style=style)
@@ -83,7 +82,7 @@ def _unlabelled(report: Report) -> Iterator[Card]:
     if (estimate := report.estimate) and estimate.total:
         # With no label at all, the estimate is all that there is to show.
         for name in ("f1",) if report.overall.labels else RATES:
-            title, value = f"estimated {name.replace('f1', 'F1')}", rate(getattr(estimate, name))
+            title, value = f"estimated {metric_title(name)}", rate(getattr(estimate, name))
             yield _card(
                 title, value, _ends(estimate.bands[name]), "not observed", style="estimated"
             )
@@ -101,7 +100,7 @@ def _others(report: Report) -> Iterator[Card]:
             yield _card(name, rate(overall.f1), _ends(overall.intervals.get("f1")))
         name = "exact match" if overall.task == "multilabel" else "accuracy"
         yield _card(name, rate(overall.accuracy), f"of {amount(overall.total)}")
-        if any("roc_auc" in row.measured for row in overall.classes[:1]):
+        if has_class_aucs(overall):
             yield _card("macro ROC AUC", rate(overall.roc_auc))
     if "hamming_loss" in overall.measured:
         yield _card("Hamming loss", rate(overall.hamming_loss))
@@ -114,8 +113,8 @@ def _others(report: Report) -> Iterator[Card]:
 
 
 def about_scores(report: Report) -> str:
-    overall, bounds = report.overall, report.overall.roc_auc_bounds
+    overall = report.overall
     text = f"ROC AUC is {rate(overall.roc_auc)}"
-    if bounds and bounds[1] - bounds[0] > 0.001:
+    if bounds := wide_auc_bounds(overall):
         text += f" (between {rate(bounds[0])} and {rate(bounds[1])})"
     return f"{text}, and average precision {rate(overall.average_precision)}."

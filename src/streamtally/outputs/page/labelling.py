@@ -8,7 +8,7 @@ from typing import Any
 from streamtally.outputs import scope
 from streamtally.outputs.page import words
 from streamtally.outputs.page.table import Column, Kind, Table, field, table
-from streamtally.outputs.text import JOIN_COUNTS, amount, percent
+from streamtally.outputs.text import JOIN_COUNTS, amount, metric_title, percent
 from streamtally.report import Report
 from streamtally.report.figures import RATES
 
@@ -36,10 +36,6 @@ def tables(report: Report, most: int) -> dict[str, Table | None]:
     }
 
 
-def _title(metric: str) -> str:
-    return metric.replace("f1", "F1")
-
-
 def _estimate(report: Report) -> Table | None:
     if (estimate := report.estimate) is None:
         return None
@@ -52,7 +48,7 @@ def _estimate(report: Report) -> Table | None:
         "cannot see a change in what they mean."
     )
     columns = [
-        Column("metric", "name", _title),
+        Column("metric", "name", metric_title),
         Column("realised", "rate", lambda name: getattr(report.overall, name)),
         Column("estimated", "guess", lambda name: getattr(estimate, name)),
         Column("95% band", "interval", estimate.bands.get),
@@ -122,7 +118,7 @@ def _columns(
         columns = [column("predictions", "amount", covered, "predictions")]
         columns.append(column("coverage", "coverage", covered, "coverage"))
     for name in RATES:
-        columns.append(column(f"realised {_title(name)}", "rate", realised, name))
+        columns.append(column(f"realised {metric_title(name)}", "rate", realised, name))
         if estimated:
-            columns.append(column(f"estimated {_title(name)}", "guess", estimated, name))
+            columns.append(column(f"estimated {metric_title(name)}", "guess", estimated, name))
     return columns

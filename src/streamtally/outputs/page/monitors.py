@@ -36,13 +36,13 @@ def _row(monitor: Served) -> dict[str, Any]:
     elif state.tone != "bad" and is_stalled(monitor):
         state = State("Stalled", "bad", "Counting has stopped")
     report = report or Report()
+    is_macro = report.overall.average == "macro" and bool(report.overall.labels)
     return {
         "name": monitor.name,
         "title": words.about(report).title or monitor.name,
         "link": "?" + urlencode({"monitor": monitor.name}),
         "state": state._asdict(),
-        "metric": "macro " * (report.overall.average == "macro" and bool(report.overall.labels))
-        + words.main_name(report),
+        "metric": "macro " * is_macro + words.main_name(report),
         "value": rate(words.main_value(report, report.overall)),
         "incomplete": headline.is_incomplete(report),
         "last_event": standing.last_event(report),

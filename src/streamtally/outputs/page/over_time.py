@@ -1,13 +1,17 @@
-"""The series of the page's chart: a report's periods, its stretches, or its past readings.
+"""The page's chart over time, which is drawn from one of three series.
 
-A point has its place `x`, its figures, and on a clock the times `from` and `to`. Its figure `f` is
-the main one: F1, F-beta or ROC AUC.
+- periods: those of a window, or of `every`
+- stretches: equal spans of time or of events, which cover all that this process has read
+- readings: the headline figures of earlier reports
+
+A point has its place `x` and its figures, and on a time axis also `from` and `to`. The figure `f`
+is the main one: F1, F-beta or ROC AUC.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from streamtally.outputs import scope
@@ -23,20 +27,16 @@ Chart = dict[str, Any]
 Key = Mapping[str, str | None]
 
 _PERIODS = 500
-_POINTS = 100  # at most about so many are asked of a history
-_PARTS = 200  # of each table, whose own charts one file holds
-_GROUP_PERIODS = 5000  # that are worked out for those
-_STEPS = {f"{n}m": 60 * n for n in (1, 5, 15, 30)} | {f"{n}h": 3600 * n for n in (1, 2, 6, 12)}
-_STEPS |= {"day": 86400, "week": 7 * 86400, "month": 31 * 86400, "year": 366 * 86400}
-_LONG_AGO = datetime.min.replace(tzinfo=UTC)
+_PARTS = 200  # An HTML file holds the charts of this many rows of each table.
+_GROUP_PERIODS = 5000  # Past this many groups times periods, it holds none of the groups'.
 _THIN = "With so few events to a class, a macro average tends to read low."
 
 
 def chart(report: Report, key: Key | None = None, label: str | None = None) -> Chart | None:
-    """Of the whole, or of the events with this `key`, and of one class. None if it is not known."""
+    """The chart of all events, or of those with this `key` or class. None if it was not kept."""
     report = report._past or report
-    trend, where = _own_trend(report)
-    # A window's periods outlast a restart, which the stretches do not.
+    trend, where = own_trend(report)
+    # After a restart the stretches lack the earlier events, which a window's periods still have.
     whole_trend = trend and not trend.first_event and trend.by_time
     asked = report.range or (report.tumbling and not report.tumbling.older_dropped)
     found: Chart | None
@@ -54,8 +54,8 @@ def chart(report: Report, key: Key | None = None, label: str | None = None) -> C
     return found | {"name": words.main_name(report), "changes": _changes(report), "final": final}
 
 
-def _own_trend(report: Report) -> tuple[TrendChart | None, dict[str, list[str | None]]]:
-    """With the filter under which it covers the report's events."""
+def own_trend(report: Report) -> tuple[TrendChart | None, dict[str, list[str | None]]]:
+    """The report's trend, and the filter that narrows it to the report's events."""
     if report._trend is None and report._live and not report.range:
         where = {name: list(map(words.text_of, own)) for name, own in report.where.items()}
         return report._live._trend, where
@@ -67,7 +67,7 @@ def _span(start: datetime, end: datetime, zone: str) -> dict[str, Any]:
 
 
 def _with_gaps(points: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A point without figures breaks the lines."""
+    """Puts an empty point wherever time is skipped, so that the lines break there."""
     spaced = points[:1]
     for point in points[1:]:
         if "from" in point and spaced[-1]["to"] != point["from"]:
@@ -96,18 +96,17 @@ def _stretches(
     notes = [f"Each point is {each}.", _THIN * (trend.thin and label is None)]
     if trend.first_event:
         notes.append(f"The first {amount(trend.first_event)} events are not drawn.")
+    models = [] if where else [set(point.models) for point in trend.points]
     return {
         "axis": "time" if trend.by_time else "events",
         "points": _with_gaps(points),
         "notes": list(filter(None, notes)),
-        "models": []
-        if where
-        else list(_new_models(points, (set(own.models) for own in trend.points))),
+        "models": list(_new_models(points, models)),
     }
 
 
 def _new_models(points: list[dict[str, Any]], models: Iterable[set[Any]]) -> Iterator[Any]:
-    """Those that come after the first point that has any."""
+    """A mark where each model first appears, except for the models at the start."""
     known: set[Any] = set()
     for point, own in zip(points, models, strict=False):
         for model in sorted(map(str, own - known)) if known else ():
@@ -169,7 +168,7 @@ def _changes(report: Report) -> list[dict[str, Any]]:
 
 
 def last_final(report: Report) -> dict[str, str] | None:
-    """In words: the figures of the latest period whose labels have all come, and `when` it was."""
+    """The figures of the latest period that has all its labels, as text, and `when` it was."""
     listed = (report.range or report.tumbling) and report.history
     found = _periods(report, None) if listed else chart(report)
     return _final(found, report.zone) if found else None
@@ -179,10 +178,8 @@ def _final(found: Chart, zone: str) -> dict[str, str] | None:
     for point in reversed(found["points"]):
         if "from" in point and not point["open"] and point.get("support"):
             start, end = (datetime.fromisoformat(point[name]) for name in ("from", "to"))
-            length, (since,) = (
-                words.exactly((end - start).total_seconds()),
-                scope.times([start], zone),
-            )
+            length = words.exactly((end - start).total_seconds())
+            [since] = scope.times([start], zone)
             known = {n: None if x != x else x for n, x in point.items()}  # NaN is undefined
             texts = {n: f"last final: {rate(known[n])}" for n in ("precision", "recall", "f")}
             return texts | {"when": f"The last final figures are of {length} from {since}."}
@@ -190,10 +187,14 @@ def _final(found: Chart, zone: str) -> dict[str, str] | None:
 
 
 def of_parts(report: Report, tables: Iterable[Table | None]) -> dict[str, Any]:
-    """For one file: the `places` of the points, and by title the figures of each part at those."""
+    """The chart of each group, slice and class, for a page that has no server to ask.
+
+    `chart` has the points' places, which all share, and `figures` has each part's values by its
+    title.
+    """
     report = report._past or report
     parts = [row.part for own in tables if own for row in own.rows[:_PARTS] if row.part]
-    trend, where = _own_trend(report)
+    trend, where = own_trend(report)
     series: dict[str, Series | None]
     if trend and (whole := _stretches(report, trend, {}, None)):
         series = {
@@ -227,61 +228,3 @@ def _series_of_periods(report: Report) -> dict[str, Any]:
             for name, value in (figures | {"f": words.main_value(report, row)}).items():
                 series.setdefault(title, {}).setdefault(name, [None] * len(periods))[at] = value
     return series
-
-
-def for_one_file(report: Report) -> str | None:
-    """The `every` to ask a history for, if the report has no chart of all its events."""
-    covered = report.range
-    since = (covered and covered.since) or report.first_event
-    until = (covered and covered.until) or report.last_event
-    drawn = (report.history and covered) or (report._trend and not report._trend.first_event)
-    wanted = words.about(report).has_history and not drawn
-    return step_for(since, until) if wanted and since and until else None
-
-
-def step_for(since: datetime, until: datetime) -> str:
-    seconds = (until - since).total_seconds()
-    return next((name for name, size in _STEPS.items() if seconds <= _POINTS * size), "year")
-
-
-def questions(report: Report) -> dict[str, Any] | None:
-    """What a live page asks the history for its charts, or None if there is no history.
-
-    `needed` tells that the report's own chart would not do, and `young` that its stretches would.
-    """
-    first, last = report.first_event, report.last_event
-    if not (words.about(report).has_history and last):
-        return None
-    covered, trend = report.range, _own_trend(report)[0]
-    # In a join, it reaches back to periods that have closed.
-    back = timedelta(seconds=max(86400, 3 * (report.join.wait or 0) if report.join else 0))
-    since = (covered and covered.since) or max(last - back, first or _LONG_AGO)
-    until = (covered and covered.until) or last
-    every = step_for(since, until)
-    if not covered:  # On a whole step, so that the question stays the same for a while.
-        since = datetime.fromtimestamp(since.timestamp() // _STEPS[every] * _STEPS[every], UTC)
-    own = {"since": iso(since), "every": every} | ({"until": iso(until)} if covered else {})
-    is_young = first is not None and last - first < timedelta(hours=2)
-    suffices = trend and not trend.first_event and (is_young or not trend.by_time)
-    listed = (covered or report.tumbling) and report.history
-    return {
-        "chart": own,
-        "needed": not listed and bool(covered or not suffices),
-        "young": bool(suffices and not covered),
-        "first": first and iso(first.replace(hour=0, minute=0, second=0, microsecond=0)),
-    }
-
-
-def baseline(report: Report) -> dict[str, Any] | None:
-    """Its figure and, if it is a range, how to ask for its chart and lay that over the report's."""
-    if (change := report.change) is None:
-        return None
-    found: dict[str, Any] = {"name": change.metric.replace("f1", "F1"), "value": change.baseline}
-    now, then = report.range, change.baseline_range
-    if now and now.since and now.until and then and then.since and then.until:
-        every = step_for(now.since, now.until)
-        until = min(then.until, then.since + (now.until - now.since))
-        found["chart"] = {"since": iso(then.since), "until": iso(until), "every": every}
-        shift = words.on_axis(now.since, report.zone) - words.on_axis(then.since, report.zone)
-        found["shift"] = shift
-    return found

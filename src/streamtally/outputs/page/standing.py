@@ -10,7 +10,7 @@ from streamtally.outputs.page import alerts, words
 from streamtally.outputs.text import amount, counted
 from streamtally.report import Report
 
-# A clock of another zone is off by half an hour at least, and by 14 hours at most.
+# A lag in this range may be local times read as UTC: zones differ by 30 minutes to 14 hours.
 _ZONE_SECONDS = (25 * 60, 14.5 * 3600)
 
 
@@ -51,7 +51,7 @@ def _now(report: Report) -> datetime:
 
 
 def state_of(report: Report, live: bool) -> State | None:
-    """The worst that can be said. A file with no rule has no state."""
+    """The most serious state that applies. None for a file that has no alert or requirement."""
     status = report.status
     if firing := alerts.open_ones(report):
         more = f" and {len(firing) - 1:,} more" * (len(firing) > 1)
@@ -98,7 +98,7 @@ def last_event(report: Report) -> str | None:
 
 
 def _facts(report: Report) -> Iterator[tuple[str, str, bool]]:
-    """Each has a name, a value, and whether it calls for a look."""
+    """The facts at the top of the page: a name, a value, and whether to highlight it."""
     status, join, silent = report.status, report.join, _silence(report)
     yield "Labelled events" if join or report.estimate else "Events", amount(report.events), False
     if report.window:
@@ -140,7 +140,7 @@ def _clock_hint(report: Report) -> Iterator[str]:
         # In a join, the latest labelled event is always old.
         if _ZONE_SECONDS[0] < behind < _ZONE_SECONDS[1] and not report.join:
             yield (
-                f"The latest event is of {words.moment(last, report.zone)} ({report.zone}), "
+                f"The latest event is from {words.moment(last, report.zone)} ({report.zone}), "
                 f"{words.roughly(behind)} behind the clock. If the times are local ones, name "
                 "their zone with --zone."
             )

@@ -9,7 +9,7 @@ import msgspec
 
 from streamtally.report.charts import Mistake
 
-# A `bar` is a rate, and a `coverage` a share, that is also drawn. A `guess` was not observed.
+# `bar` is a rate and `coverage` a share, each drawn with a bar. `guess` is an estimated rate.
 Kind = Literal[
     "name", "text", "rate", "bar", "guess", "interval", "amount", "share", "coverage", "signed", "p"
 ]
@@ -52,7 +52,7 @@ def table(
     mark: Callable[[Any], str] = lambda item: "",
     part: Callable[[Any], Part | None] = lambda item: None,
 ) -> Table:
-    """Of the first `most` items. A column that is None is left out."""
+    """A table of the first `most` items. A column that is None is left out."""
     shown = list(filter(None, columns))
     rows = [Row([c.read(item) for c in shown], mark(item), part(item)) for item in items[:most]]
     if len(rows) < len(items):

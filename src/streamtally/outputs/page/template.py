@@ -1,4 +1,4 @@
-"""The HTML round the page's data: its styles, its scripts, and what shows without them."""
+"""The HTML around the page's data: styles, scripts, and a fallback without JavaScript."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _SLOT = re.compile(r"@(title|plain|data)\b")
 
 
 def render(content: bytes) -> bytes:
-    """The whole page round `data`. Its policy lets it load nothing and run only its own scripts."""
+    """The whole page for this JSON. Its Content-Security-Policy allows only its own scripts."""
     data = msgspec.json.decode(content)
     of_one = "monitors" not in data
     slots = {
@@ -64,7 +64,7 @@ def _plain_overview(data: Any) -> Iterator[str]:
 
 @cache
 def _template(with_charts: bool) -> list[bytes]:
-    """The parts of the page, with a slot's name between each two."""
+    """The page split at its slots: text, a slot's name, text, and so on."""
     files = resources.files(__package__)
     code = "".join(_modules("main.js", set()))
     scripts = [*([_plotly()] if with_charts else []), f'"use strict";\n{code}']
@@ -81,7 +81,7 @@ def _template(with_charts: bool) -> list[bytes]:
 
 
 def _modules(name: str, done: set[str]) -> Iterator[str]:
-    """A module after those that it imports, as one script. So top-level names must be unique."""
+    """A module's code, after that of its imports. All share one scope, so names must be unique."""
     if name not in done:
         done.add(name)
         code = (resources.files(__package__) / "scripts" / name).read_text("utf-8")

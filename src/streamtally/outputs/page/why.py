@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from streamtally.outputs.comparison import signed_interval
 from streamtally.outputs.page import words
 from streamtally.outputs.page.table import Column, Part, Table, field, table
+from streamtally.outputs.text import metric_title, signed_interval
 from streamtally.report import Report
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ def tables(report: Report) -> dict[str, Table | None]:
     def slices(title: str, rows: list[BadSlice], *more: Column) -> Table | None:
         if not rows:
             return None
-        metric = field(rows[0].metric.replace("f1", "F1"), "bar", "value")
+        metric = field(metric_title(rows[0].metric), "bar", "value")
         columns = [field("slice", "name", "text"), metric, *more, field("total", "amount")]
         columns.append(field("p", "p"))
         return table(title, "Worst first.", columns, rows, part=lambda row: _slice(report, row))
@@ -48,7 +48,7 @@ def _comparison(report: Report) -> Table | None:
     if (found := report.comparison) is None or not found.events:
         return None
     columns = [
-        Column("metric", "name", lambda row: row[0].replace("f1", "F1")),
+        Column("metric", "name", lambda row: metric_title(row[0])),
         Column("champion", "rate", lambda row: row[1].champion),
         Column("challenger", "rate", lambda row: row[1].challenger),
         Column("difference", "signed", lambda row: row[1].diff),
@@ -71,7 +71,7 @@ def _examples(report: Report) -> Table:
     def has(name: str) -> bool:
         return any(getattr(row, name) is not None for row in rows)
 
-    # The scripts pick a part's examples by place: truth, prediction, and then the key's columns.
+    # The scripts rely on this order of columns: the truth, the prediction, and then the key's.
     columns = [
         Column("true", "text", lambda row: str(row.true)),
         Column("predicted", "text", lambda row: str(row.pred)),

@@ -29,12 +29,12 @@ def moment(time: datetime, zone: str) -> str:
 
 
 def recent(time: datetime, now: datetime, zone: str) -> str:
-    """Without its date, if that is today's."""
+    """A time as text, without its date if that is today's."""
     return moment(time, zone).removeprefix(moment(now, zone).partition(" ")[0]).strip()
 
 
 def on_axis(time: datetime, zone: str) -> int:
-    """A chart knows no zones, so it gets the time on the zone's clocks, as epoch milliseconds."""
+    """The local time in this zone as epoch milliseconds, since plotly.js has no time zones."""
     return round(1000 * time.astimezone(scope.zone_of(zone)).replace(tzinfo=UTC).timestamp())
 
 
@@ -60,7 +60,7 @@ def key_in_words(key: Mapping[str, Any]) -> str:
 
 
 def without_folders(text: str, folders: Sequence[str] = ()) -> str:
-    """A page is passed around, and should not tell how its maker's disk is laid out."""
+    """The text with folders removed from its paths, since a page may be shared."""
     for folder in sorted(folders, key=len, reverse=True):
         text = re.sub(rf"(?<![^\s(]){re.escape(folder)}[/\\]", "", text)
     return _ABSOLUTE_FOLDER.sub("", _FOLDER_OF_A_ROW.sub(r"\1", text))

@@ -13,7 +13,7 @@ from streamtally.outputs.terminal import labelling, why
 from streamtally.outputs.terminal.grid import MAX_ROWS, fits, table
 from streamtally.outputs.text import amount, in_words, interval, printable
 from streamtally.report import Report, Status
-from streamtally.report.figures import Figures
+from streamtally.report.figures import Figures, wide_auc_bounds
 
 MAX_MATRIX_CLASSES = 12
 _MAX_ALERTS = 8
@@ -48,7 +48,7 @@ class TerminalReport:
         if report.overall.labels:
             yield from self._table(tables.overall(report), width)
             yield from _why_no_interval([report.overall])
-            if (bounds := report.overall.roc_auc_bounds) and bounds[1] - bounds[0] > 0.001:
+            if bounds := wide_auc_bounds(report.overall):
                 anywhere = f"Tied or close scores put the ROC AUC anywhere from {interval(bounds)}."
                 yield Text(anywhere, "dim")
             yield from self._table(tables.classes(report, MAX_ROWS), width)
@@ -60,13 +60,13 @@ class TerminalReport:
         else:
             yield Text("No events are in view: no data.")
         if report.join:
-            yield from labelling.coverage(report.join, width)
+            yield from labelling.coverage(report.join, report.zone, width)
         if report.estimate:
-            yield from labelling.estimate(report.estimate, report.overall, width)
+            yield from labelling.estimate(report.estimate, report.overall, report.zone, width)
         for cells in (*tables.comparison(report), *why.tables(report)):
             yield from self._table(cells, width)
         if report.groups:
-            shown = list(report.groups[:MAX_ROWS])  # Each read works a group out again.
+            shown = list(report.groups[:MAX_ROWS])  # Each read would compute a group again.
             yield from self._table(_narrowed(tables.groups(report, shown), width), width)
             yield from _why_no_interval(shown)
             if report.ungrouped:
@@ -91,7 +91,7 @@ class TerminalReport:
         for rule in self._report.rules:
             yield Text.assemble(f"Alert {rule.rule}: ", _STATES[rule.state])
             own = [alert for alert in self._report.alerts if alert.rule == rule.rule]
-            # Those still firing matter most, and of those the ones for the whole.
+            # Least important first: ended before open, and a group's before the whole's.
             own.sort(key=lambda alert: (not alert.is_over, alert.key is None, alert.event))
             for alert in sorted(own[-_MAX_ALERTS:], key=lambda alert: alert.event):
                 yield Text(f"  {printable(in_words(alert))}", "dim" if alert.is_over else "red")
@@ -126,7 +126,9 @@ def _narrowed(cells: TextTable, width: int) -> TextTable:
     """Drops the columns that matter least, until the table fits."""
     columns = cells.columns
     spare = ["total", "ROC AUC"] if "F1" in columns else []
-    for heading in (*spare, *["F1 95% interval"] * ("coverage" in columns or "period" in columns)):
+    if "coverage" in columns or "period" in columns:
+        spare.append("F1 95% interval")
+    for heading in spare:
         if not fits(list(columns), cells.rows, width):
             columns.pop(heading, None)
     return cells

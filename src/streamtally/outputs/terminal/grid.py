@@ -16,7 +16,7 @@ _GAP = 2
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> Table:
     """Names, then columns of figures. On a narrow screen names fold and no figure is cut."""
-    widths = [max(map(cell_len, column)) for column in zip(headings, *rows, strict=True)]
+    widths = _widths(headings, rows)
     room = width - sum(widths[1:]) - _GAP * (len(widths) - 1)
     widths[0] = min(widths[0], max(room, _MIN_NAME_WIDTH))
     drawn = Table(
@@ -36,5 +36,9 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int) ->
 
 
 def fits(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> bool:
-    widths = [max(map(cell_len, column)) for column in zip(headings, *rows, strict=True)]
+    widths = _widths(headings, rows)
     return sum(widths) + _GAP * (len(widths) - 1) <= width
+
+
+def _widths(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(cell_len, column)) for column in zip(headings, *rows, strict=True)]

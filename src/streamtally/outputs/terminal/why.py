@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from streamtally.outputs import scope
 from streamtally.outputs.tables import TextTable, name
 from streamtally.outputs.terminal.grid import MAX_ROWS
-from streamtally.outputs.text import amount, printable, rate
+from streamtally.outputs.text import amount, metric_title, printable, rate
 from streamtally.report import Report
 
 if TYPE_CHECKING:
@@ -33,14 +34,15 @@ def _slices(rows: Sequence[BadSlice], more: dict[str, list[str]]) -> dict[str, l
     return {
         "slice": [printable(row.text) for row in rows],
         "total": [amount(row.total) for row in rows],
-        rows[0].metric.replace("f1", "F1"): [rate(row.value) for row in rows],
+        metric_title(rows[0].metric): [rate(row.value) for row in rows],
         **more,
         "p": [f"{row.p:.1g}" if row.p >= 1e-9 else "<1e-09" for row in rows],
     }
 
 
 def _examples(report: Report) -> TextTable:
-    every = -(-len(report.examples) // MAX_ROWS)  # They are in order of kind, and all kinds show.
+    # They are sorted by kind of error, so taking every nth one shows all the kinds.
+    every = math.ceil(len(report.examples) / MAX_ROWS)
     rows = report.examples[::every]
     times = iter(scope.times([row.time for row in rows if row.time], report.zone))
     columns = {

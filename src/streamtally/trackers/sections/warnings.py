@@ -304,8 +304,9 @@ def about_join(
         low, high = (pick(known, key=known.__getitem__) for pick in (min, max))
         mend = "the estimate" if report.estimate else "estimate with `reference`"
         yield Caution(
-            f"Labels have come unevenly, so the realised figures are biased: {known[high]:.0%} of "
-            f"the predictions {show(high)} have one, and {known[low]:.0%} of {show(low)}. "
+            "Labels have come unevenly, so the realised figures are biased: "
+            f"{known[high]:.0%} of the events predicted as {show(high)} have a label, but only "
+            f"{known[low]:.0%} of those predicted as {show(low)}. "
             f"Go by closed periods, or {mend}.",
             "labels_uneven",
         )
