@@ -1,5 +1,5 @@
-// The address holds the view: the question for the monitor in its query, and the reader's other
-// choices in its fragment, which also a file has.
+// The URL holds the view. Its query is the question for the monitor. Its fragment has the reader's
+// other choices, so that those also work in a file with no server.
 
 export const query = () => new URLSearchParams(location.search);
 const choices = () => new URLSearchParams(location.hash.slice(1));
@@ -14,7 +14,7 @@ function withValues(parameters, values) {
   return parameters;
 }
 
-// A value that is null or empty takes its name out.
+// A value that is null or empty removes its parameter.
 export function choose(values) {
   const address = new URL(location);
   address.hash = withValues(choices(), values);

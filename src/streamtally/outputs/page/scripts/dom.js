@@ -6,7 +6,7 @@ const ESCAPES = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 const escaped = (char) => ESCAPES[char] ?? `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
 export const visible = (text) => text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, escaped);
 
-// Parts that are rebuilt would lose the reader's selection and hover, so only news is drawn.
+// Rebuilding a part loses the reader's selection and hover, so it is redrawn only if it changed.
 export const drawn = new Map();
 export function changed(part, ...inputs) {
   const now = JSON.stringify(inputs);
@@ -30,7 +30,7 @@ export function setText(id, text) {
   $(id).hidden = !text;
 }
 
-// Puts children in place of the old ones, and keeps the keyboard's place among them.
+// Replaces the children, and keeps the keyboard focus on the control at the same position.
 export function replace(parent, children) {
   const controls = () => [...parent.querySelectorAll("a, button")];
   const focused = controls().indexOf(document.activeElement);

@@ -1,4 +1,4 @@
-// Asking the monitor, again and again, without costing it much.
+// Polls the monitor, and backs off when its answers are slow.
 
 const PATIENCE = 60_000;
 
@@ -13,14 +13,14 @@ async function get(path, parameters) {
   throw Object.assign(new Refusal(body.error), { final: reply.status === 400 });
 }
 
-// Keeps one answer fresh. It rests for at least `rest` ms, and `ease` times what an answer took.
+// Keeps one answer fresh. It waits `rest` ms, or `ease` times as long as the answer took if longer.
 export class Feed {
   constructor(path, { rest, ease = 0, onChange, onAsk }) {
     Object.assign(this, { path, rest, ease, onChange, onAsk });
     this.follow(null);
   }
 
-  // Null stops it. The old answer is dropped unless it may `linger` until the new one comes.
+  // Polls with these parameters, or stops for null. With `linger`, the old answer stays meanwhile.
   follow(parameters, linger = false) {
     const wanted = parameters ? String(parameters) : null;
     if (wanted === this.wanted) return;

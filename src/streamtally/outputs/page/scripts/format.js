@@ -3,7 +3,7 @@
 const defined = (write) => (value) => (Number.isFinite(value) ? write(value) : "n/a");
 
 export const rate = defined((value) => value.toFixed(4));
-// Never 100% unless it is.
+// A share just below 1 is not rounded up to 100%.
 export const percent = defined(
   (value) => `${(100 * (value < 1 ? Math.min(value, 0.999) : 1)).toFixed(1)}%`,
 );

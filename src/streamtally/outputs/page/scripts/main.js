@@ -6,7 +6,7 @@ import { Feed, Refusal } from "./feed.js";
 import { drawMonitor } from "./monitor.js";
 import { drawOverview } from "./overview.js";
 
-const LATE = 2500; // ms after which an answer that has not come is told of
+const LATE = 2500; // ms to wait for an answer before showing the banner
 const NO_ANSWER = "The monitor does not answer. These are the last figures that it gave.";
 const STALLED = "The monitor answers, but has stopped counting. These are its last figures.";
 

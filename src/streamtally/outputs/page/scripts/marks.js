@@ -14,7 +14,7 @@ const shade = (x0, x1, tint, more) => ({
   ...more,
 });
 
-// `ends` are those of the axis. Each mark is a flag that names it and, unless a group's, a line.
+// `ends` is the axis's range. Each mark is a labelled flag, with a line unless it is a group's.
 export function marksOn(chart, alerts, ends) {
   const [shapes, flags] = [[], []];
   const within = (x) => Number.isFinite(x) && x >= ends[0] && x <= ends[1];

@@ -26,7 +26,7 @@ const chartFeed = new Feed("trend.json", { rest: 10_000, ease: 50, onChange: aga
 const baselineFeed = new Feed("trend.json", { rest: 60_000, ease: 50, onChange: again });
 
 function drawHeadline({ headline, scope, requirements }) {
-  // Only the history may reach back to a period that has closed.
+  // If the report has no closed period, the chart from the history may have one.
   const final = (headline.incomplete && !headline.has_final && chartFeed.answer?.final) || null;
   const withFinal = (own) => {
     const text = final?.[own.style.split(" ")[0]];
@@ -109,7 +109,7 @@ export function drawMonitor(latest) {
 
   $("monitor").hidden = false;
   drawStanding(now);
-  // What holds only of the answer goes by the answer, and leaves the top to the input.
+  // Warnings about the answer alone go beside its figures. The top keeps those about the input.
   const own = shown.standing.cautions.filter(
     (text) => shown !== now && !now.standing.cautions.includes(text),
   );

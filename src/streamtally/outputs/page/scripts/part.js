@@ -34,7 +34,7 @@ function examplesOf({ key = {}, label }, examples) {
       ([column, value]) => place(column) > 0 && satisfies(cells[place(column)], value),
     );
   const rows = examples?.rows.filter(belongs) ?? [];
-  return rows.length ? { ...examples, note: "Its own, of those that were kept.", rows } : null;
+  return rows.length ? { ...examples, note: "The kept examples that belong to it.", rows } : null;
 }
 
 const conditionsOf = (key) => {
@@ -132,7 +132,7 @@ export function drawPart(data, alerts) {
   const examples = examplesOf(part, data.tables.examples);
   drawTable("part-examples", examples);
   const none = data.tables.examples
-    ? "None of the examples is of it."
+    ? "None of the kept examples belongs to it."
     : "No examples are kept: see --examples.";
   setText("part-note", examples ? "" : none);
 }

@@ -8,7 +8,7 @@ export const colour = (name) =>
 export const inert = (text) => visible(text).replace(/[&<>%$]/g, (c) => `&#${c.charCodeAt(0)};`);
 export const SHARE = { range: [-0.03, 1.03], dtick: 0.25 };
 
-// Paper has not been laid out when the page is told of it, so these are as in media.css.
+// At `beforeprint` the print layout does not exist yet, so these widths repeat those of media.css.
 const widthOf = (id) => (paper.printing ? (id === "trend" ? 660 : 212) : $(id).clientWidth);
 
 export function plot(id, traces, x, y, more = {}) {

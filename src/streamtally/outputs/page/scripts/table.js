@@ -21,7 +21,7 @@ function sorted(rows, columns, order) {
   });
 }
 
-// Those with a name that is just the text come first.
+// The rows that match a search, with exact matches first.
 function found(rows, columns, text) {
   const wanted = text.trim().toLowerCase();
   if (!wanted) return rows;
@@ -110,7 +110,7 @@ export function drawTable(id, table, onPart) {
   replace(more, [rows.length ? last : element("p", "muted", "Nothing matches.")].filter(Boolean));
 }
 
-// Tells whether it is shown. One that is too wide is not, since an edge would cut its numbers.
+// Returns whether the matrix is shown. One that is too wide is hidden, or numbers would be cut.
 export function drawMatrix(matrix) {
   $("confusion").hidden = !matrix;
   if (matrix && changed("matrix", matrix)) fillMatrix(matrix);
@@ -125,7 +125,7 @@ function fillMatrix({ labels, cells }) {
     const support = weights.reduce((sum, weight) => sum + weight, 0);
     const made = weights.map((weight, j) => {
       const cell = element("td", weight ? "" : "none", amount(weight));
-      // The root lifts errors, which are small shares, out of the background.
+      // The square root makes errors visible, although they are small shares.
       cell.style.setProperty("--share", support ? Math.sqrt(weight / support) : 0);
       cell.style.setProperty("--tint", `var(--${i === j ? "right" : "wrong"})`);
       return cell;

@@ -1,4 +1,4 @@
-// The threshold: typed, slid or aimed, and the curves on which it moves a point.
+// The threshold's controls (a box, a slider and a target), and the curves that show it.
 
 import { choice, choose } from "./address.js";
 import { $, changed, fill, paragraph, setText } from "./dom.js";
@@ -23,8 +23,8 @@ function ratesByThreshold({ tp, fp, positives, negatives }, beta) {
   }));
 }
 
-// The place of the threshold in force, and what there is to say of it. A target is held against
-// the exact figure, never the rounded one.
+// The index of the chosen threshold, and a note on it. A target is compared with the exact figure,
+// never the rounded one.
 function placeOf(scores, all) {
   const [target, aim] = [
     chosenNumber("target"),

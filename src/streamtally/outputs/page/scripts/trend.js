@@ -10,7 +10,7 @@ function trendNote({ notes, points, name, axis }, live, draggable) {
   return [
     axis === "events" &&
       !live &&
-      "The log has no times: a sorted one can show a fall that never was.",
+      "The log has no times: if it is sorted, it can show a fall that is not real.",
     ...notes,
     any("interval") && `The band is the 95% interval of ${name}.`,
     any("open") && "Shaded periods are open: their labels are still coming.",
