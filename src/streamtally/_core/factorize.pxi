@@ -141,6 +141,42 @@ def first_rows(const int32_t[::1] codes, Py_ssize_t distinct, const double[::1] 
     return result
 
 
+def count_combinations(list columns not None, list sizes not None):
+    """How many rows have each combination of the columns' codes, as a flat array in C order.
+
+    Each column has int32 codes below its size.
+    """
+    cdef Py_ssize_t i, j, start, length, rows = len(columns[0]), fields = len(columns)
+    cdef const int32_t[::1] codes
+    cdef const int32_t* column[8]
+    cdef uint32_t size[8]
+    cdef uint32_t index[1024]
+    cdef uint32_t outside = 0
+    cdef object cells = 1
+    if fields > 8 or any([len(each) != rows for each in columns]):
+        raise ValueError("at most 8 columns of one length are needed")
+    for j in range(fields):
+        codes, size[j] = columns[j], sizes[j]
+        column[j], cells = &codes[0], cells * size[j]
+    result = np.zeros(<uint32_t>cells, np.int64)
+    cdef int64_t[::1] counts = result
+    with nogil:
+        for start in range(0, rows, 1024):
+            length = min(rows - start, 1024)
+            memset(index, 0, sizeof(index))
+            for j in range(fields):
+                for i in range(length):
+                    index[i] = index[i] * size[j] + <uint32_t>column[j][start + i]
+                    outside |= <uint32_t>column[j][start + i] >= size[j]
+            if outside:
+                break
+            for i in range(length):
+                counts[index[i]] += 1
+    if outside:
+        raise ValueError("a code is not below its size")
+    return result
+
+
 def pair_keys(
     const int32_t[::1] high, const int64_t[::1] high_codes,
     const int32_t[::1] low, const int64_t[::1] low_codes,

@@ -8,7 +8,7 @@ cdef enum:
     OTHER = 8  # left to a real parser: words, escapes, exponents and long numbers
     EXACT_DIGITS = 15
 
-JSON_WHOLE, JSON_FRACTION, JSON_TEXT = WHOLE, FRACTION, TEXT
+KIND_WHOLE, KIND_FRACTION, KIND_TEXT, KIND_OTHER = WHOLE, FRACTION, TEXT, OTHER
 
 cdef double TENS[EXACT_DIGITS + 1]
 TENS[:] = [1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15]

@@ -50,6 +50,28 @@ VECTORISED void convert_seconds(const double *t, ptrdiff_t count, int64_t *out) 
     for (ptrdiff_t i = 0; i < count; i++) out[i] = nanos_of_seconds(t[i]);
 }
 
+/* Seconds to nanoseconds, rounded to a microsecond. It is wrong unless all lie in [0, limit). */
+VECTORISED int round_seconds(const double *t, ptrdiff_t count, double limit, int64_t *out) {
+    int64_t outside = 0;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        double whole = floor(t[i]), micros = rint((t[i] - whole) * 1e6);
+        out[i] = (int64_t)(to_integer(whole * 78125.0) * 12800u + to_integer(micros * 1e3));
+        outside |= !((t[i] >= 0) & (t[i] < limit));
+    }
+    return !outside;
+}
+
+VECTORISED ptrdiff_t count_byte(const uint8_t *text, ptrdiff_t size, uint8_t wanted) {
+    ptrdiff_t total = 0, i = 0;
+    for (; i + 192 <= size; i += 192) {
+        uint8_t part = 0; /* as narrow as the text, so that a vector holds many */
+        for (int j = 0; j < 192; j++) part += text[i + j] == wanted;
+        total += part;
+    }
+    for (; i < size; i++) total += text[i] == wanted;
+    return total;
+}
+
 VECTORISED void find_span(const int64_t *t, ptrdiff_t count, int64_t *least, int64_t *most) {
     int64_t low = INT64_MAX, high = INT64_MIN;
     for (ptrdiff_t i = 0; i < count; i++) {

@@ -2,39 +2,40 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+import gc
+import os
+import sys
+from importlib import import_module
+from typing import Any
 
-import typer
-
-from streamtally.cli import commands
+from streamtally._garbage import gc_paused
+from streamtally.cli import plain_line
 from streamtally.cli.console import guarded
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(guarded(commands.report))
-app.command()(guarded(commands.watch))
-app.command()(guarded(commands.run))
-app.command()(guarded(commands.merge))
-app.command()(guarded(commands.demo))
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from streamtally import __version__
-
-        typer.echo(f"streamtally {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """Precision, recall and F1 of prediction logs: exact, windowed and mergeable."""
+_INTERRUPTED = 130
 
 
 def main() -> None:
     """Runs the command line, and exits with its status."""
-    app(prog_name="streamtally")
+    # No step multiplies large matrices, and OpenBLAS's idle threads would spin on the other cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if (line := plain_line.read(sys.argv[1:])) is None:
+        return __getattr__("app")(prog_name="streamtally")  # type: ignore[no-any-return]
+    try:
+        with gc_paused():
+            module = import_module(f"{__name__}.{plain_line.MODULES[line.command]}")
+            gc.freeze()  # What the imports made stays, so it is never searched for cycles.
+        guarded(module.run)(*line.arguments, **plain_line.last_values(line.options))
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except BrokenPipeError:  # of standard error
+        os._exit(1)
+
+
+def __getattr__(name: str) -> Any:
+    """Typer's `app` is made on first use."""
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from streamtally.cli.commands import app
+
+    return app

@@ -1,4 +1,4 @@
-"""The commands. Each imports what it needs when it runs, so that help is quick."""
+"""The commands, for Typer. Each imports what it needs when it runs, so that help is quick."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ import typer
 
 from streamtally._errors import InputError
 from streamtally.cli import options
-from streamtally.cli.console import discard_output, say, warn
-from streamtally.cli.options import Format, with_settings
+from streamtally.cli.console import guarded, say, warn
+from streamtally.cli.flags import Format
+from streamtally.cli.options import with_settings
 
 _PATHS = (
     "CSV, TSV, JSON Lines, Parquet, saved tallies, folders of them, a store of checkpoints, "
@@ -28,32 +29,9 @@ def report(
     **settings: Any,
 ) -> None:
     """Print precision, recall and F1 of logs and saved tallies, read as one stream."""
-    from streamtally.cli.output import check_output, print_report, save_counts, with_past
-    from streamtally.cli.running import monitor_of
-    from streamtally.report.report import NO_MATCH
+    from streamtally.cli.report import run
 
-    check_output(save)
-    with monitor_of(settings, for_page=output is Format.html, progress=True) as monitor:
-        found = with_past(monitor, monitor.read(*paths).report(), output)
-    if found.where and (unmatched := [w for w in found.warnings if w.kind == NO_MATCH]):
-        raise InputError(unmatched[0])
-    if save is not None and found._live is not None:
-        raise InputError(
-            "`save` would write all of these counts, and not only those asked about. Leave it "
-            "out, or leave out the range and `where`."
-        )
-    save_counts(monitor, save)
-    try:
-        print_report(found, output or Format.table)
-    except BrokenPipeError:
-        discard_output()  # The status must still tell of an alert.
-    if settings["alert"]:
-        from streamtally.monitor import gate
-
-        for sentence in gate.disagreements(found):
-            warn(sentence)
-    if not found.passed or (settings["alert"] and any(rule.fired for rule in found.rules)):
-        raise typer.Exit(1)
+    run(paths, output, save, **settings)
 
 
 @with_settings
@@ -66,10 +44,8 @@ def watch(
 ) -> None:
     """Follow a Kafka topic, a growing file or standard input, and show its metrics live."""
     from streamtally.cli import live
-    from streamtally.cli.output import check_output
 
-    check_output(save)
-    live.run(source, settings, serve, output, save)
+    live.run(source, serve, output, save, **settings)
 
 
 def run(
@@ -124,3 +100,29 @@ def demo(
     if address is not None and not serve:
         raise InputError("An address is for --serve. Add that, or leave the address out.")
     run((address or "0") if serve else None)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from streamtally import __version__
+
+        typer.echo(f"streamtally {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Precision, recall and F1 of prediction logs: exact, windowed and mergeable."""
+
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.callback()(_root)
+app.command()(guarded(report))
+app.command()(guarded(watch))
+app.command()(guarded(run))
+app.command()(guarded(merge))
+app.command()(guarded(demo))

@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, ParamSpec
 
-import typer
-
 from streamtally._errors import Error
 from streamtally.cli.flags import as_flags
 from streamtally.outputs.text import printable
@@ -22,6 +20,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 
 _PIPE_WIDTH = 160
+_RED, _YELLOW = 31, 33  # as a terminal numbers them
 
 
 def guarded(command: Callable[P, None]) -> Callable[P, None]:
@@ -39,12 +38,12 @@ def guarded(command: Callable[P, None]) -> Callable[P, None]:
         except BrokenPipeError:
             discard_output()
         except (Error, OSError) as error:
-            say(f"error: {_explain(error)}", "red")
+            say(f"error: {_explain(error)}", _RED)
             try:
                 sys.stdout.flush()
             except OSError:
                 discard_output()
-            raise typer.Exit(2) from None
+            sys.exit(2)
 
     return run
 
@@ -60,15 +59,20 @@ def _explain(error: Exception) -> str:
     return str(error)
 
 
-def say(message: str, colour: str | None = None) -> None:
+def say(message: str, colour: int | None = None) -> None:
     """Writes one line on standard error."""
     line = printable(as_flags(message))
-    typer.secho(line, fg=None if os.environ.get("NO_COLOR") else colour, err=True)
+    if sys.stderr is None:  # The shell closed it.
+        return
+    if colour and sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
+        line = f"\x1b[{colour}m{line}\x1b[0m"
+    sys.stderr.write(line + "\n")
+    sys.stderr.flush()
 
 
 def warn(message: str) -> None:
     """Writes one warning on standard error."""
-    say(f"warning: {message}", "yellow")
+    say(f"warning: {message}", _YELLOW)
 
 
 def draw(*renderables: RenderableType) -> None:

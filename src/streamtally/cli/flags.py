@@ -1,16 +1,24 @@
-"""How the command spells a setting."""
+"""How the command spells a setting, and a format."""
 
 from __future__ import annotations
 
 import ast
 import re
 import shlex
+from enum import StrEnum
 
 from streamtally._errors import SETTING
 from streamtally.spec import SETTINGS
 
 SHORT = {"properties": ["-F"]}
 _NAMES = {*SETTINGS, "format", "save", "serve"}
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    html = "html"
 
 
 def flag(name: str) -> str:

@@ -8,34 +8,28 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 from streamtally.cli.console import discard_output, say, warn
-from streamtally.cli.flags import as_flags
-from streamtally.cli.options import Format
-from streamtally.cli.output import print_report, save_counts, with_flags, with_past
+from streamtally.cli.flags import Format, as_flags
+from streamtally.cli.output import check_output, print_report, save_counts, with_flags, with_past
 from streamtally.cli.running import ending_on, monitor_of, stop_on_signals
 from streamtally.outputs import exports
-from streamtally.outputs.served import Served
-from streamtally.outputs.terminal import TerminalReport
 from streamtally.outputs.text import printable
 from streamtally.report import Caution, Report
-from streamtally.report.charts import Reading
 from streamtally.spec import Spec
+
+if TYPE_CHECKING:
+    from streamtally.report.charts import Reading
 
 _READINGS = 900  # past headline figures that the page can draw
 _SETTLED = 100  # the weight in view from which tentative warnings are told
 
 
 def run(
-    source: str,
-    settings: dict[str, Any],
-    serve: str | None,
-    output: Format | None,
-    save: Path | None,
+    source: str, serve: str | None, output: Format | None, save: Path | None, **settings: Any
 ) -> None:
+    check_output(save)
     table = sys.stdout.isatty() and output in (None, Format.table)
     # JSON at each interval must not get in front of another format.
     lines = not (table or settings["until_end"]) and output in (None, Format.json)
@@ -47,6 +41,7 @@ def run(
     with ExitStack() as stack:
         if serve is not None:
             from streamtally.outputs import server
+            from streamtally.outputs.served import Served
 
             listener = stack.enter_context(server.listen(serve))
             server.check_examples(listener, bool(Spec.of(settings).examples))
@@ -91,10 +86,10 @@ def run(
     except BrokenPipeError:
         discard_output()  # The status must still tell of a requirement.
     if monitor._source.ended and not final.passed:
-        raise typer.Exit(1)
+        sys.exit(1)
     if final.requirements and settings["until_end"] and not monitor._source.ended:
         warn("The run was stopped before the end, so `require` fails whatever the figures.")
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def _first_time(cautions: Iterable[Caution], told: set[str]) -> Iterator[Caution]:
@@ -111,6 +106,8 @@ def _live_table() -> Iterator[tuple[Callable[[Report], None], Callable[[str], No
     from rich.console import Console
     from rich.live import Live
     from rich.text import Text
+
+    from streamtally.outputs.terminal import TerminalReport
 
     console = Console(highlight=False)
     waiting = Text("Starting...", "dim")

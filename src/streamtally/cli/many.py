@@ -15,8 +15,8 @@ from typing import Any
 from rich.text import Text
 
 from streamtally._errors import Error
-from streamtally.cli.console import draw, say
-from streamtally.cli.options import Format
+from streamtally.cli.console import draw, say, warn
+from streamtally.cli.flags import Format
 from streamtally.cli.running import stop_on_signals
 from streamtally.monitor.many import plan
 from streamtally.monitor.many.team import Team
@@ -64,7 +64,7 @@ def _status(team: Team) -> int:
 
 
 def _warn(text: str) -> None:
-    say("warning: " + text.replace("`", "'"), "yellow")  # Here a setting is a key, and no flag.
+    warn(text.replace("`", "'"))  # Here a setting is a key, and no flag.
 
 
 def _check_examples(listener: socket | None, wanted: plan.Plan) -> None:

@@ -5,23 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from streamtally._errors import show
-from streamtally.cli.console import warn
-from streamtally.cli.flags import SHORT, as_flags, flag
+from streamtally.cli.flags import SHORT, Format, as_flags, flag
+from streamtally.cli.plain_line import last_values
 from streamtally.spec import SETTINGS
-
-
-class Format(StrEnum):
-    table = "table"
-    json = "json"
-    csv = "csv"
-    html = "html"
 
 
 def _option(name: str, placeholder: str | None, text: str, panel: str = "Output") -> Any:
@@ -56,17 +47,6 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_last_values(**given: Any) -> None:
-        command(**{name: _last(name, value) for name, value in given.items()})
+        command(**last_values(given))
 
     return with_last_values
-
-
-def _last(name: str, values: Any) -> Any:
-    """The value of an option, where the last one holds if it does not repeat."""
-    if name not in SETTINGS or SETTINGS[name].repeats or not isinstance(values, list):
-        return values
-    if len(set(values)) > 1:
-        # Other settings may hold a password.
-        value = f", {show(values[-1])}," if SETTINGS[name].panel == "Columns" else ""
-        warn(f"`{name}` is given {len(values)} times, and only the last{value} is used.")
-    return values[-1] if values else None

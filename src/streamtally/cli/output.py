@@ -8,8 +8,7 @@ from pathlib import Path
 from streamtally import codec
 from streamtally._errors import InputError
 from streamtally.cli.console import draw, say, warn
-from streamtally.cli.flags import as_flags
-from streamtally.cli.options import Format
+from streamtally.cli.flags import Format, as_flags
 from streamtally.monitor.monitor import Monitor
 from streamtally.outputs import decisions, exports, scope
 from streamtally.outputs.text import in_words

@@ -16,11 +16,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamtally._core import native, packed
 from streamtally.tallies.coded import Coded
 
 # A column as a reader found it: Arrow from CSV and Parquet, Python values from JSON and Excel.
 Raw: TypeAlias = pa.Array | list[Any]
 Mask = NDArray[np.bool_]
+_FIRST_ROWS = 2048
+_SHORT_TEXT = pa.binary(), pa.string()  # with offsets of 32 bits
 
 
 def to_numpy(array: pa.Array) -> NDArray[Any]:
@@ -72,7 +75,7 @@ def from_offsets(data: Any, offsets: NDArray[np.int32]) -> pa.Array:
 
 def from_spans(data: Any, edges: NDArray[np.int32]) -> pa.Array:
     """Binary values, copied from the bytes. `edges` has the start and the end of each, in order."""
-    return from_offsets(data, edges).take(from_numpy(np.arange(0, len(edges), 2)))
+    return from_offsets(*native.join_spans(data, edges))
 
 
 def text_buffers(array: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
@@ -110,6 +113,44 @@ def decoded(array: pa.Array) -> pa.Array:
     return plain(array.dictionary_decode() if pa.types.is_dictionary(array.type) else array)
 
 
+def encoded(array: pa.Array) -> pa.Array:
+    """The array as a dictionary, whose values are in order of first appearance."""
+    if not _is_simple(array):
+        return array.dictionary_encode()
+    if is_text(array.type):
+        codes, firsts = native.factorize_bytes(*_short_text_buffers(array))
+    else:
+        numbers = packed(to_numpy(array))
+        codes, firsts = native.factorize_bits(numbers.view(f"u{numbers.itemsize}"))
+    return pa.DictionaryArray.from_arrays(from_numpy(codes), take(array, firsts), safe=False)
+
+
+def take(array: pa.Array, rows: NDArray[Any]) -> pa.Array:
+    """These rows of the array."""
+    if not _is_simple(array):
+        return array.take(from_numpy(rows))
+    if not is_text(array.type):
+        return from_numpy(to_numpy(array)[rows])
+    text, ends = _short_text_buffers(array)
+    return from_spans(text, np.column_stack([ends[rows], ends[1:][rows]]).ravel()).view(array.type)
+
+
+def _is_simple(array: pa.Array) -> bool:
+    """Whether it is numbers or text that the core can handle, without `pyarrow.compute`.
+
+    That module takes as long to load as a million rows take to read.
+    """
+    kind = array.type
+    known = pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind in _SHORT_TEXT
+    return known and len(array) > 0 and not array.null_count
+
+
+def _short_text_buffers(array: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
+    _, offsets, data = array.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset)
+    return np.frombuffer(data or b"", np.uint8), packed(ends)
+
+
 def distinct(column: Raw, as_labels: bool = False) -> Coded:
     """The column as codes into Python values, among which a null is None.
 
@@ -120,9 +161,11 @@ def distinct(column: Raw, as_labels: bool = False) -> Coded:
     column = plain(column)
     if not pa.types.is_dictionary(column.type):
         small = pa.types.is_integer(column.type) and len(column) and not column.null_count
-        if small and (numbers := to_numpy(column)).min() >= 0 and (top := numbers.max()) < 128:
-            return Coded(numbers, range(int(top) + 1))
-        column = column.dictionary_encode()
+        if small:
+            numbers = to_numpy(column)
+            if (top := numbers.view(f"u{numbers.itemsize}").max()) < 128:  # so none is negative
+                return Coded(numbers, range(int(top) + 1))
+        column = encoded(column)
     codes, values = to_numpy(column.indices), _to_python(plain(column.dictionary))
     if column.null_count:
         codes = np.where(nulls(column.indices), len(values), codes.astype(np.int32))
@@ -165,7 +208,9 @@ def _distinct_objects(column: list[Any], as_labels: bool) -> Coded:
 def compact(column: Coded) -> Coded:
     """The same column without the values that no row uses."""
     used = np.zeros(len(column.values), np.bool_)
-    used[column.codes] = True
+    used[column.codes[:_FIRST_ROWS]] = True  # These often show that all are in use.
+    if len(column) > _FIRST_ROWS and not used.all():
+        used[column.codes] = True
     if used.all():
         return column
     renumbered = np.cumsum(used, dtype=np.int32) - 1

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from streamtally._core import Ints
+from streamtally._core import Ints, native, packed
+from streamtally.tallies.coded import Coded
 
 MINUTE_NANOS = 60 * 10**9
 DAY_MINUTES = 1440
@@ -34,6 +35,11 @@ def minutes_in(step: str) -> int:
 
 def as_time(minute: int) -> datetime:
     return _EPOCH + timedelta(minutes=minute)
+
+
+def coded_starts(starts: Ints) -> Coded:
+    codes, firsts = native.factorize_bits(starts.view(np.uint64))
+    return Coded(codes, starts[firsts].tolist())
 
 
 @cache
@@ -95,6 +101,16 @@ class Calendar:
                 place = int(used.searchsorted(end))
         cuts = np.array(starts, np.int64)
         return cuts[cuts.searchsorted(minutes, "right") - 1]
+
+    def periods_of(self, step: str, nanos: Ints) -> Coded:
+        """The start of each time's period. There must be some times."""
+        nanos = packed(nanos)
+        first, last = (end // MINUTE_NANOS for end in native.span_of(nanos))
+        if 50 * (last - first) > minutes_in(step) * len(nanos):  # too many periods to list
+            return coded_starts(self.floor(step, nanos // MINUTE_NANOS))
+        starts = [start for start, _ in self.periods(step, first, last + 1)]
+        cuts = np.array(starts[1:], np.int64) * MINUTE_NANOS
+        return Coded(native.place_times(nanos, cuts), starts)
 
     def from_wall_clock(self, nanos: Any) -> Any:
         """The instants at which the zone's clocks show these times, given as if they were UTC.

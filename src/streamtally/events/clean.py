@@ -269,10 +269,8 @@ class Cleaner:
             if isinstance(column, list):
                 sample = arrays.distinct(column[::every]).values
             else:
-                spread = arrays.plain(column).take(
-                    arrays.from_numpy(np.arange(0, len(column), every))
-                )
-                sample = arrays.distinct(arrays.decoded(spread)).values
+                spread = arrays.take(arrays.decoded(column), np.arange(0, len(column), every))
+                sample = arrays.distinct(spread).values
             if are_spreadsheet_days(sample) and not self._fields.time_optional:
                 raise InputError(
                     f"The times in {show(self.columns.time)}, such as {_describe(column, 0)}, look "

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamtally._core import native
 from streamtally.events import arrays, times, values
 from streamtally.events.arrays import Raw
 from streamtally.events.calendar import calendar_of
@@ -57,6 +58,8 @@ def numbers(column: Raw, doubtful: str = "", thousands: str = "") -> Converted:
         return _point_numbers(column.cast(pa.string()))  # The direct cast is not rounded right.
     if not arrays.is_text(column.type):
         return _each(column, meaning, np.float64)
+    if "." not in doubtful and (amounts := _plain_amounts(column)) is not None:
+        return _finite(amounts)
     if "." not in doubtful and (result := _attempt(column, _point_numbers)):
         return result
     # A mark that may be one for thousands has three digits after it and no lone 0 before it.
@@ -101,18 +104,18 @@ def _plain_amounts(text: pa.Array) -> pa.Array | None:
     """The texts as numbers, if each is digits with at most a point inside. It needs no pattern."""
     if not len(text) or text.null_count:
         return None
-    data, ends = arrays.text_buffers(text)
-    if not np.diff(ends).min() or data.min() < ord(".") or data.max() > ord("9"):
+    if (found := native.read_amounts(*arrays.text_buffers(text))) is None:
         return None
-    points = data == ord(".")
-    if (data == ord("/")).any() or points[ends[:-1]].any() or points[ends[1:] - 1].any():
-        return None
+    kinds, short = found
+    points = kinds & native.KIND_FRACTION
+    if not kinds & native.KIND_OTHER:
+        return arrays.from_numpy(short if points else short.astype(np.int64))
     try:
-        amounts = text.cast(pa.float64() if points.any() else pa.int64())
+        amounts = text.cast(pa.float64() if points else pa.int64())
     except pa.ArrowInvalid:
         return None
     # Beside fractions, a long whole number would be rounded.
-    return None if points.any() and arrays.to_numpy(amounts).max() >= 2**53 else amounts
+    return None if points and arrays.to_numpy(amounts).max() >= 2**53 else amounts
 
 
 def identifiers(column: Raw) -> tuple[pa.Array, Faults]:
@@ -253,7 +256,7 @@ def _finite(column: pa.Array) -> Converted:
 def _epochs(column: pa.Array) -> Converted:
     amounts = arrays.to_numpy(column)
     nanoseconds, bad = times.from_epoch(amounts)
-    return nanoseconds, _faults(column, bad, np.isnan(amounts))
+    return nanoseconds, _faults(column, bad, np.isnan(amounts) if bad.any() else None)
 
 
 def _iso(text: pa.Array, zone: str) -> Converted:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-import numpy as np
-
 from streamtally._errors import InputError, show
 from streamtally.events.batch import Batch
 from streamtally.events.limits import ID_REPEATS, ID_ROWS
@@ -56,7 +54,7 @@ class IdCheck:
             if column is None or setting in self._cleared:
                 continue
             seen = self._seen.setdefault(setting, set())
-            seen.update(column.values[code] for code in np.unique(column.codes[:size]).tolist())
+            seen.update(column.values[code] for code in set(column.codes[:size].tolist()))
             if rows - len(seen) > ID_REPEATS:
                 self._cleared.add(setting)
                 del self._seen[setting]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -86,8 +86,10 @@ class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
     def has_range(self) -> bool:
         return self.is_bounded or self.every is not None
 
-    def rows_of(self, batch: Batch, by: Iterable[str]) -> Batch:
+    def rows_of(self, batch: Batch, by: Sequence[str]) -> Batch:
         """The rows that pass `where`, without the columns that were read only for it."""
+        if not self.where and list(batch.by) == list(by):
+            return batch
         passing = np.ones(len(batch), np.bool_)
         for name, wanted in self.where.items() if len(batch) else ():
             column = batch.by[name]

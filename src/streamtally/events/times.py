@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamtally._core import native, packed
 from streamtally.events.calendar import calendar_of
 from streamtally.events.limits import MAX_VALUE_CHARS
 from streamtally.events.values import NA_WORDS, Fault, number, spell
@@ -84,6 +85,10 @@ def are_spreadsheet_days(sample: Iterable[object]) -> bool:
 
 def from_epoch(numbers: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """Nanoseconds for epoch numbers in any unit, and a mask of those that are no time."""
+    if numbers.dtype == np.float64:
+        seconds = native.rounded_seconds(packed(numbers), _LIMIT // _SECOND)
+        if seconds is not None:
+            return seconds, np.zeros(len(numbers), np.bool_)
     unit: Any = np.int64(_SECOND)
     if len(numbers) and numbers.min() >= 0 and float(numbers.max()) < _LIMIT // _SECOND:
         bad = np.zeros(len(numbers), np.bool_)  # All are seconds, as is usual.

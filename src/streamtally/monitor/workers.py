@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from itertools import pairwise
-from multiprocessing import connection
 from typing import Any
 
 import numpy as np
 
 from streamtally._errors import Error, MergeError
 from streamtally.monitor.listener import Listener
+from streamtally.sources.threads import cores
 from streamtally.tallies import Grouped
 from streamtally.trackers.shard import Shard
 
@@ -23,10 +22,6 @@ from streamtally.trackers.shard import Shard
 WORTHWHILE_BYTES = 48 << 20
 _SHARES_PER_CORE = 4
 _PACKED = (".parquet", ".gz", ".zst", ".bz2", ".zip", ".xlsx")
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def shares(paths: Sequence[str]) -> list[Sequence[str]]:
@@ -73,6 +68,8 @@ def counted(
     count: Callable[[Sequence[str]], Shard], runs: Sequence[Sequence[str]]
 ) -> Generator[Shard, None, None]:
     """The shard of each run, in order, each counted in a worker process."""
+    import multiprocessing.connection
+
     # A forked child would inherit Arrow's threads in whatever state they were.
     context = multiprocessing.get_context("spawn")
     # Each worker has a pipe of its own, which ends when it dies. A ProcessPoolExecutor waits for
@@ -93,7 +90,7 @@ def counted(
                     for pipe in workers:
                         pipe.send(waiting.pop())
                 while index not in done:
-                    ready: list[Any] = connection.wait(workers)
+                    ready: list[Any] = multiprocessing.connection.wait(workers)
                     for pipe in ready:
                         done.update([pipe.recv()])
                         if waiting:
@@ -126,6 +123,8 @@ def _work(count: Callable[[Sequence[str]], Shard], pipe: Any) -> None:
 
 def _follow_the_parent() -> None:
     """Leaves Ctrl-C to the parent, and stops counting if that is killed."""
+    import multiprocessing
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def end_with_it() -> None:

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 from streamtally.outputs.text import spreadsheet_safe
 from streamtally.report import LazySequence, Report
 from streamtally.report.figures import Figures, GroupFigures, PeriodFigures, interval_ends
-from streamtally.report.record import GroupKey, iso, plain
+from streamtally.report.record import GroupKey, iso, plainer
 
 Row = dict[str, Any]
 _WRITE_SIZE = 1 << 20  # characters
@@ -30,15 +30,15 @@ def write_json(report: Report, out: TextIO) -> None:
 
 
 def _json_pieces(report: Report) -> Iterator[str]:
-    encode = json.JSONEncoder(allow_nan=False).encode
+    encode = json.JSONEncoder(allow_nan=False, check_circular=False, default=plainer).encode
     for place, (name, value) in enumerate(report._json_fields()):
         yield f"{', ' if place else '{'}{encode(name)}: "
         if isinstance(value, LazySequence):
             yield "["
-            yield from (", " * (at > 0) + encode(plain(item)) for at, item in enumerate(value))
+            yield from (", " * (at > 0) + encode(item) for at, item in enumerate(value))
             yield "]"
         else:
-            yield encode(plain(value))
+            yield encode(value)
     yield "}\n"
 
 

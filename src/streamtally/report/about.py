@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from streamtally.report.record import Record
 
 
-@dataclass(frozen=True, kw_only=True)
 class About(Record):
     title: str | None = None
     sources: tuple[str, ...] = ()  # names, without their folders or passwords

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 
 from streamtally.report.record import OPTIONAL, GroupKey, Record
 
 
-@dataclass(frozen=True, kw_only=True)
 class FiredAlert(Record):
     rule: str
     event: int  # the number of the event at which it fired, from 1
@@ -26,7 +25,6 @@ class FiredAlert(Record):
         return self.resolved_event is not None or self.dormant
 
 
-@dataclass(frozen=True, kw_only=True)
 class RuleState(Record):
     rule: str
     state: str  # "ok", "firing" or "no_data"
@@ -34,6 +32,5 @@ class RuleState(Record):
     false_alarm_rate: float
 
 
-@dataclass(frozen=True, kw_only=True)
 class BaselineRuleState(RuleState):
     floor: float | None  # the floor that the baseline sets for the whole

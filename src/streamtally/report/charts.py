@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 
 from streamtally.report.record import OPTIONAL, Interval, Record
@@ -13,7 +13,6 @@ Mistake = tuple[str, str, float]  # the truth, the prediction, and their weight
 EVENTS_PER_CLASS = 10  # With fewer events than this for each class, a macro average reads low.
 
 
-@dataclass(frozen=True, kw_only=True)
 class Mistakes(Record):
     """The largest cells off the confusion matrix's diagonal, largest first."""
 
@@ -23,7 +22,6 @@ class Mistakes(Record):
     by_class: Mapping[str, Sequence[Mistake]]
 
 
-@dataclass(frozen=True, kw_only=True)
 class ScoreCurves(Record):
     """Weights of true and false positives: at each of `thresholds`, and along the ROC `curve`."""
 
@@ -38,13 +36,11 @@ class ScoreCurves(Record):
     cost: Sequence[float] = ()  # of the errors at each of `thresholds`, if a cost was given
 
 
-@dataclass(frozen=True, kw_only=True)
 class Charts(Record):
     mistakes: Mistakes | None = None
     scores: ScoreCurves | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class TrendPoint(Record):
     """The figures of one stretch. `f` is F1, or F-beta if there is a beta. NaN means undefined."""
 
@@ -60,7 +56,6 @@ class TrendPoint(Record):
     models: Sequence[str]  # the models that have events in it
 
 
-@dataclass(frozen=True, kw_only=True)
 class TrendChart(Record):
     """The stream cut into stretches of `size` seconds or events: the non-empty, oldest first."""
 
@@ -76,7 +71,6 @@ class TrendChart(Record):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class Reading(Record):
     """The headline figures as they read at one moment of a run."""
 

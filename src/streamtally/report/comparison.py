@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from streamtally.report.record import OPTIONAL, Record
@@ -12,7 +12,6 @@ Verdict = Literal["better", "worse", "equivalent", "undecided"]
 METRICS = ("precision", "recall", "f1", "accuracy")
 
 
-@dataclass(frozen=True, kw_only=True)
 class PairedFigure(Record):
     """`diff` is the challenger less the champion, and `low` and `high` are its 95% interval.
 
@@ -26,7 +25,6 @@ class PairedFigure(Record):
     high: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class Comparison(Record):
     events: int  # in view, that both models predicted
     disagreements: int  # those of them on which the predictions differ

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 from streamtally.report.record import GroupKey, Label, Record
 
 
-@dataclass(frozen=True, kw_only=True)
 class LabelledShare(Record):
     """The weight of some predictions in view, and how much of it has a label."""
 
@@ -24,25 +22,21 @@ class LabelledShare(Record):
         return self.labelled + self.assumed
 
 
-@dataclass(frozen=True, kw_only=True)
 class ClassCoverage(LabelledShare):
     label: Label  # as predicted
 
 
-@dataclass(frozen=True, kw_only=True)
 class GroupCoverage(LabelledShare):
     key: GroupKey
     classes: Sequence[ClassCoverage]
 
 
-@dataclass(frozen=True, kw_only=True)
 class PeriodCoverage(LabelledShare):
     start: datetime
     classes: Sequence[ClassCoverage]
     open: bool  # whether its labels may still come
 
 
-@dataclass(frozen=True, kw_only=True)
 class JoinSummary(Record):
     """The counts are of all time. `classes`, `groups` and `history` are of what is in view."""
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from streamtally.report.record import OPTIONAL, GroupKey, Record
 
 
-@dataclass(frozen=True, kw_only=True)
 class Requirement(Record):
     """One rule of `require`. For a rule on groups, `value` is that of the worst group."""
 
@@ -18,7 +17,6 @@ class Requirement(Record):
     why_undefined: str = field(default="", metadata=OPTIONAL)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Cost(Record):
     """Without scores, only `total` is known.
 

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 from streamtally.report.record import GroupKey, Interval, Record
 
 
-@dataclass(frozen=True, kw_only=True)
 class EstimatedFigures(Record):
     total: float
     tp: float
@@ -22,17 +20,14 @@ class EstimatedFigures(Record):
     bands: Mapping[str, Interval | None]  # empty for groups and periods
 
 
-@dataclass(frozen=True, kw_only=True)
 class GroupEstimate(EstimatedFigures):
     key: GroupKey
 
 
-@dataclass(frozen=True, kw_only=True)
 class PeriodEstimate(EstimatedFigures):
     start: datetime
 
 
-@dataclass(frozen=True, kw_only=True)
 class OverallEstimate(EstimatedFigures):
     unlabelled: EstimatedFigures | None  # in a join, of the predictions that have no label
     groups: Sequence[GroupEstimate]

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 
 from streamtally.report.record import OPTIONAL, GroupKey, Label, Record
 
 
-@dataclass(frozen=True, kw_only=True)
 class BadSlice(Record):
     key: GroupKey  # a range of numbers is text, as "[10, 20)" or ">=20"
     total: float
@@ -21,13 +20,11 @@ class BadSlice(Record):
     outcomes: tuple[float, ...] = field(default=(), metadata=OPTIONAL, repr=False)
 
 
-@dataclass(frozen=True, kw_only=True)
 class ChangedSlice(BadSlice):
     baseline: float | None  # the metric in this slice of the baseline
     part: float  # how much of the overall `diff` comes from this slice
 
 
-@dataclass(frozen=True, kw_only=True)
 class Example(Record):
     id: str | None
     time: datetime | None

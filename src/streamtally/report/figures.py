@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from typing import Any, Literal
 
@@ -19,7 +19,6 @@ _OPTIONAL_COLUMNS = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
 class ClassFigures(Record):
     """One class against the rest."""
 
@@ -33,7 +32,6 @@ class ClassFigures(Record):
     measured: tuple[str, ...] = field(default=(), metadata=OPTIONAL, repr=False)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Figures(Record):
     """docs/command.md defines each figure. `measured` names the optional ones that apply."""
 
@@ -73,13 +71,11 @@ class Figures(Record):
         return sorted(self.classes, key=lambda row: worst_first(getattr(row, metric), row.support))
 
 
-@dataclass(frozen=True, kw_only=True)
 class GroupFigures(Figures):
     key: GroupKey
     _leading = ("key", "support", "f1", "fbeta")
 
 
-@dataclass(frozen=True, kw_only=True)
 class PeriodFigures(Figures):
     start: datetime
     open: bool = field(default=False, metadata=OPTIONAL)  # whether its labels may still come

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -12,7 +11,6 @@ from streamtally.report.figures import Figures, GroupFigures
 from streamtally.report.record import Record
 
 
-@dataclass(frozen=True, kw_only=True)
 class Range(Record):
     """The figures cover the events in [since, until). An end is None where no event fixes it.
 
@@ -24,7 +22,6 @@ class Range(Record):
     exact: bool = True
 
 
-@dataclass(frozen=True, kw_only=True)
 class Change(Record):
     """`diff` is `value - baseline`, with a 95% interval from `low` to `high`."""
 
@@ -43,7 +40,6 @@ class Change(Record):
     slices: Sequence[ChangedSlice] = ()  # that got worse, worst first
 
 
-@dataclass(frozen=True, kw_only=True)
 class SettingChange(Record):
     """A store's setting was changed at `time`. `last_event` is the latest event's time then."""
 
@@ -54,7 +50,6 @@ class SettingChange(Record):
     after: Any
 
 
-@dataclass(frozen=True, kw_only=True)
 class WindowFigures(Figures):
     """One of several sliding windows. A `partial` one was added less than its span ago."""
 
@@ -64,7 +59,6 @@ class WindowFigures(Figures):
     _leading = ("window", "partial")
 
 
-@dataclass(frozen=True, kw_only=True)
 class LatestPeriod(Record):
     """The period of a tumbling window that `overall` and `groups` cover."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 from streamtally.report.record import Label, Record
@@ -15,7 +15,6 @@ class Measure(NamedTuple):
     average: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class Measures(Record):
     """The figures of one set of events.
 
@@ -34,7 +33,6 @@ class Measures(Record):
     ungrouped: float | None = None  # None where nothing is grouped
 
 
-@dataclass(frozen=True, kw_only=True)
 class PartitionCounts(Record):
     """What this process has counted of one partition that it owns."""
 

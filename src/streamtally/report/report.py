@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Self
 
 from streamtally.report.figures import Figures, GroupFigures, PeriodFigures
-from streamtally.report.record import Label, Record, plain
+from streamtally.report.record import Label, Record
 
-if TYPE_CHECKING:  # Most runs need none of these, and dataclasses are slow to define.
+if TYPE_CHECKING:  # Most runs need none of these.
     from streamtally.report.about import About
     from streamtally.report.alerts import FiredAlert, RuleState
     from streamtally.report.charts import Charts, Reading, TrendChart
@@ -72,7 +72,6 @@ class Status:
         return datetime.fromtimestamp(self.taken_at, UTC)
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class Report(Record):
     """The fields of the command's JSON, typed, with `by`, `zone`, `warnings` and `status`.
 
@@ -153,7 +152,6 @@ class Report(Record):
         return all(each.met for each in self.requirements)
 
     def _json_fields(self) -> Iterator[tuple[str, Any]]:
-        """The JSON's names in order, with their values still typed and lazy."""
         yield from ((name, getattr(self, name)) for name in _JSON_FIELDS)
         if self._many_skipped:
             yield "skipped_share", self.skipped_share
@@ -163,10 +161,6 @@ class Report(Record):
         if self.status is not None:
             for name in ("time", "lag", "caught_up", "problem"):
                 yield name, getattr(self.status, name)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The command's JSON as plain data, with None for what is undefined."""
-        return {name: plain(value) for name, value in self._json_fields()}
 
     def metrics(self) -> dict[str, float]:
         """`events` and the overall figures, flat, under the CSV's names. NaN means undefined."""

@@ -59,11 +59,11 @@ def _pieces(line: bytes) -> list[bytes]:
 
 
 def _column(text: bytes, kinds: int, edges: NDArray[np.int32], numbers: NDArray[np.float64]) -> Raw:
-    if kinds == native.JSON_WHOLE:
+    if kinds == native.KIND_WHOLE:
         return arrays.from_numpy(numbers.astype(np.int64))
-    if kinds == native.JSON_FRACTION:
+    if kinds == native.KIND_FRACTION:
         return arrays.from_numpy(numbers.copy())
-    if kinds == native.JSON_TEXT:
+    if kinds == native.KIND_TEXT:
         edges[::2] += 1
         edges[1::2] -= 1
         return arrays.from_spans(text, edges).view(pa.string())

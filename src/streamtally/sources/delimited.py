@@ -1,12 +1,9 @@
-"""Reads CSV and its kin: Arrow parses blocks on threads, and batches come out in order."""
+"""Reads CSV and its kin: blocks are parsed on threads, and batches come out in order."""
 
 from __future__ import annotations
 
-import os
 import re
-from collections import deque
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 
 import numpy as np
@@ -18,13 +15,10 @@ from streamtally.events import arrays, values
 from streamtally.events.batch import Batch, Rows, positions
 from streamtally.events.clean import Cleaner
 from streamtally.events.fields import Fields, fold
-from streamtally.events.paths import ROW
 from streamtally.events.skips import Skips
-from streamtally.sources import header, plain_cells, text
+from streamtally.sources import header, plain_cells, text, threads
 from streamtally.sources.records import Records
 
-# Each thread holds a block and its columns, so this also bounds memory.
-_MAX_THREADS = 4
 _STRAY_AFTER = 20
 _CODED = pa.dictionary(pa.int32(), pa.binary())
 
@@ -41,18 +35,7 @@ def read(
 
     first = next(blocks, b"")
     yield parser.parse(first, layout.lines + 1, lines := text.count_lines(first))
-    line = layout.lines + 1 + lines
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = 1 if ROW in fields.wanted() else min(cores or 1, _MAX_THREADS)  # It counts in order.
-    pending: deque[Future[Batch]] = deque()
-    with ThreadPoolExecutor(threads, "streamtally-csv") as pool:
-        for block in blocks:
-            pending.append(pool.submit(parser.parse, block, line, lines := text.count_lines(block)))
-            line += lines
-            if len(pending) > threads + 1 or len(block) > 4 * text.BLOCK_BYTES:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    yield from threads.parsed(parser.parse, blocks, layout.lines + 1 + lines, fields)
 
 
 class Parser:

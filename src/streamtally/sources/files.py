@@ -13,7 +13,7 @@ from streamtally._errors import InputError
 from streamtally.events.batch import Batch
 from streamtally.events.fields import Fields
 from streamtally.events.limits import MAX_LINES_ABOVE_HEADER, MAX_RECORD_BYTES
-from streamtally.sources import delimited, folders, jsonfiles, text
+from streamtally.sources import folders, text
 from streamtally.sources.opening import TALLY_MAGIC, InputFile, printable
 
 __all__ = ["InputFile", "expand", "read"]
@@ -61,6 +61,8 @@ def _batches(source: InputFile, fields: Fields, progress: Progress) -> Iterator[
             batch.skipped.cautions |= unused
             yield batch
         return
+    from streamtally.sources import delimited, jsonfiles
+
     refuse_other_formats(source.peek(32), source.name)
     encoding = text.Encoding(fields.encoding)
 
@@ -111,6 +113,8 @@ def refuse_other_formats(head: bytes, name: str) -> None:
 
 
 def refuse_odd_text(head: bytes, name: str) -> None:
+    from streamtally.sources import jsonfiles
+
     if sum(byte < 9 or 13 < byte < 26 for byte in head[:1024]) > max(2, len(head[:1024]) // 32):
         raise InputError(f"{name} is not text, or any format that is read. {_SAVE_AS}")
     if _ARFF.match(head):

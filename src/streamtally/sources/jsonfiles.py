@@ -12,7 +12,8 @@ from streamtally._errors import InputError
 from streamtally.events.batch import Batch
 from streamtally.events.fields import Fields
 from streamtally.events.limits import MAX_RECORD_BYTES
-from streamtally.sources import text
+from streamtally.events.paths import ROW
+from streamtally.sources import text, threads
 from streamtally.sources.messages import JsonDecoder, parse
 from streamtally.sources.user_decoder import LineDecoder
 
@@ -50,20 +51,38 @@ def read(
     head = next(pieces)
     kind = layout_for(head, fields)
     pieces = chain([head], pieces)
-    decoder = None
-    position = 1
     if kind == "lines":
-        for block in text.blocks(pieces, name):
-            decoder = decoder or decoder_for(block.rstrip().split(b"\n"), name, fields, constants)
-            batch, lines = decoder.decode_lines(block, position, f"{name}, line")
-            position += lines
-            yield batch
+        yield from _lines(text.blocks(pieces, name), name, fields, constants)
         return
+    decoder, position = None, 1
     for records, unfinished in _values(pieces, name, kind == "array"):
         decoder = decoder or decoder_for(records, name, fields, constants)
         rows = range(position, position + len(records))
         yield decoder.decode(records, rows, f"{name}, record", unfinished=unfinished)
         position += len(records)
+
+
+def _lines(
+    blocks: Iterator[bytes], name: str, fields: Fields, constants: Mapping[str, str]
+) -> Iterator[Batch]:
+    """Blocks of lines that are alike are read on threads. Others change the decoder, in order."""
+    first, place = next(blocks), f"{name}, line"
+    decoder = decoder_for(first.rstrip().split(b"\n"), name, fields, constants)
+    batch, done = decoder.decode_lines(first, 1, place)
+    yield batch
+    if isinstance(decoder, LineDecoder) or ROW in fields.wanted():
+        for block in blocks:
+            batch, lines = decoder.decode_lines(block, done + 1, place)
+            done += lines
+            yield batch
+        return
+
+    def parse(block: bytes, line: int, lines: int) -> tuple[Batch | None, bytes, range]:
+        rows = range(line, line + lines)
+        return decoder.decode_alike_lines(block, rows, place), block, rows
+
+    for alike, block, rows in threads.parsed(parse, blocks, done + 1, fields):
+        yield decoder.decode_any_lines(block, rows, place)[0] if alike is None else alike
 
 
 def decoder_for(

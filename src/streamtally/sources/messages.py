@@ -158,11 +158,23 @@ class JsonDecoder:
     def decode_lines(self, block: bytes, line: int, place: str) -> tuple[Batch, int]:
         """The batch of a block of JSON Lines that starts on `line`, and its number of lines."""
         rows = range(line, line + count_lines(block))
+        if (batch := self.decode_alike_lines(block, rows, place)) is not None:
+            return batch, len(rows)
+        return self.decode_any_lines(block, rows, place)
+
+    def decode_any_lines(self, block: bytes, rows: range, place: str) -> tuple[Batch, int]:
+        """As `decode_lines`, with the full parser. `rows` are the lines that have their end."""
         if (shape := self._shape) and (raw := shape.decode_clean_lines(block, len(rows))):
             return shape.cleaner.clean(raw, rows, place, objects=shape.objects), len(rows)
         lines = block.removesuffix(b"\n").split(b"\n")
-        rows, unfinished = range(line, line + len(lines)), not block.endswith(b"\n")
+        rows, unfinished = range(rows.start, rows.start + len(lines)), not block.endswith(b"\n")
         return self.decode(lines, rows, place, lines=True, unfinished=unfinished), len(rows)
+
+    def decode_alike_lines(self, block: bytes, rows: range, place: str) -> Batch | None:
+        """As `decode_lines`, or None unless they are alike. Any thread may call it after that."""
+        if (shape := self._shape) and (raw := shape._decode_alike(block, len(rows))):
+            return shape.cleaner.clean(raw, rows, place, objects=shape.objects)
+        return None
 
     def guess(self, messages: Sequence[bytes | None]) -> _Shape:
         """Settles the fields if these messages have them, and gives a way to read them anyway."""
@@ -206,10 +218,10 @@ class _Shape:
         # The columns that may hold lists and objects. In the others, msgspec allows one value.
         self.objects = {*found.whole, *(path.column for path in found.paths), *self.beside}
         keys = {path[0] for path in self._wanted.values()}
+        self._getters: dict[str, tuple[Callable[[Any], Any], Path]] = {}  # the same in each build
         self._build([name for name in absent if name not in keys])
 
     def _build(self, absent: list[str]) -> None:
-        self._getters: dict[str, tuple[Callable[[Any], Any], Path]] = {}
         self._type = self._struct(self._wanted, "", self._source)
         self._decode = msgspec.json.Decoder(self._type).decode
         self._empty = self._type()
@@ -279,8 +291,6 @@ class _Shape:
 
     def decode_clean_lines(self, block: bytes, lines: int) -> Mapping[str, Raw] | None:
         """Their columns, or None unless all are good."""
-        if (alike := self._decode_alike(block, lines)) is not None:
-            return alike
         try:
             records: list[Any] = self._decoder.decode_lines(block)
         except _UNREADABLE:

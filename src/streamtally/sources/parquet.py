@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import closing
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamtally._errors import InputError, show
-from streamtally.events import nested, unpack
-from streamtally.events.arrays import is_text
+from streamtally.events import arrays, nested, unpack
 from streamtally.events.batch import Batch
 from streamtally.events.clean import Cleaner
 from streamtally.events.fields import Fields, fold
+from streamtally.sources import threads
 from streamtally.sources.opening import InputFile
 
 _BATCH_ROWS = 1 << 17
@@ -85,20 +86,26 @@ def _read(
         if name in cleaner.names and _repeats(_column(probe, leaves[name][0]))
     ]
     file = pq.ParquetFile(handle, metadata=plain.metadata, read_dictionary=repeating, **_OPTIONS)
-    done = 0
     # Spark's old timestamps name no zone, yet they are instants.
     in_utc = {column.path for column in plain.schema if column.physical_type == "INT96"}
     # Arrow's threads are kept off a Python file, which they could touch while Python exits.
     how = {"batch_size": size, "columns": cleaner.names, "use_threads": source.is_plain_file}
-    for records in _records(file, plain, how):
-        raw = {name: _column(records, leaves[name][0]) for name in cleaner.names}
-        for name in in_utc.intersection([found.time]):
-            raw[name] = raw[name].view(pa.timestamp("us", "UTC"))
-        rows = range(done + 1, done + 1 + len(records))
-        done += len(records)
-        progress(done / max(plain.metadata.num_rows, 1))
-        yield cleaner.clean(raw, rows, f"{source.name}, row")
-    _check_count(done, plain)
+
+    def batches() -> Iterator[tuple[int, Batch]]:
+        done = 0
+        for records in _records(file, plain, how):
+            raw = {name: _column(records, leaves[name][0]) for name in cleaner.names}
+            for name in in_utc.intersection([found.time]):
+                raw[name] = raw[name].view(pa.timestamp("us", "UTC"))
+            rows = range(done + 1, done + 1 + len(records))
+            done += len(records)
+            yield done, cleaner.clean(raw, rows, f"{source.name}, row")
+        _check_count(done, plain)
+
+    with closing(threads.ahead(batches())) as cleaned:
+        for done, batch in cleaned:
+            progress(done / max(plain.metadata.num_rows, 1))
+            yield batch
 
 
 def _records(
@@ -124,7 +131,7 @@ def _check_count(rows: int, file: pq.ParquetFile) -> None:
 
 def _repeats(column: pa.Array) -> bool:
     """Whether it is text with few values, which is quicker read as a dictionary."""
-    return is_text(column.type) and len(column.unique()) < _PROBE_ROWS // 2
+    return arrays.is_text(column.type) and len(arrays.encoded(column).dictionary) < _PROBE_ROWS // 2
 
 
 def _leaves(

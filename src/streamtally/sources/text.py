@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from streamtally._core import native
 from streamtally._errors import InputError
 from streamtally.events.fields import Fields
 from streamtally.events.limits import MAX_RECORD_BYTES
@@ -126,5 +127,5 @@ def too_long(name: str) -> InputError:
 
 
 def count_lines(data: bytes) -> int:
-    # Several times faster than `bytes.count`, and other threads run meanwhile.
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+    # Many times faster than `bytes.count`, and other threads run meanwhile.
+    return native.count_lines(data)

@@ -8,10 +8,10 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from streamtally._core import Ints
+from streamtally._core import Ints, native, packed
 from streamtally._errors import InputError
 from streamtally.events.batch import Batch
-from streamtally.events.calendar import MINUTE_NANOS, calendar_of
+from streamtally.events.calendar import calendar_of
 from streamtally.events.prepare import Events
 from streamtally.events.selection import Selection
 from streamtally.report import Report
@@ -83,18 +83,20 @@ class SelectionTracker(Tracker):
             self.baseline.add(counting.count(earlier, starts, self.spec, PAIRS))
         if not asked.has_range:
             return events
+        if len(nanos) and in_range(np.array(native.span_of(packed(nanos))), asked).all():
+            return events
         inside = _within(nanos, asked.since, asked.until)
         future = inside & (nanos > latest_credible())
         inside &= ~future
         if labelled:
             self.future += int(future.sum())
         self.passed_over += len(events) - int(inside.sum())
-        return events if inside.all() else events.take(inside)
+        return events.take(inside)
 
     def update(self, events: Events) -> None:
         if self.selection.every and events.time is not None:
-            minutes = nanos_of(events.time) // MINUTE_NANOS
-            starts = calendar_of(self.selection.zone).floor(self.selection.every, minutes)
+            calendar = calendar_of(self.selection.zone)
+            starts = calendar.periods_of(self.selection.every, nanos_of(events.time))
             self.periods.add(counting.count(events, starts, self.spec, SCORES))
             if self.periods.size > 2 * MAX_CELLS:
                 self.periods = Pile([self.periods.cells().within(MAX_CELLS)])

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamtally._core import Ints
+from streamtally._core import Ints, native, packed
 from streamtally.events.prepare import Events
 from streamtally.report import Report
 from streamtally.spec import Spec
@@ -43,7 +43,7 @@ class SpanTracker(Tracker):
 
     def note(self, times: NDArray[np.datetime64] | None) -> None:
         if times is not None and len(nanos := nanos_of(times)):
-            first, last, limit = int(nanos.min()), int(nanos.max()), latest_credible()
+            (first, last), limit = native.span_of(packed(nanos)), latest_credible()
             if first == NO_TIME or last > limit:
                 self.note(times[(nanos != NO_TIME) & (nanos <= limit)])
             else:

@@ -5,7 +5,6 @@ MLflow takes up to 250 letters, digits, spaces and `_-./`, and a name must be a 
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections import Counter
 
@@ -28,6 +27,8 @@ def group_prefixes(by: list[str], keys: list[Key]) -> list[str]:
         safe = "/".join(_UNSAFE.sub("_", part) for part in parts)
         prefix = safe.encode()[:_LONGEST].decode(errors="ignore")
         if prefix != "/".join(parts) or uses[parts] > 1:
+            import hashlib
+
             prefix += "-" + hashlib.blake2s(repr(key).encode(), digest_size=5).hexdigest()
         prefixes.append(prefix)
     return prefixes

@@ -94,7 +94,10 @@ class Cells:
         return Cells(self.start[rows], self.cell[rows], self.sums[rows], self.labels, self.keys)
 
     def of_kind(self, *kinds: int) -> Cells:
-        return self.take(np.isin(self.kind, kinds))
+        return self.take(self._is_of(kinds))
+
+    def _is_of(self, kinds: Sequence[int]) -> NDArray[np.bool_]:
+        return np.array([kind in kinds for kind in range(SET_SIZES + 1)])[self.kind]
 
     def at(self, start: int | Ints) -> Cells:
         """The same cells in other periods."""
@@ -127,7 +130,7 @@ class Cells:
         if not np.array_equal(codes, np.arange(len(codes))):
             pairs, cell = self.take(chosen := self.kind == PAIRS), cell.copy()
             cell[chosen] = packed(PAIRS, pairs.group, codes[pairs.truth], codes[pairs.other])
-            rest = self.take(chosen := np.isin(self.kind, LABELLED) & ~chosen)
+            rest = self.take(chosen := self._is_of(LABELLED) & ~chosen)
             cell[chosen] = packed(rest.kind, rest.group, codes[rest.truth], rest.other)
         return replace(self, cell=cell, labels=labels)
 

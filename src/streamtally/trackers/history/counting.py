@@ -11,6 +11,7 @@ import numpy as np
 
 from streamtally._core import Floats, Ints, Label, Records, native
 from streamtally.events import labels, values
+from streamtally.events.calendar import coded_starts
 from streamtally.events.prepare import Events
 from streamtally.spec import Spec
 from streamtally.tallies import (
@@ -23,6 +24,7 @@ from streamtally.tallies import (
     bins,
     convert,
 )
+from streamtally.tallies.coded import Coded
 from streamtally.tallies.group_keys import distinct_keys
 from streamtally.tallies.multilabel import event_keys
 from streamtally.tallies.state import HIGH, Key
@@ -43,6 +45,7 @@ from streamtally.trackers.history.cells import (
     packed,
 )
 
+_Part = tuple[Ints, Ints, Floats]  # the starts, numbers and sums of some cells
 _LOGITS = (0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 16, 100)
 # The lower edges of the few bins in which a group's scores are kept. Saved rows depend on them.
 GROUP_EDGES = {
@@ -58,42 +61,36 @@ def group_bins(scale: str) -> tuple[Ints, Ints]:
     return firsts.searchsorted(np.arange(len(bins.edges(scale))), "right") - 1, firsts
 
 
-def count(events: Events, starts: Ints, spec: Spec, most: int = GROUP_SCORES) -> Cells:
+def count(events: Events, starts: Ints | Coded, spec: Spec, most: int = GROUP_SCORES) -> Cells:
     """The cells of these events, each in the period that `starts` gives, up to the kind `most`."""
     if not len(events):
         return Cells()
-    period, firsts = native.factorize_bits(starts.view(np.uint64))
+    periods = starts if isinstance(starts, Coded) else coded_starts(starts)
     names = {str(v): 0 for side in (events.y_true, events.y_pred) for v in side.values}
     table = events.class_scores
     names |= dict.fromkeys(map(str, table.classes if table else ()), 0)
     names = {name: code for code, name in enumerate(names)}
     truth, said = (
-        np.array([names[str(value)] for value in side.values])[side.codes]
+        Coded(side.codes, [names[str(value)] for value in side.values])
         for side in (events.y_true, events.y_pred)
     )
-    group: Any = 0
+    nothing = groups = Coded(np.zeros(len(events), np.int32), [0])
     keys: list[Key] = []
     if spec.by:
         codes, keys = distinct_keys([events.by[name] for name in spec.by], list(spec.by), str)
-        group = codes + 1 if len(keys) <= MAX_GROUPS else (codes + 1) * (codes < MAX_GROUPS)
+        groups = Coded(codes, [code + 1 if code < MAX_GROUPS else 0 for code in range(len(keys))])
         keys = keys[:MAX_GROUPS]
 
-    def sums_of(
-        kind: int, *fields: tuple[Any, int], rows: slice | Ints = slice(None)
-    ) -> tuple[Ints, Ints, Floats]:
-        """`rows` has the event of each entry, where an event has several."""
+    def sums_of(kind: int, *fields: Coded, rows: slice | Ints = slice(None)) -> _Part:
+        """The fields are a cell's group, truth and other, and their values are those in the cell.
+
+        Where an event has several entries, `rows` has the event of each.
+        """
+        fields = periods[rows], *fields
         weight = None if events.weight is None else events.weight[rows]
-        (periods, *rest), sums = sums_by([(period[rows], len(firsts)), *fields], weight)
-        if kind == GROUP_CLASS_SCORES:
-            rest[2] = 2 * group_bins(spec.scale)[1][rest[2] >> 1] + (rest[2] & 1)
-        if kind == GROUP_SCORES:
-            rest[2] = group_bins(spec.scale)[1][rest[2]]
-        return starts[firsts][periods], packed(kind, *rest), sums
-
-    groups = group, len(keys) + 1
-
-    def groups_of(rows: Ints) -> tuple[Any, int]:
-        return group[rows] if spec.by else 0, len(keys) + 1
+        found, sums = sums_by([(field.codes, len(field.values)) for field in fields], weight)
+        start, *rest = (_values_at(f, at) for f, at in zip(fields, found, strict=True))
+        return start, packed(kind, *rest), sums
 
     if spec.multilabel:
         from streamtally.events import label_sets
@@ -103,46 +100,64 @@ def count(events: Events, starts: Ints, spec: Spec, most: int = GROUP_SCORES) ->
         kinds = label_sets.TP, label_sets.FP, label_sets.FN
         tp, fp, fn = (np.bincount(rows[outcome == k], minlength=len(events)) for k in kinds)
         sizes, index = np.unique((tp << SIZE_BITS | fp) << SIZE_BITS | fn, return_inverse=True)
-        start, cell, sums = sums_of(SET_SIZES, groups, (0, 1), (index, len(sizes)))
-        place = Cells(start, cell).other
-        parts = [(start, cell - place + sizes[place], sums)]
+        # The sizes fill the last two fields together.
+        parts = [sums_of(SET_SIZES, groups, nothing, Coded(index, sizes.tolist()))]
         if len(rows):
-            by_label = (label, len(names)), (outcome, 4)
-            parts.append(sums_of(SET_LABELS, groups_of(rows), *by_label, rows=rows))
+            by_label = Coded(label, range(len(names))), Coded(outcome, range(4))
+            parts.append(sums_of(SET_LABELS, groups[rows], *by_label, rows=rows))
     else:
-        parts = [sums_of(PAIRS, groups, (truth, len(names)), (said, len(names)))]
+        parts = [sums_of(PAIRS, groups, truth, said)]
     if spec.top_k:
-        parts.append(sums_of(TOP_K, groups, (0, 1), (in_top_k(events, spec.top_k).codes, 2)))
+        hits = Coded(in_top_k(events, spec.top_k).codes, range(2))
+        parts.append(sums_of(TOP_K, groups, nothing, hits))
     if table is not None and most >= SCORES:
         rows = np.repeat(np.arange(len(events)), len(table.classes))
         label = np.tile([names[str(each)] for each in table.classes], len(events))
-        is_true, (coarse, coarse_firsts) = label == truth[rows], group_bins(spec.scale)
-        fine = bins.place(spec.scale, table.scores.ravel(), np.zeros_like(rows), is_true, str)[0]
-        by_class, by_bin = (label, len(names)), (2 * fine + is_true, 2 * len(coarse))
-        parts.append(sums_of(CLASS_SCORES, (0, 1), by_class, by_bin, rows=rows))
-        if spec.by and most >= GROUP_SCORES:
-            by_bin = 2 * coarse[fine] + is_true, 2 * len(coarse_firsts)
-            parts.append(sums_of(GROUP_CLASS_SCORES, groups_of(rows), by_class, by_bin, rows=rows))
-    if events.score is not None and most >= SCORES:
-        positive = truth == names.get(str(labels.positive(spec.pos_label)), -1)
-        fine = bins.place(spec.scale, events.score, np.zeros_like(truth), positive, str)[0]
+        is_true = label == _values_at(truth, truth.codes)[rows]
         coarse, coarse_firsts = group_bins(spec.scale)
-        parts.append(sums_of(SCORES, (0, 1), (positive, 2), (fine, len(coarse))))
+        fine = bins.place(spec.scale, table.scores.ravel(), np.zeros_like(rows), is_true, str)[0]
+        by_class = Coded(label, range(len(names)))
+        by_bin = Coded(2 * fine + is_true, range(2 * len(coarse)))
+        parts.append(sums_of(CLASS_SCORES, nothing[rows], by_class, by_bin, rows=rows))
         if spec.by and most >= GROUP_SCORES:
-            by_bin = coarse[fine], len(coarse_firsts)
-            parts.append(sums_of(GROUP_SCORES, groups, (positive, 2), by_bin))
+            halves = [2 * first + half for first in coarse_firsts.tolist() for half in (0, 1)]
+            by_bin = Coded(2 * coarse[fine] + is_true, halves)
+            parts.append(sums_of(GROUP_CLASS_SCORES, groups[rows], by_class, by_bin, rows=rows))
+    if events.score is not None and most >= SCORES:
+        code = names.get(str(labels.positive(spec.pos_label)), -1)
+        positive = (np.array(truth.values) == code).take(truth.codes)
+        fine = bins.place(spec.scale, events.score, np.zeros(len(events), np.int64), positive, str)[
+            0
+        ]
+        coarse, coarse_firsts = group_bins(spec.scale)
+        by_class = Coded(positive, range(2))
+        parts.append(sums_of(SCORES, nothing, by_class, Coded(fine, range(len(coarse)))))
+        if spec.by and most >= GROUP_SCORES:
+            by_bin = Coded(coarse[fine], coarse_firsts.tolist())
+            parts.append(sums_of(GROUP_SCORES, groups, by_class, by_bin))
     start, cell, sums = map(np.concatenate, zip(*parts, strict=True))
     return Cells(start, cell, sums, list(names), keys)
 
 
+def _values_at(field: Coded, codes: Ints) -> Ints:
+    return codes if isinstance(field.values, range) else np.array(field.values, np.int64)[codes]
+
+
 def sums_by(fields: Sequence[tuple[Any, int]], weight: Floats | None) -> tuple[list[Ints], Floats]:
     """The combinations of the fields that occur, and their sums. Each field comes with its size."""
-    index = fields[0][0].astype(np.int64)
-    for column, size in fields[1:]:
+    shape = [size for _, size in fields]
+    varying = [field for field in fields if field[1] > 1] or fields[:1]
+    dense = math.prod(shape) <= 4 * len(fields[0][0])
+    if dense and weight is None:
+        columns = [np.ascontiguousarray(column, np.int32) for column, _ in varying]
+        events = native.count_combinations(columns, [size for _, size in varying])
+        used = np.flatnonzero(events)
+        return list(np.unravel_index(used, shape)), events[used, None].astype(np.float64)
+    index = varying[0][0].astype(np.int64)
+    for column, size in varying[1:]:
         index *= size
         index += column
-    shape = [size for _, size in fields]
-    if math.prod(shape) <= 4 * len(index):
+    if dense:
         events = np.bincount(index)
         chosen = used = np.flatnonzero(events)
     else:

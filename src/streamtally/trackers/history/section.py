@@ -19,6 +19,7 @@ from streamtally.tallies import Confusion
 from streamtally.trackers.history import counting
 from streamtally.trackers.history.cells import Cells
 from streamtally.trackers.history.reading import Found, Period
+from streamtally.trackers.history.two_by_two import TwoByTwo
 from streamtally.trackers.sections import figures
 from streamtally.trackers.sections.parts import Part, Parts, Units
 from streamtally.windows.times import as_datetime
@@ -38,18 +39,28 @@ def periods_of(
     units: Units | None = None,
 ) -> Sequence[PeriodFigures]:
     """Every period, also an empty one. `is_open` tells by its end if labels may still come."""
-    label, beta, cells = report.pos_label, report.beta, dict(found.by_period.by_period())
+    label, beta, every = report.pos_label, report.beta, found.by_period.trimmed()
+    cells, shown = dict(every.by_period()), ("end", "partial", "groups", *["open"] * bool(is_open))
+    plain = TwoByTwo.of(every, spec.by, label, text) if units is None and beta is None else None
 
     def of(own: Cells) -> dict[str, Any]:
-        parts = Parts.named(counting.tallies_of(own, spec, text)).with_units(units)
-        whole = figures.figures_of(parts.whole, label, beta, () if label is None else RATES)
+        parts = Deferred(
+            lambda: Parts.named(counting.tallies_of(own, spec, text)).with_units(units)
+        )
 
         def groups() -> Any:
-            return figures.groups_of(parts, figures.ranked_keys(parts, label, beta), label, beta, 0)
+            if plain:
+                return plain.groups(plain.matrices(own))
+            ranked = figures.ranked_keys(parts.get(), label, beta)
+            return figures.groups_of(parts.get(), ranked, label, beta, 0)
 
-        shown = ("end", "partial", "groups", *(["open"] if is_open else []))
-        more = {"groups": Deferred(groups), "keys": Deferred(lambda: parts.keys)}
-        return vars(whole) | more | {"measured": (*whole.measured, *shown)}
+        if plain and len(own) and not own.kind.any():  # It has only pairs of labels.
+            whole = plain.fields(plain.matrices(own).sum(axis=0).tolist())
+        else:
+            rates = () if label is None else RATES
+            whole = vars(figures.figures_of(parts.get().whole, label, beta, rates))
+        more = {"groups": Deferred(groups), "keys": Deferred(lambda: parts.get().keys)}
+        return whole | more | {"measured": (*whole.get("measured", ()), *shown)}
 
     empty = Deferred(lambda: of(Cells()))
 

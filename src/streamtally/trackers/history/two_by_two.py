@@ -1,0 +1,109 @@
+"""The figures of unweighted events of two classes, straight from their four counts.
+
+A tally for each of the thousands of groups in a report's periods would take ten times as long.
+These are the very numbers that `sections/figures.py` gives.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from streamtally._core import Floats, Label
+from streamtally.metrics import intervals, rates
+from streamtally.report import LazySequence
+from streamtally.report.figures import ClassFigures, GroupFigures, worst_first
+from streamtally.report.record import Interval
+from streamtally.trackers.history.cells import PAIRS, SCORES, Cells
+
+
+@dataclass(frozen=True)
+class TwoByTwo:
+    """It reads cells that have the labels and the keys of those that it was made for."""
+
+    labels: tuple[Label, Label]  # sorted
+    positive: int  # the place of the positive one
+    swapped: bool  # whether the cells have them in the other order
+    keys: list[dict[str, Any]]
+    names: list[str]  # of the groups, to order those that tie
+
+    @classmethod
+    def of(
+        cls, cells: Cells, by: Sequence[str], pos_label: Label | None, text: bool
+    ) -> Self | None:
+        """None unless these are such events, whose groups have no scores."""
+        if len(cells.labels) != 2 or cells.sums.shape[1] != 1:
+            return None
+        labels = [label if text else int(label) for label in cells.labels]
+        if pos_label not in labels or len(cells.of_kind(PAIRS, SCORES)) < len(cells):
+            return None
+        low, high = sorted(labels)
+        keys = [dict(zip(by, key, strict=True)) for key in cells.keys]
+        return cls(
+            (low, high), int(pos_label == high), labels[0] != low, keys, list(map(repr, keys))
+        )
+
+    def matrices(self, cells: Cells) -> Floats:
+        """A flat matrix for the events in no group, and then one for each group."""
+        pairs, size = cells.of_kind(PAIRS), 4 * (len(self.keys) + 1)
+        places = 4 * pairs.group + 2 * pairs.truth + pairs.other
+        counts: Any = np.bincount(places, pairs.sums[:, 0], size).reshape(-1, 4)
+        return counts[:, ::-1] if self.swapped else counts  # type: ignore[no-any-return]
+
+    def groups(self, matrices: Floats) -> Sequence[GroupFigures]:
+        """Those that have events, worst first."""
+        used = np.flatnonzero(matrices[1:].any(axis=1))
+        rows = dict(zip(used.tolist(), matrices[1:][used].tolist(), strict=True))
+
+        def rank(group: int) -> tuple[float, float, str]:
+            _, fp, fn, tp = rows[group] if self.positive else rows[group][::-1]
+            return *worst_first(_f1(tp, fp, fn), tp + fn), self.names[group]
+
+        def figures(group: int) -> GroupFigures:
+            return GroupFigures(key=self.keys[group].copy(), **self.fields(rows[group]))
+
+        return LazySequence(figures, sorted(rows, key=rank))
+
+    def fields(self, matrix: list[float]) -> dict[str, Any]:
+        """Those of `Figures`, for a flat matrix that holds some events."""
+        a, b, c, d = matrix
+        tn, fp, fn, tp = matrix if self.positive else matrix[::-1]
+        classes = _class(self.labels[0], a, c, b), _class(self.labels[1], d, b, c)
+        shown = slice(0 if a + b + c else 1, 2 if b + c + d else 1)
+        own, z = vars(classes[self.positive]), intervals.normal_quantile(0.95)
+        jaccard = _wilson(tp, fp + fn, z)
+        return {
+            "total": a + b + c + d,
+            "labels": self.labels[shown],
+            "matrix": ((a, b)[shown], (c, d)[shown])[shown],
+            "average": "binary",
+            "accuracy": (tp + tn) / (a + b + c + d),
+            "precision": own["precision"],
+            "recall": own["recall"],
+            "support": own["support"],
+            "f1": own["f1"],
+            "intervals": {
+                "precision": _wilson(tp, fp, z),
+                "recall": _wilson(tp, fn, z),
+                "f1": jaccard and intervals.as_rate(rates.F1, jaccard),
+            },
+            "classes": classes[shown],
+        }
+
+
+def _class(label: Label, tp: float, fp: float, fn: float) -> ClassFigures:
+    precision, recall = tp / (tp + fp) if tp + fp else None, tp / (tp + fn) if tp + fn else None
+    return ClassFigures(
+        label=label, precision=precision, recall=recall, f1=_f1(tp, fp, fn), support=tp + fn
+    )
+
+
+def _f1(tp: float, fp: float, fn: float) -> float | None:
+    return tp / (tp + (fp + fn) / 2) if tp + fp + fn else None
+
+
+def _wilson(hits: float, misses: float, z: float) -> Interval | None:
+    return intervals.wilson(hits / (hits + misses), hits + misses, z) if hits + misses else None
