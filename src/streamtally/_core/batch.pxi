@@ -1,16 +1,10 @@
 # Adds checked rows to stores. Every window and every tally goes through here.
 
 cdef enum:
-    LANES = 4  # copies of the scratch matrix, so that a run of one cell does not wait on itself
     BLOCK = 1024  # rows handled at a time, to stay in the first-level cache
     STRIDE = 128
     MAX_POOLED_SIDE = 32
     HINTS = 32_768
-
-cdef struct Pool:
-    int64_t n
-    double w
-    double w2
 
 cdef struct Rows:
     Py_ssize_t count
@@ -74,73 +68,83 @@ cdef inline Cell* hinted_cell(Table* table, int64_t key, uint16_t* hint) except 
     return cell
 
 
+cdef inline int shift_for(Py_ssize_t side) noexcept nogil:
+    """The exponent of the smallest power of two that is not below `side`."""
+    cdef int shift = 0
+    while 1 << shift < side:
+        shift += 1
+    return shift
+
+
+cdef inline Pool* new_pools(int shift) except NULL nogil:
+    return <Pool*>allocate(LANES << 2 * shift, sizeof(Pool))
+
+
 cdef int add_run(
     Store store, Rows* rows, Py_ssize_t start, Py_ssize_t stop, int shift, Pool* pools
 ) except -1 nogil:
-    """Sum the rows of one run into a small dense matrix, and put each of its cells once."""
+    """Sum the rows of one run into the empty `pools`, and put each of their cells once."""
     cdef double weights[BLOCK]
     cdef uint32_t places[BLOCK]
     cdef double w
-    cdef Py_ssize_t i, count, at = start, side = 1 << shift
+    cdef Py_ssize_t i, count, at = start
     cdef bint decays = store.slope != 0 and rows.t != NULL
     cdef bint unit = rows.w == NULL and not decays and store.factor == 1
-    cdef bint binary = shift == 1 and (unit or decays and rows.w == NULL and store.factor > 0)
     cdef const int64_t* keys
     cdef Pool* pool
-    memset(pools, 0, LANES * side * side * sizeof(Pool))
     while at < stop:
         count, keys = min(<Py_ssize_t>BLOCK, stop - at), rows.keys + at
-        if decays:
-            decay_factors(rows.t + at, count, rows.t[start], store.slope, store.factor, weights)
-        if binary and count % 8 == 0:
-            pool_binary(pools, keys, weights if decays else NULL, count)
+        if unit and shift == 1:
+            count_binary_keys(keys, count, pools)
         elif unit:
-            place_keys(keys, count, shift, LANES, places)
+            place_keys(keys, count, shift, places)
             for i in range(count):
                 pools[places[i]].n += 1
         else:
-            if not decays:
+            if decays:
+                memset(weights + count, 0, (-count & 7) * sizeof(double))
+                exponents_of_ticks(rows.t + at, count, rows.t[start], store.slope, weights)
+                decay_factors(weights, count, store.factor, rows.t + at)
+            else:
                 for i in range(count):
                     weights[i] = store.factor
             if rows.w != NULL:
                 for i in range(count):
                     weights[i] *= rows.w[at + i]
-            place_keys(keys, count, shift, LANES, places)
+            place_keys(keys, count, shift, places)
             for i in range(count):
                 pool, w = pools + places[i], weights[i]
                 pool.n += w > 0
                 pool.w += w
                 pool.w2 += w * w
         at += count
-    for i in range(side * side):
-        pool = pools + LANES * i
-        for at in range(1, LANES):
-            pool.n += pool[at].n
-            pool.w += pool[at].w
-            pool.w2 += pool[at].w2
+    return put_pools(store, pools, shift, NULL, unit)
+
+
+cdef int put_pools(
+    Store store, Pool* pools, int shift, const int32_t* codes, bint unit
+) except -1 nogil:
+    """Empty the pools into the store. `codes`, if not NULL, has the code of each row and column.
+
+    `unit` says that only events were counted, all of weight 1.
+    """
+    cdef Py_ssize_t i, lane, high, low
+    cdef Pool* pool
+    for i in range(1 << 2 * shift):
+        pool, high, low = pools + LANES * i, i >> shift, i & ((1 << shift) - 1)
+        for lane in range(1, LANES):
+            pool.n += pool[lane].n
         if pool.n:
+            for lane in range(1, LANES):
+                pool.w += pool[lane].w
+                pool.w2 += pool[lane].w2
             if unit:
                 pool.w = pool.w2 = pool.n
-            store.put(pair_key(i >> shift, i & (side - 1)), pool.n, &pool.w)
+            if codes != NULL:
+                high, low = codes[high], codes[low]
+            store.put(pair_key(high, low), pool.n, &pool.w)
+            memset(pool, 0, LANES * sizeof(Pool))
     return 0
-
-
-cdef void pool_binary(
-    Pool* pools, const int64_t* keys, const double* weights, Py_ssize_t count
-) noexcept nogil:
-    """Four cells fit in registers. `weights` are all above 0, or NULL to count events alone."""
-    cdef int64_t n[4]
-    cdef double w[4]
-    cdef double w2[4]
-    cdef int i
-    count_binary(keys, count, n)
-    if weights != NULL:
-        weigh_binary(keys, weights, count, w, w2)
-    for i in range(4):
-        pools[LANES * i].n += n[i]
-        if weights != NULL:
-            pools[LANES * i].w += w[i]
-            pools[LANES * i].w2 += w2[i]
 
 
 cdef inline int64_t pair_key(int64_t high, int64_t low) noexcept nogil:
@@ -215,7 +219,7 @@ def add_rows(
         rows.t = &t[0]
     rows.now = now
     cdef Py_ssize_t i, first = 0
-    cdef int shift = 0
+    cdef int shift
     cdef void* scratch = NULL
     try:
         if groups is not None:
@@ -229,9 +233,8 @@ def add_rows(
                 with nogil:
                     add_grouped(store, &rows, <PyObject**>scratch, &groups[0])
         elif 0 < classes <= MAX_POOLED_SIDE and rows.count >= BLOCK and not store.ordered:
-            while 1 << shift < classes:
-                shift += 1
-            scratch = allocate(LANES << 2 * shift, sizeof(Pool))
+            shift = shift_for(classes)
+            scratch = new_pools(shift)
             with nogil:
                 add_pooled(store, &rows, shift, <Pool*>scratch)
         elif type(store) is Store and starts is None:

@@ -10,6 +10,7 @@ cdef class Counter:
     cdef readonly Guard _guard
     cdef public Codebook _book
     cdef public Store _store
+    cdef public dict _groups  # a store for each key, in a Grouped
     cdef public object _window
     cdef int64_t horizon  # times up to here are known not to lie too far in the future
 
@@ -49,19 +50,42 @@ cdef class Counter:
             and self.add(self._store, y_true, other, weight, when)
         )
 
-    def _try_in_group(self, Store store not None, Store shared not None, y_true, other, w, t):
-        """Count an event in a group's store, under the shared clock. The caller holds the lock."""
+    def _try_in_group(self, Counter pattern not None, key, y_true, other, w, t):
+        """Count an ordinary event of a Grouped, if the group `key` exists."""
         cdef double weight = plain_number(w)
         cdef int64_t when
+        cdef tuple parts = key if type(key) is tuple else (key,)
         if not (0 <= weight <= ORDINARY and self.find_time(t, &when)):
+            return False
+        if is_plain_key(parts) and not self._guard.held:
+            return self.add_in_group(pattern, parts, y_true, other, weight, when)
+        with self._guard:
+            try:
+                return self.add_in_group(pattern, parts, y_true, other, weight, when)
+            except TypeError:  # The key cannot be hashed.
+                return False
+
+    cdef bint add_in_group(
+        self, Counter pattern, tuple key, y_true, other, double w, int64_t t
+    ) except -1:
+        cdef Store store = self._groups.get(key), shared = self._store
+        if store is None:
             return False
         if shared.timed:
             store.move_clock(shared.clock)
-        if not self.add(store, y_true, other, weight, when):
+        if not pattern.add(store, y_true, other, w, t):
             return False
         if shared.timed:
-            shared.move_clock(when)
+            shared.move_clock(t)
         return True
+
+
+cdef inline bint is_plain_key(tuple key) noexcept:
+    """Whether looking it up runs no Python code."""
+    for part in key:
+        if type(part) is not str and type(part) is not int and part is not None:
+            return False
+    return True
 
 
 cdef class PairCounter(Counter):
@@ -95,20 +119,20 @@ cdef class PairCounter(Counter):
             self._update_many(y_true, y_pred, w, t)
 
     cpdef bint _try_arrays(self, y_true, y_pred) except -1:
-        cdef Pairs pairs = Pairs(NULL, 0)
+        cdef Pairs pairs
         cdef int64_t when
+        pairs.counts = NULL
         if self._store.ordered:
             return False
         try:
             if not count_arrays(y_true, y_pred, &pairs):
                 return False
             self.find_time(None, &when)
+            survey_pairs(&pairs)
             if not self._guard.held and self.put_pairs(&pairs, when):
                 return True
-            side = 1 << pairs.shift
-            found = np.asarray(<int64_t[:side, :side]>pairs.counts)
+            labels = [label for label in range(1 << pairs.shift) if pairs.used[label]]
             with self._guard:
-                labels = np.flatnonzero(found.any(0) | found.any(1)).tolist()
                 return self._try_admit(labels) and self.put_pairs(&pairs, when)
         finally:
             PyMem_RawFree(pairs.counts)
@@ -116,17 +140,16 @@ cdef class PairCounter(Counter):
     cdef bint put_pairs(self, Pairs* pairs, int64_t t) except -1:
         cdef Py_ssize_t i, mask = (1 << pairs.shift) - 1, size = 1 << 2 * pairs.shift
         cdef int32_t codes[WIDE]
-        cdef int64_t rows = 0
         cdef double sums[2]
         for i in range(mask + 1):
             codes[i] = self._book.small[i] if i < SMALL else self._book.code(i)
-        for i in range(size):
-            if pairs.counts[i] and (codes[i >> pairs.shift] < 0 or codes[i & mask] < 0):
+            if pairs.used[i] and codes[i] < 0:
                 return False
-            rows += pairs.counts[i]
         if not self._store.begin(t):
-            self._store.too_old += rows
+            self._store.too_old += pairs.rows
             return True
+        if type(self._store) is Store and self._store.view.capacity < pairs.cells:
+            grow_table(&self._store.view, pairs.cells)
         for i in range(size):
             if pairs.counts[i] and self._store.factor > 0:
                 sums[0] = pairs.counts[i] * self._store.factor

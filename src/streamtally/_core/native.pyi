@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -88,6 +88,9 @@ def pair_keys(
 def small_keys(
     book: Codebook, y: NDArray[Any], p: NDArray[Any], room: NDArray[np.int64] | None
 ) -> NDArray[np.int64] | None: ...
+def add_timed_pairs(
+    store: Store, book: Codebook, y_true: object, y_pred: object, times: NDArray[Any], horizon: int
+) -> int: ...
 
 class Bins:
     def __init__(self, edges: NDArray[np.float64], probability: bool) -> None: ...
@@ -118,11 +121,12 @@ class Guard:
 class Counter:
     _book: Codebook
     _store: Store
+    _groups: dict[Any, Store]
     _window: Any
     @property
     def _guard(self) -> Guard: ...
     def _try_in_group(
-        self, store: Store, shared: Store, y_true: object, other: object, w: object, t: object
+        self, pattern: Counter, key: object, y_true: object, other: object, w: object, t: object
     ) -> bool: ...
 
 class PairCounter(Counter):
@@ -147,6 +151,12 @@ class ClassScoreCounter(ScoreCounter): ...
 
 class SetCounter(Counter):
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0, t: Any = None) -> None: ...
+
+class DictTaker:
+    _columns: dict[Any, str | None]
+    _plain: set[Any]
+    _paths: list[Any]
+    def take(self, event: Mapping[Any, Any]) -> dict[Any, Any]: ...
 
 # A join's pending rows.
 

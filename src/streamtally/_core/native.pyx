@@ -41,16 +41,26 @@ cdef extern from "vectors.h" nogil:
     int64_t nanos_of_seconds(double t) noexcept
     void convert_seconds(const double* t, Py_ssize_t count, int64_t* out) noexcept
     void find_span(const int64_t* t, Py_ssize_t count, int64_t* least, int64_t* most) noexcept
-    void decay_factors(
-        const int64_t* t, Py_ssize_t count, int64_t origin, double slope, double factor, double* out
+    enum: LANES, STEP
+    ctypedef struct Pool:
+        double w, w2
+        int64_t n
+    void exponents_of_ticks(
+        const int64_t* t, Py_ssize_t count, int64_t origin, double slope, double* out
     ) noexcept
-    void place_keys(
-        const int64_t* keys, Py_ssize_t count, int shift, uint32_t lanes, uint32_t* out
+    void exponents_of_seconds(
+        const double* t, int64_t origin, double slope, double* out, int64_t* span
     ) noexcept
-    void count_binary(const int64_t* keys, Py_ssize_t count, int64_t* out) noexcept
-    void weigh_binary(
-        const int64_t* keys, const double* w, Py_ssize_t count, double* sums, double* squares
+    void decay_factors(double* out, Py_ssize_t count, double factor, const int64_t* t) noexcept
+    void place_keys(const int64_t* keys, Py_ssize_t count, int shift, uint32_t* out) noexcept
+    bint place_pairs(const uint64_t* y, const uint64_t* p, int shift, uint32_t* out) noexcept
+    void pool_places(
+        const uint32_t* places, const double* w, const uint64_t* y, const uint64_t* p,
+        const int64_t* t, Pool* pools,
     ) noexcept
+    void count_binary_keys(const int64_t* keys, Py_ssize_t count, Pool* pools) noexcept
+    bint count_binary(const uint64_t* y, const uint64_t* p, Pool* pools) noexcept
+    void weigh_binary(const uint64_t* y, const uint64_t* p, const double* w, Pool* pools) noexcept
     void measure(double score, double positive, double* out) noexcept
     void measure_all(
         const double* scores, const uint8_t* positive, Py_ssize_t count, double* out
@@ -76,11 +86,13 @@ include "lines.pxi"
 include "cells.pxi"
 include "epochs.pxi"
 include "pairs.pxi"
+include "timed.pxi"
 include "bins.pxi"
 include "rates.pxi"
 include "guard.pxi"
 include "counter.pxi"
 include "several.pxi"
+include "dicts.pxi"
 include "pending.pxi"
 include "messages.pxi"
 include "saving.pxi"

@@ -7,6 +7,25 @@ cdef enum:
 cdef struct Pairs:
     int64_t* counts
     int shift  # the matrix is 2 ** shift on a side
+    # From `survey_pairs`:
+    int64_t rows, cells  # the sum of the counts, and how many are not 0
+    uint8_t used[WIDE]  # whether each label occurs
+
+
+cdef void survey_pairs(Pairs* pairs) noexcept nogil:
+    cdef Py_ssize_t y, p, side = 1 << pairs.shift
+    cdef const int64_t* counts = pairs.counts
+    cdef int64_t n, before, rows = 0, cells = 0
+    memset(pairs.used, 0, side)
+    for y in range(side):
+        before = rows
+        for p in range(side):
+            n = counts[y * side + p]
+            rows += n
+            cells += n != 0
+            pairs.used[p] |= n != 0
+        pairs.used[y] |= rows != before
+    pairs.rows, pairs.cells = rows, cells
 
 
 cdef int widen_pairs(Pairs* pairs, int shift) except -1 nogil:

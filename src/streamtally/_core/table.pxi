@@ -17,6 +17,22 @@ cdef struct Table:
     int32_t width
 
 
+cdef extern from * nogil:
+    """
+    #ifdef __linux__
+    #include <sys/mman.h>
+    #endif
+    static inline void prefer_huge_pages(void *memory, size_t size) {
+    #ifdef MADV_HUGEPAGE
+        size_t skipped = -(uintptr_t)memory % 4096;
+        if (size >= 1 << 22) madvise((char *)memory + skipped, size - skipped, MADV_HUGEPAGE);
+    #endif
+    }
+    """
+    # As NumPy does for large arrays: a fault for every 4 kB costs more than filling them.
+    void prefer_huge_pages(void* memory, size_t size) noexcept
+
+
 cdef int out_of_memory() except -1 with gil:
     raise MemoryError
 
@@ -25,6 +41,7 @@ cdef inline void* allocate(size_t count, size_t size) except NULL nogil:
     cdef void* memory = PyMem_RawCalloc(count, size)
     if memory == NULL:
         out_of_memory()
+    prefer_huge_pages(memory, count * size)
     return memory
 
 
@@ -88,6 +105,8 @@ cdef inline Cell* get_cell(Table* table, int64_t key) except NULL nogil:
 cdef Cell* new_cell(Table* table, int64_t key) except NULL nogil:
     if table.size == table.capacity:
         grow_table(table)
+    if table.ordered == table.size and (table.size == 0 or cell_at(table, table.size - 1).key < key):
+        table.ordered += 1
     cdef Cell* cell = cell_at(table, table.size)
     cell.key = key
     clear_cell(table, cell)
@@ -103,10 +122,11 @@ cdef Py_ssize_t live_cells(Table* table) noexcept nogil:
     return live
 
 
-cdef int grow_table(Table* table) except -1 nogil:
+cdef int grow_table(Table* table, Py_ssize_t least=0) except -1 nogil:
+    """Shed the dead cells, and make room for twice the live ones, or for `least` if that is more."""
     cdef Py_ssize_t i, live = live_cells(table), capacity = 4
     cdef size_t size = cell_size(table)
-    while capacity < 2 * live:
+    while capacity < max(2 * live, least):
         capacity *= 2
     if capacity > 1 << 30:
         out_of_memory()

@@ -38,13 +38,17 @@ cdef int64_t nanos_of_datetime(t) except? -1:
     return seconds * SECOND + micros * 1000 if EARLIEST <= seconds <= LATEST else NEVER
 
 
-cdef dict NANOS_PER_TICK = {
-    np.dtype(f"M8[{unit}]"): 1000 ** power for power, unit in enumerate(("ns", "us", "ms", "s"))
-}
+cdef object datetime_data = np.datetime_data  # far cheaper than hashing a dtype
+cdef dict NANOS_PER_TICK = {("ns", 1): 1, ("us", 1): 10**3, ("ms", 1): 10**6, ("s", 1): 10**9}
+
+
+cdef int64_t tick_of(dtype) except -1:
+    """The unit of a datetime64 in nanoseconds; 0 for an unusual one."""
+    return NANOS_PER_TICK.get(datetime_data(dtype), 0)
 
 
 cdef int64_t nanos_of_datetime64(t) except? -1:
-    cdef int64_t ticks, size = NANOS_PER_TICK.get(t.dtype, 0)
+    cdef int64_t ticks, size = tick_of(t.dtype)
     cdef Py_buffer view
     PyObject_GetBuffer(t, &view, 0)
     memcpy(&ticks, view.buf, 8)

@@ -21,12 +21,13 @@
 #define SHIFTER 6755399441055744.0
 #define SHIFTER_BITS 0x4338000000000000ULL
 
-static inline uint64_t to_integer(double x) {
+static inline uint64_t bits_of(double x) {
     uint64_t bits;
-    x += SHIFTER;
     memcpy(&bits, &x, 8);
-    return bits - SHIFTER_BITS;
+    return bits;
 }
+
+static inline uint64_t to_integer(double x) { return bits_of(x + SHIFTER) - SHIFTER_BITS; }
 
 static inline double to_double(int64_t n) {
     uint64_t bits = (uint64_t)n + SHIFTER_BITS;
@@ -81,76 +82,167 @@ VECTORISED void find_span(const int64_t *t, ptrdiff_t count, int64_t *least, int
     *least = low, *most = high;
 }
 
-/* factor * exp((t - origin) * slope). The series is exact to rounding within 1/16 half-life. */
-VECTORISED void decay_factors(
-    const int64_t *t, ptrdiff_t count, int64_t origin, double slope, double factor, double *out
+/* Rows are pooled: summed into a small dense matrix, before its cells go to a store. The matrix has
+ * several copies of each cell side by side, so that a run of one cell does not wait on itself. */
+#define LANES 4
+typedef struct {
+    double w, w2;
+    int64_t n;
+} Pool;
+
+/* The rows that timed.pxi takes at a time. Its loops ask for the next step's rows as they go, since
+ * memory would otherwise stand idle while they compute. */
+#define STEP 256
+#ifdef __GNUC__
+#define fetch_next_step(row) __builtin_prefetch((const void *)((uintptr_t)(row) + 8 * STEP))
+#else
+#define fetch_next_step(row)
+#endif
+
+/* `x` or 0. Written with a mask, since a condition here keeps the loop from being vectorised. */
+static inline double masked(double x, uint64_t mask) {
+    uint64_t bits = bits_of(x) & mask;
+    memcpy(&x, &bits, 8);
+    return x;
+}
+
+/* (t - origin) * slope, for times within 2^51 ticks of the origin. */
+VECTORISED void exponents_of_ticks(
+    const int64_t *t, ptrdiff_t count, int64_t origin, double slope, double *out
 ) {
-    for (ptrdiff_t i = 0; i < count; i++) {
-        double x = to_double(t[i] - origin) * slope, square = x * x;
-        double low = (1 + x) + square * (1 / 2.0 + x * (1 / 6.0));
-        double high = (1 / 24.0 + x * (1 / 120.0)) + square * (1 / 720.0 + x * (1 / 5040.0));
-        out[i] = factor * (low + square * square * high);
+    for (ptrdiff_t i = 0; i < count; i++) out[i] = to_double(t[i] - origin) * slope;
+}
+
+/* The same for a step of float seconds from 1970 on, rounded as by `nanos_of_seconds`, with the
+ * origin in nanoseconds. `span` gets the bits of the least and the greatest. */
+VECTORISED void exponents_of_seconds(
+    const double *__restrict t, int64_t origin, double slope, double *__restrict out, int64_t *span
+) {
+    double whole = (double)(origin / 1000000000), rest = (double)(origin % 1000000000);
+    int64_t low = INT64_MAX, high = INT64_MIN;
+    for (int i = 0; i < STEP; i++) {
+        double millis = rint(t[i] * 1e3), nanos = floor((t[i] - whole) * 1e9);
+        nanos = millis / 1e3 == t[i] ? (millis - whole * 1e3) * 1e6 : nanos;
+        out[i] = (nanos - rest) * slope;
+        int64_t bits = (int64_t)bits_of(t[i]);
+        low = bits < low ? bits : low;
+        high = bits > high ? bits : high;
+    }
+    span[0] = low, span[1] = high;
+}
+
+/* Turns each exponent x into factor * exp(x). The series is exact to rounding within 1/16
+ * half-life. `out` has room for `count` rounded up to a multiple of 8. */
+VECTORISED void decay_factors(double *out, ptrdiff_t count, double factor, const int64_t *t) {
+    double c[8] = {factor};
+    for (int power = 1; power < 8; power++) c[power] = c[power - 1] * (1.0 / power);
+    for (ptrdiff_t row = 0; row < count; row += 8, out += 8) {
+        fetch_next_step(t + row);
+#pragma GCC unroll 1
+        for (int i = 0; i < 8; i++) {
+            double x = out[i], square = x * x;
+            double low = (c[0] + x * c[1]) + square * (c[2] + x * c[3]);
+            double high = (c[4] + x * c[5]) + square * (c[6] + x * c[7]);
+            out[i] = low + square * square * high;
+        }
     }
 }
 
-/* The place of each key in a matrix of 2^shift cells a side, which has `lanes` copies of each. */
-VECTORISED void place_keys(
-    const int64_t *keys, ptrdiff_t count, int shift, uint32_t lanes, uint32_t *out
+/* The pool of row `i`, in a matrix of 2^shift cells a side. */
+static inline uint32_t place_of(uint32_t high, uint32_t low, int shift, uint32_t i) {
+    return ((high << shift) + low) * LANES + (i & (LANES - 1));
+}
+
+VECTORISED void place_keys(const int64_t *keys, ptrdiff_t count, int shift, uint32_t *out) {
+    for (uint32_t i = 0; i < (uint32_t)count; i++)
+        out[i] = place_of((uint32_t)(keys[i] >> 32), (uint32_t)keys[i], shift, i);
+}
+
+/* The same for a step of labels. False if one of them does not fit the matrix. */
+VECTORISED int place_pairs(const uint64_t *y, const uint64_t *p, int shift, uint32_t *out) {
+    uint64_t seen = 0;
+    for (uint32_t i = 0; i < STEP; i++) {
+        seen |= y[i] | p[i];
+        out[i] = place_of((uint32_t)y[i], (uint32_t)p[i], shift, i);
+    }
+    return seen >> shift == 0;
+}
+
+/* Adds a step to its pools. With no weights, only the events are counted. */
+VECTORISED void pool_places(
+    const uint32_t *places, const double *w, const uint64_t *y, const uint64_t *p,
+    const int64_t *t, Pool *pools
 ) {
-    for (uint32_t i = 0; i < (uint32_t)count; i++) {
-        uint32_t cell = ((uint32_t)(keys[i] >> 32) << shift) + (uint32_t)keys[i];
-        out[i] = cell * lanes + (i & (lanes - 1));
+    for (int row = 0; row < STEP; row += 8) {
+        fetch_next_step(y + row), fetch_next_step(p + row), fetch_next_step(t + row);
+        for (int i = 0; i < 8; i++) {
+            Pool *pool = pools + places[row + i];
+            double x = w ? w[row + i] : 0;
+            if (w) pool->w += x, pool->w2 += x * x;
+            pool->n++;
+        }
     }
 }
 
-/* How often each of the four keys of two classes occurs, in the order 00, 01, 10, 11. */
-VECTORISED void count_binary(const int64_t *keys, ptrdiff_t count, int64_t *out) {
+/* With two classes, sums over all rows, those with y = 1, with p = 1 and with both, fit in
+ * registers. The four cells follow from them. */
+#define CELLS_OF(all, y, p, both) {(all) - (y) - (p) + (both), (p) - (both), (y) - (both), (both)}
+
+static inline void pool_binary(Pool *pools, int64_t rows, int64_t y, int64_t p, int64_t both) {
+    int64_t n[4] = CELLS_OF(rows, y, p, both);
+    for (int cell = 0; cell < 4; cell++) pools[LANES * cell].n += n[cell];
+}
+
+/* Counts the events of keys of two classes. */
+VECTORISED void count_binary_keys(const int64_t *keys, ptrdiff_t count, Pool *pools) {
     uint64_t halves = 0, both = 0;
     for (ptrdiff_t i = 0; i < count; i++) {
         halves += keys[i];
         both += (uint64_t)keys[i] >> 32 & keys[i];
     }
-    out[3] = both, out[2] = (halves >> 32) - both, out[1] = (uint32_t)halves - both;
-    out[0] = count - out[1] - out[2] - out[3];
+    pool_binary(pools, count, halves >> 32, (uint32_t)halves, both);
 }
 
-/* `x` or 0. Written with a mask, since a condition here keeps the loop from being vectorised. */
-static inline double only_if(int wanted, double x) {
-    uint64_t bits;
-    memcpy(&bits, &x, 8);
-    bits &= -(uint64_t)wanted;
-    memcpy(&x, &bits, 8);
-    return x;
+/* The same for a step of labels. False, with nothing pooled, if one of them is not 0 or 1. */
+VECTORISED int count_binary(const uint64_t *y, const uint64_t *p, Pool *pools) {
+    uint64_t seen = 0, ones_y = 0, ones_p = 0, both = 0;
+    for (int i = 0; i < STEP; i++)
+        seen |= y[i] | p[i], ones_y += y[i], ones_p += p[i], both += y[i] & p[i];
+    if (seen < 2) pool_binary(pools, STEP, ones_y, ones_p, both);
+    return seen < 2;
 }
 
-/* The sum of the weights of each of those keys, and of their squares. `count` is a multiple of 8.
- * The lanes are written out, since the compiler may not reorder a sum of floats. */
-VECTORISED void weigh_binary(
-    const int64_t *keys, const double *w, ptrdiff_t count, double *sums, double *squares
-) {
-    double lanes[8][8] = {{0}};
-    for (ptrdiff_t i = 0; i < count; i += 8, keys += 8, w += 8) {
+/* Adds the weights of such a step, and their squares. They are within a tenth of each other, so
+ * that subtracting their sums loses little. The lanes are written out, since the compiler may not
+ * reorder a sum of floats. */
+VECTORISED void weigh_binary(const uint64_t *y, const uint64_t *p, const double *w, Pool *pools) {
+    double lanes[8][4] = {{0}}, sums[8];
+    for (int row = 0; row < STEP; row += 4, y += 4, p += 4, w += 4) {
+        fetch_next_step(y), fetch_next_step(p);
 #pragma GCC unroll 1
-        for (ptrdiff_t lane = 0; lane < 8; lane++) {
+        for (int i = 0; i < 4; i++) {
+            uint64_t masks[4] = {UINT64_MAX, 0 - y[i], 0 - p[i], (0 - y[i]) & (0 - p[i])};
 #pragma GCC unroll 4
-            for (int64_t cell = 0; cell < 4; cell++) {
-                double x = only_if(keys[lane] == (cell >> 1 << 32 | (cell & 1)), w[lane]);
-                lanes[cell][lane] += x;
-                lanes[cell + 4][lane] += x * x;
+            for (int sum = 0; sum < 4; sum++) {
+                lanes[sum][i] += masked(w[i], masks[sum]);
+                lanes[sum + 4][i] += masked(w[i] * w[i], masks[sum]);
             }
         }
     }
+    for (int sum = 0; sum < 8; sum++)
+        sums[sum] = (lanes[sum][0] + lanes[sum][1]) + (lanes[sum][2] + lanes[sum][3]);
+    double weights[4] = CELLS_OF(sums[0], sums[1], sums[2], sums[3]);
+    double squares[4] = CELLS_OF(sums[4], sums[5], sums[6], sums[7]);
     for (int cell = 0; cell < 4; cell++) {
-        sums[cell] = squares[cell] = 0;
-        for (int lane = 0; lane < 8; lane++)
-            sums[cell] += lanes[cell][lane], squares[cell] += lanes[cell + 4][lane];
+        /* A cell with no event in this step would gain the rounding of the others. */
+        Pool *pool = pools + LANES * cell;
+        if (weights[cell] > w[-1] / 2) pool->w += weights[cell], pool->w2 += squares[cell];
     }
 }
 
 /* The logarithm of a positive normal number, to within two roundings. libm's is not vectorised. */
 static inline double logarithm(double x) {
-    uint64_t bits;
-    memcpy(&bits, &x, 8);
+    uint64_t bits = bits_of(x);
     /* Take out a power of two, so that what is left lies within a factor of root 2 of 1. */
     uint64_t power = (bits + 0x00095F619980C433ULL) >> 52;
     bits -= (power - 1023) << 52;

@@ -24,7 +24,7 @@ from streamtally.monitor.snapshot import Home, Snapshot
 from streamtally.sources import frames
 from streamtally.trackers.shard import Shard
 
-_BUFFER_ROWS = 2048
+_BUFFER_ROWS = 8192  # Counting a batch costs a millisecond or two, however short it is.
 _ARRIVAL = object()  # the key under which a buffered event has the time at which it came
 _ALL: weakref.WeakSet[OwnCounts] = weakref.WeakSet()
 

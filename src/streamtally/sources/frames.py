@@ -6,12 +6,13 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from streamtally._core import Ints
+from streamtally._core import Ints, native
 from streamtally._errors import InputError, show
 from streamtally.events import arrays, containers, nested, walk
 from streamtally.events.arrays import Raw
@@ -116,7 +117,7 @@ def _categorical(column: Any, name: str) -> Raw:
     return pa.DictionaryArray.from_arrays(indices, arrays.plain(known))
 
 
-class DictDecoder:
+class DictDecoder(native.DictTaker):
     """Reads events that are dicts, as a topic's messages are read: a bad one is skipped alone."""
 
     def __init__(self, fields: Fields, decisions: Decisions) -> None:
@@ -130,23 +131,16 @@ class DictDecoder:
         self._named += fields.cost_names
         self._paths = [paths for name in dict.fromkeys(self._wanted) if (paths := readings(name))]
         self._whole = fields.whole
-        self._columns: dict[Any, str | None] = {}  # for each key so far, the column that it is
+        self._columns, self._plain = {}, PLAIN
         self._zoned = None if fields.zone == "UTC" else fields.time  # its times keep their offset
         self.rows_read = 0
         self._all_found = False
         self.warning: str | None = None  # of a `by` column that the first events lack
 
-    def take(self, event: Mapping[Any, Any]) -> dict[Any, Any]:
-        """The event's wanted columns, as values that no later change to the event can reach."""
-        row, columns = {}, self._columns
-        for key, value in event.items():
-            name = columns[key] if key in columns else self._column_of(key)
-            if name is not None and (name not in row or name == key):
-                row[name] = value if type(value) in PLAIN else self._copy(name, value)
+    def _take_paths(self, event: Mapping[Any, Any], row: dict[Any, Any]) -> None:
         for paths in self._paths:
             if paths[0].name not in row:
                 self._take_path(event, paths, row)
-        return row
 
     def _take_path(self, event: Mapping[Any, Any], paths: Sequence[Path], row: Any) -> None:
         name = paths[0].name
@@ -204,7 +198,9 @@ class DictDecoder:
         fields = asked if columns is None else asked.fixed_to(columns)
         available = [name for name in dict.fromkeys(fields.wanted()) if name != ROW or ROW in keys]
         found = fields.find(available, "An event")
-        raw: dict[str, Raw] = {name: [event.get(name) for event in events] for name in found.outer}
+        raw: dict[str, Raw] = {
+            name: list(map(dict.get, events, repeat(name))) for name in found.outer
+        }
         # Of a path's steps, `take` has left only the lists of a batch.
         levels = {own[0].name: own[-1].steps.count(EACH) for own in self._paths}
         batches = (Path(name, name, (EACH,) * levels[name]) for name in raw if levels.get(name))

@@ -51,6 +51,10 @@ class Accumulator(native.Counter):
         """About how many cells one event adds to, which decides the length of a chunk."""
         return 1
 
+    def _add_plain_rows(self, batch: UpdateInput, start: int) -> int:
+        """Count the rows of a long batch, from `start` on, that need no encoding; say how many."""
+        return 0
+
     def _once_per_event(self, records: Records) -> Records:
         """A subset of the records that counts each event once, though it adds to many cells."""
         return records
@@ -72,10 +76,15 @@ class Accumulator(native.Counter):
                     undo.keep_copy()
                 else:
                     step = batch.count
-            for start in range(0, batch.count, step):
-                chunk, columns = batch.slice(start, min(start + step, batch.count), self._book)
-                self._add(chunk, columns, undo)
-                self._hold_class_limit(ClassLimitError, chunk.admission.found)
+            start = 0
+            while start < batch.count:
+                if batch.count > step:
+                    start += self._add_plain_rows(batch, start)
+                if start < (stop := min(start + step, batch.count)):
+                    chunk, columns = batch.slice(start, stop, self._book)
+                    self._add(chunk, columns, undo)
+                    self._hold_class_limit(ClassLimitError, chunk.admission.found)
+                start = stop
 
     def _add(self, chunk: Chunk, columns: list[Any], undo: Undo) -> None:
         self._prepare(chunk, columns, undo)

@@ -85,7 +85,7 @@ class UpdateInput:
         for each would cost a page fault every 4 kB.
         """
         count, first_row = stop - start, None if self.single else start
-        if start == 0 and stop < self.count:
+        if self._room[0] is None and stop < self.count:
             self._room = np.empty((2, count), np.int64)
         w = t = None
         if self.w is not None:

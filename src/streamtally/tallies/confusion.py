@@ -27,6 +27,13 @@ from streamtally.windows.times import Time
 _AVERAGES = ("binary", "micro", "macro", "weighted")
 
 
+def _is_array(column: Any, kinds: str) -> bool:
+    """Whether the core can read it in place, as NumPy values of one of these kinds."""
+    if type(column) is not np.ndarray or column.dtype.kind not in kinds:
+        return False
+    return column.dtype.isnative and column.flags.c_contiguous and column.flags.aligned
+
+
 class Confusion(native.PairCounter, Revertible, Rated):
     """A confusion matrix that gives scikit-learn's numbers for the events in view.
 
@@ -92,13 +99,27 @@ class Confusion(native.PairCounter, Revertible, Rated):
             book.add(label)
         return True
 
+    def _add_plain_rows(self, batch: UpdateInput, start: int) -> int:
+        plain = self._window._timed and batch.w is None and batch.weight == 1
+        if not (plain and _is_array(batch.t, "fiM") and batch.t.itemsize == 8):
+            return 0
+        if not all(_is_array(column, "biu") for column in batch.columns):
+            return 0
+        y, p, t = (column[start:] for column in (*batch.columns, batch.t))
+        if start == 0:  # The first rows usually show all the labels.
+            self._try_admit(list(map(int, dict.fromkeys(y[:500].tolist() + p[:500].tolist()))))
+        return native.add_timed_pairs(self._store, self._book, y, p, t, self._window._horizon())
+
     def _encode(self, chunk: Chunk, columns: list[Any]) -> None:
-        keys = self._small_keys(chunk.room, *columns)
+        keys = self._known_keys(chunk.room, *columns)
         chunk.keys = self._any_keys(chunk.admission, columns) if keys is None else keys
         chunk.classes = len(self._book)
 
-    def _small_keys(self, room: Ints | None, y_true: Any, y_pred: Any) -> Ints | None:
-        """The cell keys of two NumPy arrays of known labels below 128; None for other input."""
+    def _known_keys(self, room: Ints | None, y_true: Any, y_pred: Any) -> Ints | None:
+        """The cell keys of known labels, in two lists or as arrays of integers below 128."""
+        if type(y_true) is type(y_pred) is list and len(self._book):
+            (truth, new), (guess, more) = map(self._book.find_all, (y_true, y_pred))
+            return None if new or more else truth << HIGH | guess
         if not (type(y_true) is type(y_pred) is np.ndarray and y_true.dtype == y_pred.dtype):
             return None
         if y_true.dtype.kind not in "biu" or not y_true.dtype.isnative:

@@ -132,15 +132,9 @@ class Grouped(Slotted, Generic[T]):
         other = (
             y_pred if y_score is _UNSET and y_pred is not _UNSET else self._named(y_pred, y_score)
         )
-        with self._guard:
-            try:
-                store = self._groups.get(key if type(key) is tuple else (key,))
-            except TypeError:
-                store = None
-            if store and self._pattern._try_in_group(store, self._store, y_true, other, w, t):
-                return
-        keys = [[part] for part in self._parts(key)]
-        self._count(self._batch(keys, [y_true], [other], w, t, single=True))
+        if not self._try_in_group(self._pattern, key, y_true, other, w, t):
+            keys = [[part] for part in self._parts(key)]
+            self._count(self._batch(keys, [y_true], [other], w, t, single=True))
 
     def update_many(
         self,
