@@ -6,6 +6,24 @@
 cdef double ORDINARY = 1e100  # a heavier weight goes to Python, where the window may refuse it
 
 
+cdef extern from *:
+    """
+    #define method_for(kind, method) \\
+        PyDescr_NewMethod((PyTypeObject *)(kind), ((PyMethodDescrObject *)(method))->d_method)
+    """
+    object method_for(object kind, object method)
+
+
+def adopt_method(type kind not None, str name):
+    """Make an inherited compiled method the class's own, which saves a fifth of a short call.
+
+    CPython calls such a method directly only on an instance of the very class that holds it.
+    """
+    method = getattr(kind, name)
+    if type(method) is type(list.append) and issubclass(kind, method.__objclass__):
+        setattr(kind, name, method_for(kind, method))
+
+
 cdef class Counter:
     cdef readonly Guard _guard
     cdef public Codebook _book

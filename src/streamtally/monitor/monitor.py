@@ -70,6 +70,7 @@ class Monitor:
         self._background: Any = None  # sends the notices of what a program feeds it
         self._origin = Origin()
         self._counts: OwnCounts | None = None
+        self._ready: OwnCounts | None = None  # the same, while an event needs no other check
         self._source: Any = None  # the Watch, or the Snapshot of a store, that it shows instead
         self._baseline: tuple[object, Any] = None, None  # the last one that was read from a path
         self._streams = settings.streams(spec)  # those in a `state` whose events it covers
@@ -140,12 +141,13 @@ class Monitor:
             with _STARTING:
                 if getattr(self._background, "pid", None) != os.getpid():
                     self._background = Background(self._spec, own, self._listener)
+        self._ready = None if self._spec.notify else own
         return own
 
     def _show_only(self, what: str) -> None:
         if self._source is not None or (self._counts and self._counts.has_counted):
             raise InputError(f"{what} needs a monitor that has counted nothing. Make another.")
-        background, self._background = self._background, None
+        background, self._background, self._ready = self._background, None, None
         if background is not None:
             background.close()
 
@@ -158,7 +160,7 @@ class Monitor:
                 f"An event is a dict of its columns, not a {type(event).__name__}. "
                 "For a list or a frame of events, use update_many()."
             )
-        self._for_rows().add(event)
+        (self._ready or self._for_rows()).add(event)
 
     def update_many(self, rows: Any) -> None:
         """Count a pandas, Polars or Arrow frame, a dict of columns, or a list of dicts."""

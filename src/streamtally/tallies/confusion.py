@@ -18,10 +18,10 @@ from streamtally.tallies.display import notebook, plots, reports
 from streamtally.tallies.display.reports import ConfusionReport
 from streamtally.tallies.display.text_table import TextTable, largest, share_shown
 from streamtally.tallies.labels import Admission, as_label, as_labels, check_type, implies_one
+from streamtally.tallies.predicted import PredictedLabels
 from streamtally.tallies.rated import Rated
 from streamtally.tallies.revert import Revertible
 from streamtally.tallies.state import HIGH, LOW, half
-from streamtally.windows import Window
 from streamtally.windows.times import Time
 
 _AVERAGES = ("binary", "micro", "macro", "weighted")
@@ -34,7 +34,7 @@ def _is_array(column: Any, kinds: str) -> bool:
     return column.dtype.isnative and column.flags.c_contiguous and column.flags.aligned
 
 
-class Confusion(native.PairCounter, Revertible, Rated):
+class Confusion(native.PairCounter, Revertible, PredictedLabels, Rated):
     """A confusion matrix that gives scikit-learn's numbers for the events in view.
 
     Labels are integers or strings, discovered as they come.
@@ -52,24 +52,8 @@ class Confusion(native.PairCounter, Revertible, Rated):
     _shifts = (HIGH, LOW)  # the truth, the prediction
     _headline = reports.RATES
 
-    def __init__(
-        self,
-        window: Window | None = None,
-        pos_label: Label | None = None,
-        max_classes: int = 10_000,
-    ) -> None:
-        self._setup(window, 2, max_classes)
-        self._pos_label = None if pos_label is None else as_label(pos_label, "pos_label")
-
-    def _settings(self) -> dict[str, Any]:
-        return {"pos_label": self._pos_label, "max_classes": self._max_classes}
-
     def _valid_keys(self, keys: Ints) -> bool:
         return all((half(keys, shift) < len(self._book)).all() for shift in self._shifts)
-
-    def _as_text(self) -> None:
-        super()._as_text()
-        self._pos_label = None if self._pos_label is None else str(self._pos_label)
 
     # Counting. `update` and `update_many` are compiled, and fall back on these methods.
 
@@ -100,12 +84,12 @@ class Confusion(native.PairCounter, Revertible, Rated):
         return True
 
     def _add_plain_rows(self, batch: UpdateInput, start: int) -> int:
-        plain = self._window._timed and batch.w is None and batch.weight == 1
-        if not (plain and _is_array(batch.t, "fiM") and batch.t.itemsize == 8):
+        columns: list[Any] = [*batch.columns, batch.t]
+        if not self._window._timed or batch.w is not None or batch.weight != 1:
             return 0
-        if not all(_is_array(column, "biu") for column in batch.columns):
+        if not all(map(_is_array, columns, ("biu", "biu", "fiM"))) or columns[2].itemsize != 8:
             return 0
-        y, p, t = (column[start:] for column in (*batch.columns, batch.t))
+        y, p, t = (column[start:] for column in columns)
         if start == 0:  # The first rows usually show all the labels.
             self._try_admit(list(map(int, dict.fromkeys(y[:500].tolist() + p[:500].tolist()))))
         return native.add_timed_pairs(self._store, self._book, y, p, t, self._window._horizon())
@@ -145,11 +129,6 @@ class Confusion(native.PairCounter, Revertible, Rated):
         self._revert(y_true, y_pred, w, t)
 
     # Reading.
-
-    @property
-    def pos_label(self) -> Label | None:
-        """The label that a binary rate scores, if one was given."""
-        return self._pos_label
 
     @property
     def labels(self) -> list[Label]:
@@ -287,12 +266,6 @@ class Confusion(native.PairCounter, Revertible, Rated):
             labels, _, counts = self._margins()
             return ConfusionReport(labels, counts, 2.0**self._store.scale, self.accuracy())
 
-    def _positive_among(self, tallies: Iterable[Confusion]) -> Label | None:
-        if self._pos_label is not None:
-            return self._pos_label
-        labels = {label for tally in tallies for label in tally.labels}
-        return 1 if labels and implies_one(labels) else None
-
     def _metrics(self, positive: Label | None) -> dict[str, float]:
         labels, _, counts = self._margins()
         total = support = self.total
@@ -337,3 +310,6 @@ class Confusion(native.PairCounter, Revertible, Rated):
         shown = [labels[place] for place in places]
         note = note or share_shown(len(shown), len(labels))
         return plots.matrix(shown, self.matrix(shown), counts[places, rates.SUPPORT], note)
+
+
+native.adopt_method(Confusion, "update")

@@ -56,6 +56,10 @@ def distinct_keys(
     columns: list[Any], by: list[str], where: Callable[[int], str]
 ) -> tuple[NDArray[np.int32], list[Key]]:
     """The code of each row, and the key of each code, in order of first appearance."""
+    first, *others = columns
+    if not others and type(first) is np.ndarray and first.dtype.kind in "iu":  # nothing to check
+        whole = factorize(first)
+        return whole.codes, list(zip(whole.values))
     parts = [factorize(column) for column in columns]
     codes, firsts = native.factorize_bits(np.maximum(parts[0].codes + 1, 0).view(np.uint32))
     for part in parts[1:]:
@@ -63,11 +67,13 @@ def distinct_keys(
         codes, firsts = native.factorize_bits(joined.view(np.uint64))
     values = []
     for part, name in zip(parts, by, strict=True):
-        used, first, places = np.unique(part.codes[firsts], return_index=True, return_inverse=True)
+        used, earliest, places = np.unique(
+            part.codes[firsts], return_index=True, return_inverse=True
+        )
         distinct = [None if code < 0 else part.values[code] for code in used.tolist()]
         for index, value in enumerate(distinct):
             if not _is_plain(value):
-                distinct[index] = as_value(value, name, where(int(firsts[first[index]])))
+                distinct[index] = as_value(value, name, where(int(firsts[earliest[index]])))
         values.append(np.array(distinct, object)[places].tolist())
     return codes, list(zip(*values, strict=True))
 

@@ -17,16 +17,16 @@ from streamtally.tallies.chunks import Chunk, UpdateInput
 from streamtally.tallies.columns import as_column, factorize
 from streamtally.tallies.confusion import Confusion
 from streamtally.tallies.display import plots, reports
-from streamtally.tallies.labels import as_label, check_type, implies_one
+from streamtally.tallies.labels import check_type
+from streamtally.tallies.predicted import PredictedLabels
 from streamtally.tallies.state import HIGH, THIRDS, codes_in, has_labels
 from streamtally.tallies.tally import Tally
-from streamtally.windows import Window
 from streamtally.windows.times import Time
 
 _COLUMNS = ("y_true", "y_champion", "y_challenger")
 
 
-class Paired(Tally):
+class Paired(PredictedLabels):
     """Tells whether a challenger beats the champion, however often you look.
 
     >>> ab = Paired()
@@ -38,18 +38,6 @@ class Paired(Tally):
     _kind = "paired"
     _shifts = THIRDS  # the truth, the champion's prediction, the challenger's
     _headline = ("f1_diff", "f1_diff_low", "f1_diff_high")
-
-    def __init__(
-        self,
-        window: Window | None = None,
-        pos_label: Label | None = None,
-        max_classes: int = 10_000,
-    ) -> None:
-        self._setup(window, 2, max_classes)
-        self._pos_label = None if pos_label is None else as_label(pos_label, "pos_label")
-
-    def _settings(self) -> dict[str, Any]:
-        return {"pos_label": self._pos_label, "max_classes": self._max_classes}
 
     def _valid_keys(self, keys: Ints) -> bool:
         known = (codes < len(self._book) for codes in codes_in(keys, THIRDS))
@@ -90,11 +78,6 @@ class Paired(Tally):
         chunk.keys = keys
 
     # Reading.
-
-    @property
-    def pos_label(self) -> Label | None:
-        """The label that a binary rate scores, if one was given."""
-        return self._pos_label
 
     @property
     def labels(self) -> list[Label]:
@@ -196,12 +179,6 @@ class Paired(Tally):
             for metric, (one, other, found) in compared.items()
         }
         return reports.PairedReport({**whole, "pos_label": positive, **rows})
-
-    def _positive_among(self, tallies: Iterable[Paired]) -> Label | None:
-        if self._pos_label is not None:
-            return self._pos_label
-        labels = {label for tally in tallies for label in tally.labels}
-        return 1 if labels and implies_one(labels) else None
 
     def _metrics(self, positive: Label | None) -> dict[str, float]:
         flat = {"total": self.total}
