@@ -16,7 +16,7 @@ import pytest
 from rich.console import Console
 from sklearn import metrics
 
-from streamtally import ClassScores, Confusion, Error, Grouped, MultiLabel, Tumbling
+from streamtally import ClassScores, Confusion, Error, Grouped, Monitor, MultiLabel, Tumbling
 from streamtally.cli.flags import as_flags
 from streamtally.outputs import exports, notebook, page, prometheus
 from streamtally.outputs.frames import to_frame
@@ -172,3 +172,13 @@ def test_settings_are_spelled_as_flags():
     assert (
         as_flags(text) == "--pos-label, --pos-label 1, --score '', --format csv, --strict, '`mine`'"
     )
+
+
+@pytest.mark.parametrize("label", ["a", "caf\xe9", "\x7f", "\x1b[2J", "\U0001f600"])
+def test_json_is_printable_ascii_with_every_digit(label):
+    monitor, out = Monitor(weight="w", by="y_true"), io.StringIO()
+    monitor.update_many({"y_true": [label, "b"], "y_pred": [label, "b"], "w": [1e-7 / 3, 1e22]})
+    exports.write_json(report := monitor.report(), out)
+    text = out.getvalue().removesuffix("\n")
+    assert text.isascii() and text.isprintable()
+    assert json.loads(text) == report.to_dict()

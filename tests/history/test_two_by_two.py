@@ -22,8 +22,13 @@ def test_they_equal_those_of_tallies(labels, pos_label, scored):
     log |= {"score": rng.random(rows)} if scored else {}
     monitor = Monitor(time="ts", by="site", every="day", pos_label=pos_label)
     monitor.update_many(log)
+
+    def periods():
+        history = list(monitor.report().history)
+        return history, repr([period.to_dict() for period in history])
+
     with mock.patch.object(TwoByTwo, "of", return_value=None):
-        expected = list(monitor.report().history)
-    with mock.patch.object(TwoByTwo, "fields", autospec=True, side_effect=TwoByTwo.fields) as quick:
-        assert list(monitor.report().history) == expected
-    assert quick.call_count > 30
+        expected = periods()
+    with mock.patch.object(TwoByTwo, "groups", autospec=True, side_effect=TwoByTwo.groups) as quick:
+        assert periods() == expected
+    assert quick.call_count > 5

@@ -8,6 +8,7 @@ import pytest
 
 from streamtally.events import arrays, columns, times
 from streamtally.events.calendar import MINUTE_NANOS, calendar_of
+from streamtally.sources import plain_cells
 from streamtally.sources.text import count_lines
 from streamtally.trackers.history.counting import sums_by
 
@@ -62,3 +63,20 @@ def test_combinations_are_counted(rng):
     found, sums = sums_by(fields, None)
     counts = dict(zip(zip(*found, strict=True), sums[:, 0], strict=True))
     assert counts == Counter(zip(*(codes for codes, _ in fields), strict=True))
+
+
+@pytest.mark.parametrize("width", [1, 3, 20_000])
+def test_plain_cells_are_found_all_through_a_long_block(rng, width):
+    sizes = rng.integers(4, size=(40_000 // width, width)).tolist()
+    rows = [[b"x" * size for size in row] for row in sizes]
+    lines, places = [b";".join(row) + b"\n" for row in rows], {"last": width - 1, "first": 0}
+
+    def cells():
+        return plain_cells.columns(b"".join(lines), len(rows), ";", width, places, ["first"])
+
+    for name, column in cells().items():
+        assert column.to_pylist() == [row[places[name]] for row in rows]
+    lines[-1] = b";" + lines[-1]
+    assert cells() is None
+    lines[0] = lines[0].replace(b";", b"", 1)  # The number of cells is right again.
+    assert cells() is None

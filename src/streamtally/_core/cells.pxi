@@ -2,9 +2,12 @@
 
 cdef extern from "vectors.h" nogil:
     Py_ssize_t count_byte(const uint8_t* text, Py_ssize_t size, uint8_t wanted) noexcept
+    Py_ssize_t find_either(
+        const uint8_t* text, Py_ssize_t at, Py_ssize_t end, uint8_t one, uint8_t other, int32_t* out
+    ) noexcept
 
 cdef enum:
-    STRETCH = 4096  # bytes that are searched for marks at a time
+    STRETCH = 16384  # bytes that are searched at a time, so that what is found stays in the cache
 
 
 def count_lines(const uint8_t[::1] text):
@@ -19,41 +22,34 @@ def split_cells(
 ):
     """None unless each of the `lines` has `width` cells. `text` has just so many line ends.
 
-    `wanted` has the places of some cells in a line, each once. For each of those this gives where
+    `wanted` has the places of some cells in a line. For each of those this gives where
     every cell starts and ends.
     """
-    cdef Py_ssize_t i, count, column, base = 0, row = 0, slot = 0, size = len(text)
-    if size >= 2**31 or not text.endswith(b"\n"):
+    cdef Py_ssize_t i, column, whole, count = 0, at = 0, row = 0, size = len(text)
+    if size >= 2**31 or not text.endswith(b"\n") or not all([0 <= x < width for x in wanted]):
         return None
-    column_of = np.full(width, -1, np.int64)
-    column_of[wanted] = np.arange(len(wanted))
     result = np.empty((len(wanted), 2 * lines), np.int32)
-    cdef const int64_t[::1] columns = column_of
+    cdef const int64_t[::1] places = np.array(wanted, np.int64)
     cdef int32_t[:, ::1] edges = result
     cdef const uint8_t* data = text
-    cdef int32_t marks[STRETCH]
-    cdef int32_t start = 0
-    cdef uint8_t is_mark[256]
-    memset(is_mark, 0, sizeof(is_mark))
-    is_mark[separator] = is_mark[<uint8_t>b"\n"] = 1
+    # The end of the last whole line, and then the `count` ends of cells that follow it.
+    cdef int32_t[::1] room = np.full(1 + width + STRETCH, -1, np.int32)
+    cdef int32_t* ends = &room[0]
+    cdef bint even = True
     with nogil:
-        while base < size:
-            count = 0
-            for i in range(base, min(base + STRETCH, size)):  # It has no branch to mispredict.
-                marks[count] = i
-                count += is_mark[data[i]]
-            for i in range(count):
-                if row == lines or (data[marks[i]] == b"\n") != (slot == width - 1):
-                    with gil:
-                        return None
-                column = columns[slot]
-                if column >= 0:
-                    edges[column, 2 * row], edges[column, 2 * row + 1] = start, marks[i]
-                start, slot = marks[i] + 1, slot + 1
-                if slot == width:
-                    row, slot = row + 1, 0
-            base += STRETCH
-    return result if row == lines else None
+        while at < size and even:
+            count += find_either(data, at, min(at + STRETCH, size), separator, 10, ends + 1 + count)
+            whole, at = min(count // width, lines - row), at + STRETCH
+            for i in range(1, whole + 1):
+                even &= data[ends[i * width]] == b"\n"
+            for column in range(places.shape[0]):
+                for i in range(whole):
+                    edges[column, 2 * (row + i)] = ends[i * width + places[column]] + 1
+                    edges[column, 2 * (row + i) + 1] = ends[i * width + places[column] + 1]
+            row, count = row + whole, count - whole * width
+            even &= count < width
+            memmove(ends, ends + whole * width, (1 + count) * sizeof(int32_t))
+    return result if even and row == lines and count == 0 else None
 
 
 def join_spans(const uint8_t[::1] text, const int32_t[::1] edges):

@@ -6,6 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
 #define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default"))) static
@@ -71,6 +74,30 @@ VECTORISED ptrdiff_t count_byte(const uint8_t *text, ptrdiff_t size, uint8_t wan
     }
     for (; i < size; i++) total += text[i] == wanted;
     return total;
+}
+
+/* Writes where in text[at:end] either byte stands, and gives how many places that is. */
+static ptrdiff_t find_either(
+    const uint8_t *text, ptrdiff_t at, ptrdiff_t end, uint8_t one, uint8_t other, int32_t *out
+) {
+    ptrdiff_t count = 0;
+#ifdef __SSE2__
+    for (; at + 64 <= end; at += 64) {
+        uint64_t found = 0;
+        for (int j = 0; j < 64; j += 16) {
+            __m128i part = _mm_loadu_si128((const __m128i *)(text + at + j));
+            found |= (uint64_t)_mm_movemask_epi8(_mm_or_si128(
+                _mm_cmpeq_epi8(part, _mm_set1_epi8(one)), _mm_cmpeq_epi8(part, _mm_set1_epi8(other))
+            )) << j;
+        }
+        for (; found; found &= found - 1) out[count++] = at + __builtin_ctzll(found);
+    }
+#endif
+    for (; at < end; at++) {
+        out[count] = at;
+        count += (text[at] == one) | (text[at] == other);
+    }
+    return count;
 }
 
 VECTORISED void find_span(const int64_t *t, ptrdiff_t count, int64_t *least, int64_t *most) {

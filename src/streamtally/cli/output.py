@@ -10,7 +10,7 @@ from streamtally._errors import InputError
 from streamtally.cli.console import draw, say, warn
 from streamtally.cli.flags import Format, as_flags
 from streamtally.monitor.monitor import Monitor
-from streamtally.outputs import decisions, exports, scope
+from streamtally.outputs import exports
 from streamtally.outputs.text import in_words
 from streamtally.report import Caution, Deferred, Report
 
@@ -59,10 +59,15 @@ def print_report(report: Report, output: Format) -> None:
         # Last, so that they don't scroll away; and also when `head` has closed the pipe.
         for caution in report.warnings:
             warn(caution)
-        for line in scope.about_tumbling(report) if output is Format.csv else ():
-            say(as_flags(line))
+        if output is Format.csv:
+            from streamtally.outputs import scope
+
+            for line in scope.about_tumbling(report):
+                say(as_flags(line))
         for own in report.requirements if output is not Format.table else ():
             if not own.met:
+                from streamtally.outputs import decisions
+
                 warn(decisions.requirement(own))
         for alert in report.alerts[:_MAX_ALERTS] if output in (Format.csv, Format.html) else ():
             warn(in_words(alert))

@@ -118,7 +118,11 @@ def encoded(array: pa.Array) -> pa.Array:
     if not _is_simple(array):
         return array.dictionary_encode()
     if is_text(array.type):
-        codes, firsts = native.factorize_bytes(*_short_text_buffers(array))
+        text, ends = _short_text_buffers(array)
+        if ends[-1] - ends[0] == len(array) and (ends[1:] > ends[:-1]).all():  # as labels often are
+            codes, firsts = native.factorize_bits(text[ends[0] : ends[-1]])
+        else:
+            codes, firsts = native.factorize_bytes(text, ends)
     else:
         numbers = packed(to_numpy(array))
         codes, firsts = native.factorize_bits(numbers.view(f"u{numbers.itemsize}"))

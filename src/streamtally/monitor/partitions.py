@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from streamtally.events.decisions import COLUMNS, Decisions
-from streamtally.monitor import stream_changes, stream_history
+from streamtally.monitor import stream_history
 from streamtally.monitor.snapshot import Home
 from streamtally.sources.source import NOT_STARTED, Cursor, Fingerprint, Place
 from streamtally.spec import Spec
@@ -74,6 +74,8 @@ class Partitions(Generic[S]):
         stream = self.streams[topic] = replace(self._template, topic=topic, topic_id=topic_id)
         try:
             if self.store is not None:
+                from streamtally.monitor import stream_changes
+
                 stream_changes.prepare(self.store, stream, self._keeping.spec or _NO_HISTORY)
                 if self.decisions.register is None:
                     self.decisions.register = partial(self.store.decide, stream)

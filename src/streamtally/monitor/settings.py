@@ -20,7 +20,6 @@ from streamtally.spec import Spec, functions
 from streamtally.spec.settings import COUNTING, WINDOWS
 from streamtally.store import format1
 from streamtally.tallies import Scores, bundle, read
-from streamtally.trackers.estimator import Estimator, Reference
 from streamtally.trackers.history.tracker import HistoryTracker
 from streamtally.trackers.shard import Shard
 from streamtally.windows import Sliding
@@ -73,6 +72,8 @@ def _check_labels(spec: Spec) -> None:
 
 def _with_reference(spec: Spec) -> Spec:
     """Loads the reference. Its scale and positive label apply unless others were given."""
+    from streamtally.trackers.estimator import Estimator, Reference
+
     scores = spec.reference
     try:
         if isinstance(scores, str | os.PathLike):

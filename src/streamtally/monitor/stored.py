@@ -12,7 +12,6 @@ from streamtally._errors import InputError, show
 from streamtally.monitor import misfits
 from streamtally.monitor.saved_files import agreed
 from streamtally.monitor.snapshot import Home, Snapshot
-from streamtally.monitor.topic_alerts import Tested
 from streamtally.spec import Spec
 from streamtally.spec.settings import COLUMN_SETTINGS
 from streamtally.store import databases, format1, steps
@@ -72,6 +71,8 @@ def read(where: str, spec: Spec) -> Stored:
     if not found:
         raise InputError(f"{store.name} holds no counts yet. Let streamtally watch run first.")
     shards = {(stream.topic, each.partition): Shard.from_bytes(each.data) for each in found}
+    from streamtally.monitor.topic_alerts import Tested
+
     whole, tested = misfits.total(shards), Tested.among(checkpoints)
     if tested.detectors:
         aside = misfits.find(shards)

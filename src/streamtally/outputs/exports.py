@@ -5,13 +5,16 @@ from __future__ import annotations
 import csv
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, TextIO
+
+import msgspec
 
 from streamtally.outputs.text import spreadsheet_safe
 from streamtally.report import LazySequence, Report
 from streamtally.report.figures import Figures, GroupFigures, PeriodFigures, interval_ends
-from streamtally.report.record import GroupKey, iso, plainer
+from streamtally.report.record import GroupKey, iso, plain
 
 Row = dict[str, Any]
 _WRITE_SIZE = 1 << 20  # characters
@@ -30,16 +33,25 @@ def write_json(report: Report, out: TextIO) -> None:
 
 
 def _json_pieces(report: Report) -> Iterator[str]:
-    encode = json.JSONEncoder(allow_nan=False, check_circular=False, default=plainer).encode
     for place, (name, value) in enumerate(report._json_fields()):
-        yield f"{', ' if place else '{'}{encode(name)}: "
+        yield f"{', ' if place else '{'}{_json(name)}: "
         if isinstance(value, LazySequence):
             yield "["
-            yield from (", " * (at > 0) + encode(item) for at, item in enumerate(value))
+            yield from (", " * (at > 0) + _json(item) for at, item in enumerate(value))
             yield "]"
         else:
-            yield encode(value)
+            yield _json(value)
     yield "}\n"
+
+
+def _json(value: Any) -> str:
+    """msgspec writes numbers ten times as fast, but escapes no text beyond ASCII."""
+    data = plain(value)
+    with suppress(TypeError, UnicodeEncodeError):  # a subclass of str or float, or half a character
+        text = msgspec.json.format(msgspec.json.encode(data), indent=0)
+        if text.isascii() and b"\x7f" not in text:
+            return text.decode()
+    return json.dumps(data, allow_nan=False)
 
 
 def write_csv(report: Report, out: TextIO) -> None:

@@ -46,10 +46,16 @@ class LazySequence(Sequence[T]):
     """`make(source)` for each of `sources`, worked out at every read and never kept.
 
     A slice is lazy too. It pickles as a tuple of its items, and is equal to that tuple.
+    `make_plain` gives an item's JSON form, where that is quicker than making the item.
     """
 
-    def __init__(self, make: Callable[[Any], T], sources: Sequence[Any]) -> None:
-        self._make, self._sources = make, sources
+    def __init__(
+        self,
+        make: Callable[[Any], T],
+        sources: Sequence[Any],
+        make_plain: Callable[[Any], Any] | None = None,
+    ) -> None:
+        self._make, self._sources, self._make_plain = make, sources, make_plain
 
     def __len__(self) -> int:
         return len(self._sources)

@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
-from streamtally.report.lazy import Deferred
+from streamtally.report.lazy import Deferred, LazySequence
 
 Label = int | str
 Interval = tuple[float, float]
@@ -108,30 +108,21 @@ def _json_names(record: Any, measured: tuple[str, ...]) -> list[str]:
 
 def plain(value: Any) -> Any:
     """A field's value as new dicts, lists and scalars."""
-    if type(value) in _SCALARS:
+    if (kind := type(value)) in _SCALARS:
         return value
-    if isinstance(value, Deferred):
+    if kind is tuple:  # A matrix has thousands of cells, which need no call each.
+        return list(value if _SCALARS.issuperset(map(type, value)) else map(plain, value))
+    if kind is Deferred:
         return plain(value.get())
+    if kind is LazySequence and value._make_plain:
+        return list(map(value._make_plain, value._sources))
     if isinstance(value, Record):
         return value.to_dict()
     if isinstance(value, Mapping):
         return {name: plain(item) for name, item in value.items()}
     if isinstance(value, Sequence) and not isinstance(value, str):
-        # A matrix has thousands of cells, which need no call each.
-        is_flat = isinstance(value, tuple) and _SCALARS.issuperset(map(type, value))
-        return list(value if is_flat else map(plain, value))
+        return list(map(plain, value))
     return iso(value) if isinstance(value, datetime) else value
-
-
-def plainer(value: Any) -> Any:
-    """One step of `plain`, for a JSON encoder to call on each value of a type that it lacks."""
-    if isinstance(value, Record):
-        return dict(value._json_fields())
-    if isinstance(value, Deferred):
-        return value.get()
-    if isinstance(value, datetime):
-        return iso(value)
-    return dict(value) if isinstance(value, Mapping) else list(value)
 
 
 def iso(moment: datetime) -> str:

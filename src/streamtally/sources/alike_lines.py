@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from streamtally._core import native
 from streamtally.events import arrays
 from streamtally.events.arrays import Raw
+from streamtally.sources.text import is_ascii
 
 FEWEST_LINES = 100  # Fewer are decoded sooner than their pattern is found.
 _LONGEST_LINE = 1 << 16
@@ -43,7 +44,7 @@ def columns(
         found = native.split_lines(text, lines, pieces, list(map(int, wanted)))
         if found is None:
             return None
-        if not text.isascii():
+        if not is_ascii(text):
             text.decode()  # only to check it
         read = {place: _column(text, *own) for place, *own in zip(wanted, *found, strict=True)}
     except (ValueError, RecursionError, msgspec.DecodeError):

@@ -30,7 +30,7 @@ class Encoding:
             return
         if self._given not in (None, "utf-16", "utf-32"):  # Those two leave the byte order open.
             self.name = self._given
-        elif not data.isascii() or (at_start and b"\0" in data[:4]):
+        elif not is_ascii(data) or (at_start and b"\0" in data[:4]):
             import chardet
 
             among = ["utf-8", _GUESSED, *(_WIDE if at_start else ())]
@@ -124,6 +124,11 @@ def too_long(name: str) -> InputError:
         f"{name} has a line or record of more than {MAX_RECORD_BYTES >> 20} MiB. "
         "Write one event a line."
     )
+
+
+def is_ascii(data: bytes) -> bool:
+    # Faster than `bytes.isascii`, and other threads run meanwhile.
+    return bool(np.frombuffer(data, np.uint8).max(initial=0) < 128)
 
 
 def count_lines(data: bytes) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pkgutil
 import re
 import sys
 from collections.abc import Callable
@@ -27,6 +26,8 @@ def load(value: Any, name: str) -> Callable[..., Any]:
         if os.getcwd() not in sys.path:
             sys.path.append(os.getcwd())
         try:
+            import pkgutil
+
             function = pkgutil.resolve_name(value)
         except Exception as error:  # Importing runs the user's code.
             raise InputError(

@@ -8,8 +8,6 @@ Every function here runs inside the transaction that writes or reads the checkpo
 
 from __future__ import annotations
 
-import hashlib
-
 from streamtally._core import native
 from streamtally.store.databases import Database
 
@@ -32,6 +30,8 @@ def cut(data: bytes) -> tuple[bytes, Pieces]:
     """What the checkpoint's row is to hold, and the pieces. Short data stays whole."""
     if len(data) <= _LONGEST_WHOLE:
         return data, {}
+    import hashlib
+
     listed, pieces, start = [_MARK], {}, 0
     while start < len(data):
         end = native.next_cut(data, start + _SHORTEST, start + _LONGEST)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sqlite3
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -57,6 +55,8 @@ class Sqlite(Database):
         except sqlite3.OperationalError as error:
             if _code(error) not in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
                 raise
+        import tempfile
+
         folder = self._copies.enter_context(tempfile.TemporaryDirectory(prefix="streamtally-"))
         return _open(_copy_at_rest(self._path.resolve(), Path(folder)), "ro")
 
@@ -135,6 +135,8 @@ def _copy_at_rest(path: Path, folder: Path) -> Path:
             with suppress(FileNotFoundError):
                 found.append((file, (status := os.stat(file)).st_mtime_ns, status.st_size))
         return found
+
+    import shutil
 
     for _ in range(_COPY_TRIES):
         before = versions()

@@ -61,7 +61,7 @@ def distinct_keys(
         whole = factorize(first)
         return whole.codes, list(zip(whole.values))
     parts = [factorize(column) for column in columns]
-    codes, firsts = native.factorize_bits(np.maximum(parts[0].codes + 1, 0).view(np.uint32))
+    codes, firsts = native.factorize_bits(parts[0].codes.view(np.uint32))
     for part in parts[1:]:
         joined = codes.astype(np.int64) * (len(part.values) + 1) + np.maximum(part.codes + 1, 0)
         codes, firsts = native.factorize_bits(joined.view(np.uint64))

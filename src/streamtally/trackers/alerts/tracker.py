@@ -10,7 +10,7 @@ from streamtally.report import Report
 from streamtally.spec import Spec
 from streamtally.tallies import read
 from streamtally.tallies.state import Key
-from streamtally.trackers.alerts import increments, section
+from streamtally.trackers.alerts import increments
 from streamtally.trackers.alerts.detector import Detector
 from streamtally.trackers.alerts.growth import growing_counts
 from streamtally.trackers.alerts.records import SavedAlert
@@ -125,6 +125,8 @@ class AlertTracker(Tracker):
         self._dormant = self.dormant(peers)
 
     def section(self, peers: Peers, report: Report) -> Section:
+        from streamtally.trackers.alerts import section
+
         return section.fields(report, self.detectors, peers.quiet, self.dormant(peers))
 
 

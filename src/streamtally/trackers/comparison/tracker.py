@@ -17,7 +17,6 @@ from streamtally.report import Deferred, Report
 from streamtally.spec import Spec
 from streamtally.tallies import Paired, Tally, read
 from streamtally.tallies.state import THIRDS, codes_in
-from streamtally.trackers.comparison import section
 from streamtally.trackers.comparison.cells import MAX_LABELS, NO_BUCKET, Cells, Contest, Source
 from streamtally.trackers.comparison.waiting import Rows, Waiting
 from streamtally.trackers.hourly import Hourly
@@ -175,6 +174,8 @@ class ComparisonTracker(Hourly[Cells]):
         return Cells.combined([Cells([Source(self.contest)], plain, 0 * truth, codes, sums)])
 
     def section(self, peers: Peers, report: Report) -> Section:
+        from streamtally.trackers.comparison import section
+
         found = section.Found(
             self.contest, Deferred(lambda: self.in_view(peers)), self.waiting, report, peers
         )

@@ -16,7 +16,6 @@ from streamtally._core import Floats, Label
 from streamtally.metrics import intervals, rates
 from streamtally.report import LazySequence
 from streamtally.report.figures import ClassFigures, GroupFigures, worst_first
-from streamtally.report.record import Interval
 from streamtally.trackers.history.cells import PAIRS, SCORES, Cells
 
 
@@ -62,48 +61,69 @@ class TwoByTwo:
             _, fp, fn, tp = rows[group] if self.positive else rows[group][::-1]
             return *worst_first(_f1(tp, fp, fn), tp + fn), self.names[group]
 
-        def figures(group: int) -> GroupFigures:
-            return GroupFigures(key=self.keys[group].copy(), **self.fields(rows[group]))
+        def plain(group: int) -> dict[str, Any]:
+            return {"key": self.keys[group].copy(), **self._plain(rows[group])}
 
-        return LazySequence(figures, sorted(rows, key=rank))
+        order = sorted(rows, key=rank)
+        return LazySequence(lambda group: GroupFigures(**_typed(plain(group))), order, plain)
 
     def fields(self, matrix: list[float]) -> dict[str, Any]:
         """Those of `Figures`, for a flat matrix that holds some events."""
+        return _typed(self._plain(matrix))
+
+    def _plain(self, matrix: list[float]) -> dict[str, Any]:
+        """In the form and the order of a group's JSON."""
         a, b, c, d = matrix
-        tn, fp, fn, tp = matrix if self.positive else matrix[::-1]
-        classes = _class(self.labels[0], a, c, b), _class(self.labels[1], d, b, c)
-        shown = slice(0 if a + b + c else 1, 2 if b + c + d else 1)
-        own, z = vars(classes[self.positive]), intervals.normal_quantile(0.95)
+        _, fp, fn, tp = matrix if self.positive else matrix[::-1]
+        classes = [_class(self.labels[0], a, c, b), _class(self.labels[1], d, b, c)]
+        own, z = classes[self.positive], intervals.normal_quantile(0.95)
+        labels, rows = [*self.labels], [[a, b], [c, d]]
+        if not (b or c or (a and d)):  # Only one of the labels occurs.
+            only = int(d > 0)
+            labels, rows, classes = [labels[only]], [[a + d]], [classes[only]]
         jaccard = _wilson(tp, fp + fn, z)
         return {
-            "total": a + b + c + d,
-            "labels": self.labels[shown],
-            "matrix": ((a, b)[shown], (c, d)[shown])[shown],
-            "average": "binary",
-            "accuracy": (tp + tn) / (a + b + c + d),
-            "precision": own["precision"],
-            "recall": own["recall"],
             "support": own["support"],
             "f1": own["f1"],
+            "total": a + b + c + d,
+            "labels": labels,
+            "matrix": rows,
+            "average": "binary",
+            "accuracy": (a + d) / (a + b + c + d),
+            "precision": own["precision"],
+            "recall": own["recall"],
             "intervals": {
                 "precision": _wilson(tp, fp, z),
                 "recall": _wilson(tp, fn, z),
-                "f1": jaccard and intervals.as_rate(rates.F1, jaccard),
+                "f1": jaccard and [*intervals.as_rate(rates.F1, (jaccard[0], jaccard[1]))],
             },
-            "classes": classes[shown],
+            "why_no_interval": None,
+            "classes": classes,
         }
 
 
-def _class(label: Label, tp: float, fp: float, fn: float) -> ClassFigures:
-    precision, recall = tp / (tp + fp) if tp + fp else None, tp / (tp + fn) if tp + fn else None
-    return ClassFigures(
-        label=label, precision=precision, recall=recall, f1=_f1(tp, fp, fn), support=tp + fn
-    )
+def _typed(plain: dict[str, Any]) -> dict[str, Any]:
+    return plain | {
+        "labels": tuple(plain["labels"]),
+        "matrix": tuple(map(tuple, plain["matrix"])),
+        "intervals": {name: ends and tuple(ends) for name, ends in plain["intervals"].items()},
+        "classes": tuple(ClassFigures(**own) for own in plain["classes"]),
+    }
+
+
+def _class(label: Label, tp: float, fp: float, fn: float) -> dict[str, Any]:
+    return {
+        "label": label,
+        "precision": tp / (tp + fp) if tp + fp else None,
+        "recall": tp / (tp + fn) if tp + fn else None,
+        "f1": _f1(tp, fp, fn),
+        "support": tp + fn,
+    }
 
 
 def _f1(tp: float, fp: float, fn: float) -> float | None:
     return tp / (tp + (fp + fn) / 2) if tp + fp + fn else None
 
 
-def _wilson(hits: float, misses: float, z: float) -> Interval | None:
-    return intervals.wilson(hits / (hits + misses), hits + misses, z) if hits + misses else None
+def _wilson(hits: float, misses: float, z: float) -> list[float] | None:
+    return [*intervals.wilson(hits / (hits + misses), hits + misses, z)] if hits + misses else None
