@@ -13,7 +13,7 @@ from .checks import refused
 from .streams import T0
 
 ROWS = 6000
-WINDOWS = [Sliding("10m", "2m"), Tumbling("3m", keep=2), Decay("1h"), Decay("2s")]
+WINDOWS = [Sliding("10m", "2m"), Tumbling("3m", keep=2), Decay("1h"), Decay("2s"), Decay("9h")]
 
 
 @pytest.fixture(autouse=True)

@@ -270,13 +270,14 @@ cdef int add_group_counts(
 ) except -1:
     """With no window and no weights: count into a dense matrix a group, and put each cell once."""
     cdef int64_t* counts = <int64_t*>allocate(count * side * side, sizeof(int64_t))
+    cdef const int64_t* keys = rows.keys
     cdef int64_t key
     cdef Py_ssize_t i
     cdef double sums[2]
     try:
         with nogil:
             for i in range(rows.count):
-                key = rows.keys[i]
+                key = keys[i]
                 counts[(groups[i] * side + (key >> 32)) * side + <uint32_t>key] += 1
             for i in range(count * side * side):
                 if counts[i]:

@@ -156,25 +156,21 @@ cdef class PairCounter(Counter):
             PyMem_RawFree(pairs.counts)
 
     cdef bint put_pairs(self, Pairs* pairs, int64_t t) except -1:
-        cdef Py_ssize_t i, mask = (1 << pairs.shift) - 1, size = 1 << 2 * pairs.shift
+        """False, with nothing counted, if a label has no code."""
+        cdef Py_ssize_t label
         cdef int32_t codes[WIDE]
-        cdef double sums[2]
-        for i in range(mask + 1):
-            codes[i] = self._book.small[i] if i < SMALL else self._book.code(i)
-            if pairs.used[i] and codes[i] < 0:
+        cdef Store store = self._store
+        for label in range(1 << pairs.shift):
+            codes[label] = self._book.small[label] if label < SMALL else self._book.code(label)
+            if pairs.used[label] and codes[label] < 0:
                 return False
-        if not self._store.begin(t):
-            self._store.too_old += pairs.rows
-            return True
-        if type(self._store) is Store and self._store.view.capacity < pairs.cells:
-            grow_table(&self._store.view, pairs.cells)
-        for i in range(size):
-            if pairs.counts[i] and self._store.factor > 0:
-                sums[0] = pairs.counts[i] * self._store.factor
-                sums[1] = sums[0] * self._store.factor
-                self._store.put(
-                    pair_key(codes[i >> pairs.shift], codes[i & mask]), pairs.counts[i], sums
-                )
+        if not store.begin(t):
+            store.too_old += pairs.rows
+        elif store.factor > 0:
+            if type(store) is Store and store.view.capacity < pairs.cells:
+                grow_table(&store.view, pairs.cells)
+            for label in range(1 << pairs.shift):
+                put_line(store, pairs, label, codes)
         return True
 
     def _rate(self, Rate rate not None, average, pos_label, labels, zero_division):

@@ -1,4 +1,4 @@
-# The loop over the fields of an event that is a dict, which a monitor runs for every event.
+# The loops over events that are dicts, which a monitor runs for every event.
 
 cdef class DictTaker:
     """Picks columns out of events. A subclass says which, and how to copy what is not plain."""
@@ -19,3 +19,15 @@ cdef class DictTaker:
         if self._paths:
             self._take_paths(event, row)
         return row
+
+
+def columns_of(events, names):
+    """For each name, a list of its value in each of the dicts, or None where one lacks it."""
+    cdef Py_ssize_t row, i, count = len(events)
+    cdef dict event, columns = {name: [None] * count for name in names}
+    cdef list keys = list(columns), lists = list(columns.values())
+    for row in range(count):
+        event = events[row]
+        for i in range(len(keys)):
+            (<list>lists[i])[row] = event.get(keys[i])
+    return columns

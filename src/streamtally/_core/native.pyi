@@ -160,6 +160,8 @@ class DictTaker:
     _paths: list[Any]
     def take(self, event: Mapping[Any, Any]) -> dict[Any, Any]: ...
 
+def columns_of(events: Sequence[dict[Any, Any]], names: Iterable[str]) -> dict[str, Any]: ...
+
 # A join's pending rows.
 
 _Ints: TypeAlias = NDArray[np.int64]

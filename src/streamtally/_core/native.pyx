@@ -37,7 +37,8 @@ import numpy as np
 dt.import_datetime()
 
 cdef extern from "vectors.h" nogil:
-    const double EARLIEST, LATEST
+    const double EARLIEST, LATEST, ALIKE
+    void prefetch(const void* address) noexcept
     int64_t nanos_of_seconds(double t) noexcept
     void convert_seconds(const double* t, Py_ssize_t count, int64_t* out) noexcept
     void find_span(const int64_t* t, Py_ssize_t count, int64_t* least, int64_t* most) noexcept
@@ -60,7 +61,7 @@ cdef extern from "vectors.h" nogil:
     ) noexcept
     void count_binary_keys(const int64_t* keys, Py_ssize_t count, Pool* pools) noexcept
     bint count_binary(const uint64_t* y, const uint64_t* p, Pool* pools) noexcept
-    void weigh_binary(const uint64_t* y, const uint64_t* p, const double* w, Pool* pools) noexcept
+    bint weigh_binary(const uint64_t* y, const uint64_t* p, const double* w, Pool* pools) noexcept
     void measure(double score, double positive, double* out) noexcept
     void measure_all(
         const double* scores, const uint8_t* positive, Py_ssize_t count, double* out

@@ -3,6 +3,7 @@
 
 cdef enum:
     WIDE = 1024  # the limit on labels where there are rows enough to pay for so large a matrix
+    LEAD = 128  # rows
 
 cdef struct Pairs:
     int64_t* counts
@@ -26,6 +27,26 @@ cdef void survey_pairs(Pairs* pairs) noexcept nogil:
             pairs.used[p] |= n != 0
         pairs.used[y] |= rows != before
     pairs.rows, pairs.cells = rows, cells
+
+
+cdef int put_line(Store store, Pairs* pairs, Py_ssize_t truth, const int32_t* codes) except -1:
+    """Put the cells of one true label into a store that has begun an event."""
+    cdef const int64_t* counts = pairs.counts + (truth << pairs.shift)
+    cdef int32_t guesses[WIDE]
+    cdef Py_ssize_t i, found = 0
+    cdef Table* view = &store.view
+    cdef double sums[2]
+    for i in range(1 << pairs.shift):
+        guesses[found] = i
+        found += counts[i] != 0
+    if view.capacity > WIDE:  # Each lookup would wait for memory in turn.
+        for i in range(found):
+            prefetch(view.index + first_slot(view, pair_key(codes[truth], codes[guesses[i]])))
+    for i in range(found):
+        sums[0] = counts[guesses[i]] * store.factor
+        sums[1] = sums[0] * store.factor
+        store.put(pair_key(codes[truth], codes[guesses[i]]), counts[guesses[i]], sums)
+    return 0
 
 
 cdef int widen_pairs(Pairs* pairs, int shift) except -1 nogil:
@@ -72,6 +93,11 @@ cdef int count_pairs(
     # One loop checks and counts, so that it counts while it waits for memory.
     while at < count:
         counts, side = pairs.counts, 1 << pairs.shift
+        # A large matrix is not in the cache, so ask for the cell of a later row meanwhile.
+        while side > SMALL and at + LEAD < count and y[at] | p[at] < side:
+            prefetch(counts + ((y[at + LEAD] * side + p[at + LEAD]) & (side * side - 1)))
+            counts[y[at] * side + p[at]] += 1
+            at += 1
         while at < count and y[at] | p[at] < side:
             counts[y[at] * side + p[at]] += 1
             at += 1

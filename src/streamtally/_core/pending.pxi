@@ -1,16 +1,6 @@
 # What a join does with its pending rows, byte by byte: compare ids, pack pages, and keep an index.
 # A column of texts is `data` and `offsets`, as in Arrow.
 
-cdef extern from *:
-    """
-    #if defined(__GNUC__)
-    #define fetch_soon(address) __builtin_prefetch(address)
-    #else
-    #define fetch_soon(address) ((void)0)
-    #endif
-    """
-    void fetch_soon(const void* address) noexcept nogil
-
 cdef enum:
     AHEAD = 16  # how many rows ahead to ask for the memory that a row will need
     BYTES_HEAD = 32  # about where a bytes object's data starts; only for asking ahead
@@ -161,8 +151,8 @@ def unpack_rows(list pages, const int64_t[::1] places, Py_ssize_t page_rows, Py_
     for i in range(count):
         if i + AHEAD < count:
             data = <const uint8_t*>rows[i + AHEAD]
-            fetch_soon(data)
-            fetch_soon(data + BYTES_HEAD + 4 * ((places[i + AHEAD] & rows_mask) + 1))
+            prefetch(data)
+            prefetch(data + BYTES_HEAD + 4 * ((places[i + AHEAD] & rows_mask) + 1))
         held, row = <PyObject*>rows[i], places[i] & rows_mask
         if not PyBytes_CheckExact(<object>held):
             raise ValueError("no such page")
@@ -176,7 +166,7 @@ def unpack_rows(list pages, const int64_t[::1] places, Py_ssize_t page_rows, Py_
         rows[i], value_ends[i + 1] = <size_t>(data + start), end - start - fixed
     for i in range(count):
         if i + AHEAD < count:
-            fetch_soon(<const uint8_t*>rows[i + AHEAD])
+            prefetch(<const uint8_t*>rows[i + AHEAD])
         size = read_size(<const uint8_t*>rows[i])
         if size > value_ends[i + 1]:
             raise ValueError("an id outside its row")
@@ -186,8 +176,8 @@ def unpack_rows(list pages, const int64_t[::1] places, Py_ssize_t page_rows, Py_
     cdef uint8_t[::1] ids = texts[0], values = texts[1]
     for i in range(count):
         if i + AHEAD < count:
-            fetch_soon(<const uint8_t*>rows[i + AHEAD])
-            fetch_soon(<const uint8_t*>rows[i + AHEAD] + 64)
+            prefetch(<const uint8_t*>rows[i + AHEAD])
+            prefetch(<const uint8_t*>rows[i + AHEAD] + 64)
         data, size = <const uint8_t*>rows[i], id_ends[i + 1] - id_ends[i]
         for j in range(width):
             memcpy(&numbers[i, j], data + 4 + 8 * j, 8)
@@ -211,7 +201,7 @@ def index_add(uint64_t[::1] slots, const uint64_t[::1] entries):
     with nogil:
         for i in range(count):
             if i + AHEAD < count:
-                fetch_soon(&slots[home_of(entries[i + AHEAD], size)])
+                prefetch(&slots[home_of(entries[i + AHEAD], size)])
             if entries[i]:
                 at = home_of(entries[i], size)
                 while slots[at]:
@@ -226,7 +216,7 @@ def index_remove(uint64_t[::1] slots, const uint64_t[::1] entries):
     with nogil:
         for i in range(count):
             if i + AHEAD < count:
-                fetch_soon(&slots[home_of(entries[i + AHEAD], size)])
+                prefetch(&slots[home_of(entries[i + AHEAD], size)])
             gap = home_of(entries[i], size)
             while slots[gap] and slots[gap] != entries[i]:
                 gap = (gap + 1) & last
@@ -255,7 +245,7 @@ def index_find(const uint64_t[::1] slots, const uint32_t[::1] hashes):
         with nogil:
             for i in range(count):
                 if i + AHEAD < count:
-                    fetch_soon(&slots[hashes[i + AHEAD] * size >> 32])
+                    prefetch(&slots[hashes[i + AHEAD] * size >> 32])
                 at = hashes[i] * size >> 32
                 while slots[at]:
                     if slots[at] >> 32 == hashes[i]:

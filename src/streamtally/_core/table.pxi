@@ -77,13 +77,17 @@ cdef inline void clear_cell(Table* table, Cell* cell) noexcept nogil:
     memset(sums_of(cell), 0, table.width * sizeof(double))
 
 
-cdef inline int32_t* slot_of(Table* table, int64_t key) noexcept nogil:
-    """The slot that points at `key`, or the empty one where it belongs."""
+cdef inline uint64_t first_slot(Table* table, int64_t key) noexcept nogil:
     cdef uint64_t mask = 4 * <uint64_t>table.capacity - 1
     cdef uint64_t mixed = <uint64_t>key * 0x9E3779B97F4A7C15ULL
-    cdef uint64_t at = ((mixed ^ (mixed >> 29)) * 0xBF58476D1CE4E5B9ULL >> 32) & mask
     if table.capacity == 4:  # So the four cells of two classes never collide.
-        at = (<uint64_t>key + 4 * (<uint64_t>key >> 32)) & mask
+        return (<uint64_t>key + 4 * (<uint64_t>key >> 32)) & mask
+    return ((mixed ^ (mixed >> 29)) * 0xBF58476D1CE4E5B9ULL >> 32) & mask
+
+
+cdef inline int32_t* slot_of(Table* table, int64_t key) noexcept nogil:
+    """The slot that points at `key`, or the empty one where it belongs."""
+    cdef uint64_t at = first_slot(table, key), mask = 4 * <uint64_t>table.capacity - 1
     while table.index[at] and cell_at(table, table.index[at] - 1).key != key:
         at = (at + 1) & mask
     return table.index + at

@@ -79,7 +79,7 @@ cdef Py_ssize_t add_steps(Store store, Timed* batch, Py_ssize_t start) except -2
             decay_factors(weights, STEP, store.factor, t)
         if not pool_step(
             batch, step_of(&batch.y, at, rooms[0]), step_of(&batch.p, at, rooms[1]), t,
-            weights if decays else NULL,
+            weights if decays else NULL, (nanos[1] - nanos[0]) * store.slope,
         ):
             break
         latest = max(latest, nanos[1])
@@ -112,18 +112,21 @@ cdef bint have_codes(const Pool* pools, int shift, const int32_t* codes) noexcep
 
 
 cdef inline bint pool_step(
-    Timed* batch, const uint64_t* y, const uint64_t* p, const int64_t* t, const double* weights
+    Timed* batch, const uint64_t* y, const uint64_t* p, const int64_t* t, const double* weights,
+    double spread,
 ) noexcept nogil:
-    """False, with nothing pooled, if a label is too large. `weights` is NULL where all are 1."""
+    """False, with nothing pooled, if a label is too large.
+
+    `weights` is NULL where all are 1. `spread` is the logarithm of the greatest over the least.
+    """
     cdef uint32_t places[STEP]
-    if batch.shift > 1:
-        if not place_pairs(y, p, batch.shift, places):
-            return False
-        pool_places(places, weights, y, p, t, batch.pools)
-    elif not count_binary(y, p, batch.pools):
+    if batch.shift == 1 and weights == NULL:
+        return count_binary(y, p, batch.pools)
+    if batch.shift == 1 and spread < ALIKE:
+        return weigh_binary(y, p, weights, batch.pools)
+    if not place_pairs(y, p, batch.shift, places):
         return False
-    elif weights != NULL:
-        weigh_binary(y, p, weights, batch.pools)
+    pool_places(places, weights, y, p, t, batch.pools)
     return True
 
 
@@ -157,12 +160,12 @@ def add_timed_pairs(
     cdef const int64_t[::1] t = times.view(np.int64)
     cdef Py_ssize_t label, stop, at = 0, side = len(book.labels)
     memset(&batch, 0, sizeof(batch))
+    if t.shape[0] < STEP or side > MAX_POOLED_SIDE:
+        return 0
     if times.dtype.kind != "f":
-        batch.tick = tick_of(times.dtype) if times.dtype.kind == "M" else SECOND
+        batch.tick = tick_of(times[0]) if type(times[0]) is NumpyTime else SECOND
         if batch.tick == 0:
             return 0
-    if side > MAX_POOLED_SIDE:
-        return 0
     for label in range(side, MAX_POOLED_SIDE):
         if book.small[label] >= 0:
             side = label + 1

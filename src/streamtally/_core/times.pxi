@@ -38,21 +38,34 @@ cdef int64_t nanos_of_datetime(t) except? -1:
     return seconds * SECOND + micros * 1000 if EARLIEST <= seconds <= LATEST else NEVER
 
 
-cdef object datetime_data = np.datetime_data  # far cheaper than hashing a dtype
-cdef dict NANOS_PER_TICK = {("ns", 1): 1, ("us", 1): 10**3, ("ms", 1): 10**6, ("s", 1): 10**9}
+cdef extern from *:
+    """
+    typedef struct { PyObject_HEAD int64_t ticks; int unit, multiple; } Datetime64;
+    """
+    # NumPy's PyDatetimeScalarObject, which is part of its stable interface. Asking a scalar for its
+    # dtype would make a new one, at the cost of ten updates.
+    ctypedef struct Datetime64:
+        int64_t ticks
+        int unit, multiple
 
 
-cdef int64_t tick_of(dtype) except -1:
+cdef inline Datetime64* fields_of(t) noexcept:
+    return <Datetime64*><PyObject*>t
+
+
+cdef dict NANOS_PER_TICK = {
+    fields_of(t).unit: 1000 ** power
+    for power, t in enumerate([np.datetime64(0, unit) for unit in ("ns", "us", "ms", "s")])
+}
+
+
+cdef int64_t tick_of(t) except -1:
     """The unit of a datetime64 in nanoseconds; 0 for an unusual one."""
-    return NANOS_PER_TICK.get(datetime_data(dtype), 0)
+    return NANOS_PER_TICK.get(fields_of(t).unit, 0) if fields_of(t).multiple == 1 else 0
 
 
 cdef int64_t nanos_of_datetime64(t) except? -1:
-    cdef int64_t ticks, size = tick_of(t.dtype)
-    cdef Py_buffer view
-    PyObject_GetBuffer(t, &view, 0)
-    memcpy(&ticks, view.buf, 8)
-    PyBuffer_Release(&view)
+    cdef int64_t ticks = fields_of(t).ticks, size = tick_of(t)
     return ticks * size if size and EARLIEST <= ticks / 1e9 * size <= LATEST else NEVER
 
 

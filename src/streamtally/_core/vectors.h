@@ -114,17 +114,18 @@ VECTORISED void find_span(const int64_t *t, ptrdiff_t count, int64_t *least, int
 #define LANES 4
 typedef struct {
     double w, w2;
-    int64_t n;
+    int64_t n, padding; /* so that a pool never straddles two cache lines */
 } Pool;
 
-/* The rows that timed.pxi takes at a time. Its loops ask for the next step's rows as they go, since
+/* The rows that timed.pxi takes at a time. Its loops ask for later steps' rows as they go, since
  * memory would otherwise stand idle while they compute. */
 #define STEP 256
 #ifdef __GNUC__
-#define fetch_next_step(row) __builtin_prefetch((const void *)((uintptr_t)(row) + 8 * STEP))
+#define prefetch(address) __builtin_prefetch((const void *)(address))
 #else
-#define fetch_next_step(row)
+#define prefetch(address) ((void)0)
 #endif
+#define fetch_ahead(row) prefetch((uintptr_t)(row) + 2 * STEP * sizeof(*(row)))
 
 /* `x` or 0. Written with a mask, since a condition here keeps the loop from being vectorised. */
 static inline double masked(double x, uint64_t mask) {
@@ -164,7 +165,7 @@ VECTORISED void decay_factors(double *out, ptrdiff_t count, double factor, const
     double c[8] = {factor};
     for (int power = 1; power < 8; power++) c[power] = c[power - 1] * (1.0 / power);
     for (ptrdiff_t row = 0; row < count; row += 8, out += 8) {
-        fetch_next_step(t + row);
+        fetch_ahead(t + row);
 #pragma GCC unroll 1
         for (int i = 0; i < 8; i++) {
             double x = out[i], square = x * x;
@@ -201,7 +202,8 @@ VECTORISED void pool_places(
     const int64_t *t, Pool *pools
 ) {
     for (int row = 0; row < STEP; row += 8) {
-        fetch_next_step(y + row), fetch_next_step(p + row), fetch_next_step(t + row);
+        fetch_ahead(y + row), fetch_ahead(p + row);
+        if (!w) fetch_ahead(t + row); /* Otherwise `decay_factors` has. */
         for (int i = 0; i < 8; i++) {
             Pool *pool = pools + places[row + i];
             double x = w ? w[row + i] : 0;
@@ -239,16 +241,19 @@ VECTORISED int count_binary(const uint64_t *y, const uint64_t *p, Pool *pools) {
     return seen < 2;
 }
 
-/* Adds the weights of such a step, and their squares. They are within a tenth of each other, so
- * that subtracting their sums loses little. The lanes are written out, since the compiler may not
- * reorder a sum of floats. */
-VECTORISED void weigh_binary(const uint64_t *y, const uint64_t *p, const double *w, Pool *pools) {
-    double lanes[8][4] = {{0}}, sums[8];
+/* The same with weights, and their squares. The weights differ by less than ALIKE, as a share, so
+ * subtracting their sums loses little, and a cell's weight tells its number of events. The lanes
+ * are written out, since the compiler may not reorder a sum of floats. */
+#define ALIKE (0.4 / STEP)
+VECTORISED int weigh_binary(const uint64_t *y, const uint64_t *p, const double *w, Pool *pools) {
+    uint64_t seen[4] = {0};
+    double lanes[8][4] = {{0}}, sums[8], per_weight = 1 / w[0];
     for (int row = 0; row < STEP; row += 4, y += 4, p += 4, w += 4) {
-        fetch_next_step(y), fetch_next_step(p);
+        fetch_ahead(y), fetch_ahead(p);
 #pragma GCC unroll 1
         for (int i = 0; i < 4; i++) {
             uint64_t masks[4] = {UINT64_MAX, 0 - y[i], 0 - p[i], (0 - y[i]) & (0 - p[i])};
+            seen[i] |= y[i] | p[i];
 #pragma GCC unroll 4
             for (int sum = 0; sum < 4; sum++) {
                 lanes[sum][i] += masked(w[i], masks[sum]);
@@ -256,15 +261,17 @@ VECTORISED void weigh_binary(const uint64_t *y, const uint64_t *p, const double 
             }
         }
     }
+    if ((seen[0] | seen[1] | seen[2] | seen[3]) > 1) return 0;
     for (int sum = 0; sum < 8; sum++)
         sums[sum] = (lanes[sum][0] + lanes[sum][1]) + (lanes[sum][2] + lanes[sum][3]);
     double weights[4] = CELLS_OF(sums[0], sums[1], sums[2], sums[3]);
     double squares[4] = CELLS_OF(sums[4], sums[5], sums[6], sums[7]);
     for (int cell = 0; cell < 4; cell++) {
-        /* A cell with no event in this step would gain the rounding of the others. */
         Pool *pool = pools + LANES * cell;
-        if (weights[cell] > w[-1] / 2) pool->w += weights[cell], pool->w2 += squares[cell];
+        int64_t n = (int64_t)(weights[cell] * per_weight + 0.5);
+        if (n) pool->n += n, pool->w += weights[cell], pool->w2 += squares[cell];
     }
+    return 1;
 }
 
 /* The logarithm of a positive normal number, to within two roundings. libm's is not vectorised. */

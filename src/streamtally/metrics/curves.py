@@ -9,6 +9,7 @@ import numpy as np
 
 from streamtally._core import Floats
 from streamtally._core.native import Rate
+from streamtally.metrics.rates import FN, FP
 
 
 class Histogram(NamedTuple):
@@ -82,10 +83,7 @@ def pr_curve(bins: Histogram) -> tuple[Floats, Floats, Floats]:
 def best_threshold(bins: Histogram, rate: Rate) -> float:
     if not bins.positive.sum() > 0:
         return math.nan
-    counts = np.zeros((len(bins.edges), 5))
-    counts[:, 0], counts[:, 1] = bins.flagged()
-    counts[:-1, 2] = bins.positive[:0:-1].cumsum()[::-1]
-    return float(bins.edges[np.argmax(rate.over(counts, None, 0.0))])
+    return float(bins.edges[np.argmax(rate.over(counts_at(bins, bins.edges), None, 0.0))])
 
 
 def cheapest_threshold(bins: Histogram, fp: float, fn: float) -> float:
@@ -93,7 +91,7 @@ def cheapest_threshold(bins: Histogram, fp: float, fn: float) -> float:
         return math.nan
     thresholds = np.append(math.inf, bins.edges)
     counts = counts_at(bins, thresholds)
-    cost = fp * counts[:, 1] + fn * counts[:, 2]
+    cost = fp * counts[:, FP] + fn * counts[:, FN]
     # Rounding must not settle a tie, or shards could give another threshold than a single pass.
     return float(thresholds[np.argmax(cost <= cost.min() * (1 + 1e-12))])
 

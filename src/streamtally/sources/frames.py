@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -131,6 +130,8 @@ class DictDecoder(native.DictTaker):
         self._named += fields.cost_names
         self._paths = [paths for name in dict.fromkeys(self._wanted) if (paths := readings(name))]
         self._whole = fields.whole
+        # The columns that may have held more than plain values.
+        self._objects = {own[0].name for own in self._paths}
         self._columns, self._plain = {}, PLAIN
         self._zoned = None if fields.zone == "UTC" else fields.time  # its times keep their offset
         self.rows_read = 0
@@ -155,6 +156,7 @@ class DictDecoder(native.DictTaker):
             row[name], self._columns[name] = found, name
 
     def _copy(self, name: str, value: Any) -> Any:
+        self._objects.add(name)
         if name in self._whole:
             return containers.copied(value)
         return plain(value, name == self._zoned)
@@ -198,14 +200,12 @@ class DictDecoder(native.DictTaker):
         fields = asked if columns is None else asked.fixed_to(columns)
         available = [name for name in dict.fromkeys(fields.wanted()) if name != ROW or ROW in keys]
         found = fields.find(available, "An event")
-        raw: dict[str, Raw] = {
-            name: list(map(dict.get, events, repeat(name))) for name in found.outer
-        }
+        raw: dict[str, Raw] = native.columns_of(events, found.outer)
         # Of a path's steps, `take` has left only the lists of a batch.
         levels = {own[0].name: own[-1].steps.count(EACH) for own in self._paths}
         batches = (Path(name, name, (EACH,) * levels[name]) for name in raw if levels.get(name))
         cleaner = Cleaner(fields, replace(found, paths=tuple(batches)))
-        batch = cleaner.clean(raw, rows, place, skips, objects=raw)
+        batch = cleaner.clean(raw, rows, place, skips, objects=self._objects)
         for name in keys.intersection(asked.absent(found)).difference(found.names):
             having = (row for row, e in zip(rows, events, strict=True) if e.get(name) is not None)
             if (first := next(having, None)) is not None:

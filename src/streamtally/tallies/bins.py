@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamtally._core import Floats, Ints, Records, native, packed
+from streamtally._core import Floats, Ints, Label, Records, native, packed
 from streamtally._errors import InputError, show
 from streamtally.metrics.curves import Histogram
 from streamtally.tallies.columns import is_bfloat16, plain_scalar, round_to_bfloat16, to_floats
-from streamtally.tallies.state import LOW, half
+from streamtally.tallies.state import HIGH, LOW, half, has_labels
 from streamtally.windows.times import as_float
 
 NAMES = {"probability": "probability-3", "real": "real-3"}
@@ -85,6 +85,16 @@ def _float_size(score: Any) -> int:
     return {"float32": 4, "float": 4, "bfloat16": _BFLOAT16, "float16": 2, "halffloat": 2}.get(
         name, 8
     )
+
+
+def as_pairs(records: Records, labels: list[Label], positive: Label, first: int) -> Records:
+    """The cells of a Scores as those of a Confusion of 0 and 1, flagged from the bin `first` on."""
+    keys, pairs = records["key"], np.zeros(len(records), native.record_type(2))
+    truth = half(keys, HIGH) == (labels.index(positive) if positive in labels else -1)
+    flagged = half(keys, LOW) >= first
+    pairs["key"] = np.where(has_labels(keys), truth.astype(np.int64) << HIGH | flagged, keys)
+    pairs["tag"], pairs["n"], pairs["sums"] = records["tag"], records["n"], records["sums"][:, :2]
+    return pairs
 
 
 def histogram(scale: str, records: Records, positive: NDArray[np.bool_]) -> Histogram:

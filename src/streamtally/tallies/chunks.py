@@ -42,7 +42,7 @@ class Chunk:
         return part
 
     def add_to(
-        self, store: native.Store, stores: list[native.Store] | None = None, groups: Any = None
+        self, store: native.Store, stores: list[Any] | None = None, groups: Any = None
     ) -> None:
         cells = (self.keys, self.starts, self.extras)
         native.add_rows(store, *cells, self.w, self.t, self.now, self.classes, stores, groups)

@@ -5,16 +5,17 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from streamtally._core import Label, Records, native
+from streamtally._core import Label, Records
 from streamtally.tallies import bins, read
 from streamtally.tallies.accumulator import MOST_CLASSES
 from streamtally.tallies.confusion import Confusion
 from streamtally.tallies.grouped import Grouped
-from streamtally.tallies.state import HIGH, LOW, Key, State, half, has_labels, unwindowed
+from streamtally.tallies.state import Key, State, unwindowed
 from streamtally.tallies.tally import Tally
 
 T = TypeVar("T", bound=Tally)
@@ -92,15 +93,7 @@ def at_threshold(tally: Tally, threshold: float, classes: list[Label], named: bo
     first = bins.first_at(scores.scale, threshold)
     with tally._guard:
         state = tally._export()
-    positive = state.labels.index(scores._positive) if scores._positive in state.labels else -1
-
-    def as_pairs(cells: Records) -> Records:
-        keys, pairs = cells["key"], np.zeros(len(cells), native.record_type(2))
-        truth, flagged = half(keys, HIGH) == positive, half(keys, LOW) >= first
-        pairs["key"] = np.where(has_labels(keys), truth.astype(np.int64) << HIGH | flagged, keys)
-        pairs["tag"], pairs["n"], pairs["sums"] = cells["tag"], cells["n"], cells["sums"][:, :2]
-        return pairs
-
+    as_pairs = partial(bins.as_pairs, labels=state.labels, positive=scores._positive, first=first)
     result: Tally = Confusion(tally.window, classes[1] if named else None)
     if isinstance(tally, Grouped):
         result = Grouped(result, tally.by, tally._max_groups)

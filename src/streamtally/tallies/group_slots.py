@@ -33,6 +33,9 @@ class Slotted(Tally):
     def _add(self, chunk: Chunk, columns: list[Any], undo: Undo) -> None:
         codes, keys = distinct_keys(columns[-len(self._by) :], self._by, chunk.admission.where)
         self._prepare(chunk, columns, undo)
+        if all(stores := list(map(self._groups.get, keys))):
+            chunk.add_to(self._store, stores, codes)
+            return
         new = [key for key in keys if key not in self._groups]
         if len(self._groups) + len(new) <= self._max_groups:
             self._route(chunk, codes, keys, list(dict.fromkeys(new)))

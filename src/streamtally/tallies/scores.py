@@ -24,7 +24,6 @@ from streamtally.tallies.display.text_table import WIDE_AUC_BOUNDS, average_text
 from streamtally.tallies.labels import as_label, check_type
 from streamtally.tallies.revert import Revertible
 from streamtally.tallies.state import HIGH, LOW, half
-from streamtally.tallies.tally import records_of
 from streamtally.windows import Window
 from streamtally.windows.base import whole_number
 from streamtally.windows.times import Time, as_float
@@ -138,11 +137,7 @@ class Scores(native.ScoreCounter, Revertible):
         first = bins.first_at(self._scale, threshold)
         with self._guard:
             view, positive = self._view(), self._positive
-        cells = view.main.records
-        code = view.labels.index(positive) if positive in view.labels else -1
-        truth, flagged = half(cells["key"], HIGH) == code, half(cells["key"], LOW) >= first
-        keys = truth.astype(np.int64) << HIGH | flagged
-        records = records_of(2, keys, cells["n"], cells["sums"][:, :2])
+        records = bins.as_pairs(view.main.records, view.labels, positive, first)
         return Confusion()._install(states.State([0, 1], states.unwindowed(records), {}))
 
     def best_threshold(self, beta: float = 1.0) -> float:
