@@ -1,9 +1,12 @@
 """Settings and fixtures shared by all the tests."""
 
+import functools
+import gc
 import os
 from pathlib import Path
 
 import pytest
+import typer.testing
 from hypothesis import HealthCheck, settings
 from services.fixtures import kafka, pgbouncer, postgres, prometheus  # noqa: F401
 
@@ -19,6 +22,11 @@ UNTIMED = {"deadline": None, "database": None, "suppress_health_check": [HealthC
 settings.register_profile("quick", derandomize=True, max_examples=25, **UNTIMED)
 settings.register_profile("explore", derandomize=False, max_examples=500, **UNTIMED)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+# Typer's runner would build the command anew for each of thousands of calls.
+typer.testing._get_command = functools.cache(typer.testing._get_command)
+# In each child process, idle threads would spin on the cores that other tests need.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")
@@ -43,6 +51,10 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.xdist_group(group_of(item.path)))
         places = {group: place for place, group in enumerate(SHARING)}
         items.sort(key=lambda item: places.get(group_of(item.path), len(places)))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The tests and their libraries stay, and need not be searched for cycles.
 
 
 def pytest_make_parametrize_id(val, argname):

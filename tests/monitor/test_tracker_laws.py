@@ -14,6 +14,7 @@ from streamtally.events.prepare import Doubt
 from streamtally.events.selection import Selection
 from streamtally.monitor.settings import resolved
 from streamtally.report import Report
+from streamtally.report.record import plain
 from streamtally.sources import frames
 from streamtally.spec import Spec
 from streamtally.tallies import read
@@ -53,8 +54,9 @@ class Case:
 
 def section(*names):
     def read(tracker, shard):
-        report = without(shard.report(Report()).to_dict(), "too_old")  # That depends on the split.
-        return {name: report[name] for name in names}
+        report = shard.report(Report())
+        found = {name: plain(getattr(report, name)) for name in names}
+        return without(found, "too_old")  # That depends on the split.
 
     return read
 

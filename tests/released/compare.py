@@ -12,24 +12,27 @@ _CLOSED = ("skipped", "key")
 
 def assert_holds(found, frozen, path="report"):
     """Each field of `frozen` is in `found`, with the same type and value; floats within 1e-9."""
-    message = f"{path} is {found!r}, and should be {frozen!r}"
+
+    def message():
+        return f"{path} is {found!r}, and should be {frozen!r}"
+
     if isinstance(frozen, dict):
-        assert isinstance(found, dict), message
-        assert found.keys() == frozen.keys() or not path.endswith(_CLOSED), message
+        assert isinstance(found, dict), message()
+        assert found.keys() == frozen.keys() or not path.endswith(_CLOSED), message()
         for name, value in frozen.items():
             assert name in found, f"{path} lacks {name}"
             assert_holds(found[name], value, f"{path}.{name}")
     elif isinstance(frozen, list | tuple):
-        assert isinstance(found, list | tuple), message
-        assert len(found) == len(frozen), message
+        assert isinstance(found, list | tuple), message()
+        assert len(found) == len(frozen), message()
         for index, pair in enumerate(zip(found, frozen, strict=True)):
             assert_holds(*pair, f"{path}[{index}]")
     elif isinstance(frozen, float):
-        assert isinstance(found, float), message
+        assert isinstance(found, float), message()
         both_nan = math.isnan(found) and math.isnan(frozen)
-        assert both_nan or math.isclose(found, frozen, rel_tol=0, abs_tol=1e-9), message
+        assert both_nan or math.isclose(found, frozen, rel_tol=0, abs_tol=1e-9), message()
     else:
-        assert (type(found), found) == (type(frozen), frozen), message
+        assert (type(found), found) == (type(frozen), frozen), message()
 
 
 def assert_same(found, recount, released):
