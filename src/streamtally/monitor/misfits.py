@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from streamtally._errors import MergeError
 from streamtally.events.skips import Skips
@@ -58,6 +59,11 @@ def largest_first(shards: Mapping[Place, Shard]) -> Iterable[Place]:
 
 
 def _sum(first: Shard, *rest: Shard) -> Shard:
+    with suppress(MergeError):
+        whole = copy.copy(first)
+        for shard in rest:
+            whole.merge(shard, atomic=False)
+        return whole
     whole = copy.copy(first)
     for shard in rest:
         _add(whole, shard)

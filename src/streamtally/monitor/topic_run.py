@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import time
 from dataclasses import replace
 
@@ -59,7 +58,7 @@ class TopicRun(Run):
         if self._last is None or self._last[0] != version:
             whole, shares = super()._shown(to_now, quiet), {}
             for place in self._partitions.owned:
-                shares[place] = copy.copy(self._partitions.states[place])
+                shares[place] = self._partitions.states[place].without_group_scores()
                 shares[place].set_clock(whole.clock)
             self._last = version, whole, shares
         return self._last[1]

@@ -222,15 +222,19 @@ class CountTracker(Tracker):
 
     @classmethod
     def merged(cls, first: Peers, second: Peers) -> Self:
-        both, theirs = copy.deepcopy(cls.of(first)), cls.of(second)
-        predicted = second if both.only_scores else first
+        return copy.deepcopy(cls.of(first)).with_counts_of(first, second)
+
+    def with_counts_of(self, first: Peers, second: Peers) -> Self:
+        """Adds those of `second` to these, which are those of `first`."""
+        theirs = self.of(second)
+        predicted = second if self.only_scores else first
         own_predictions = predicted.events and predicted.seen.threshold(predicted.spec) is None
-        if both.only_scores != theirs.only_scores and own_predictions:
+        if self.only_scores != theirs.only_scores and own_predictions:
             raise MergeError("Cannot merge predictions with bare scores. Report them apart.")
         if not (first.seen + second.seen).binary:
-            both.tallies = {n: tally for n, tally in both.tallies.items() if n not in OF_SCORES}
-        both.merge(theirs)
-        return both
+            self.tallies = {n: tally for n, tally in self.tallies.items() if n not in OF_SCORES}
+        self.merge(theirs)
+        return self
 
     def save(self) -> Saved:
         return Saved(

@@ -202,8 +202,11 @@ class Shard:
 
     # Merging.
 
-    def merge(self, other: Shard) -> Self:
-        """Adds `other`, whose events count as the later ones, and which is unchanged."""
+    def merge(self, other: Shard, *, atomic: bool = True) -> Self:
+        """Adds `other`, whose events count as the later ones, and which is unchanged.
+
+        Unless `atomic`, it spares a copy of its counts, and must be thrown away if this raises.
+        """
         mine, theirs = self._in_force(other), other._in_force(self)
         if difference := mine.difference(theirs):
             raise MergeError(
@@ -214,8 +217,13 @@ class Shard:
         seen = self.seen + other.seen
         if mine.threshold is not None and not seen.binary:
             raise MergeError(labels.which_positive(seen.first_labels))
-        merged = {kind: kind.merged(self, other) for kind in TRACKERS}
-        self._trackers = {kind: tracker for kind, tracker in merged.items() if tracker}
+        merged: dict[type[Tracker], Tracker | None] = {}
+        if atomic:
+            merged[CountTracker] = CountTracker.merged(self, other)
+        merged |= {kind: kind.merged(self, other) for kind in TRACKERS if kind is not CountTracker}
+        if not atomic:  # Last, since the others may read the counts as they were.
+            merged[CountTracker] = self.counts.with_counts_of(self, other)
+        self._trackers = {kind: own for kind in TRACKERS if (own := merged[kind])}
         if self.spec.threshold is None and other.spec.threshold is not None:
             self.spec = replace(self.spec, threshold=other.spec.threshold)
         self.events, self.seen = self.events + other.events, seen
@@ -232,6 +240,14 @@ class Shard:
         vars(twin).update(vars(self))
         twin.skips, twin._trackers = Skips().merge(self.skips), copy.deepcopy(self._trackers)
         return twin
+
+    def without_group_scores(self) -> Self:
+        """A copy without the largest of its tallies. It must have the groups' predictions too."""
+        view = object.__new__(type(self))
+        vars(view).update(vars(self))
+        view.put(CountTracker, counts := copy.copy(self.counts))
+        counts.tallies = {n: tally for n, tally in counts.tallies.items() if n != "group_scores"}
+        return copy.copy(view)
 
     def successor(self, spec: Spec) -> Shard:
         """An empty shard for the events that follow these, whose alerts go on from these ones."""

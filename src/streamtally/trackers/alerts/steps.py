@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamtally._core import Ints
+from streamtally._core import Ints, native
 from streamtally._errors import FormatError
 from streamtally.events.prepare import Events
 from streamtally.report import Report
@@ -46,7 +46,7 @@ class Steps(NamedTuple):
         """A message with no timestamp, or one from the future, belongs to the present second."""
         now, (groups, keys) = int(time.time()), increments.groups_of(events)
         seconds = np.full(len(events), now) if events.stamp is None else events.stamp // 1000
-        seconds = np.where((seconds < 0) | (seconds > now), now, seconds)
+        seconds = np.minimum(seconds.view(np.uint64), now).view(np.int64)  # Negative ones are huge.
         labels = [str(value) for side in (events.y_true, events.y_pred) for value in side.values]
         truth, guess = events.y_true.codes, events.y_pred.codes
         if events.unit is None:
@@ -56,7 +56,8 @@ class Steps(NamedTuple):
         cells, w = np.zeros(len(rows), _CELL), events.weight
         cells["second"], cells["group"], cells["truth"] = seconds[rows], groups[rows], truth[rows]
         cells["guess"] = guess[rows].astype(np.int64) + len(events.y_true.values)
-        cells["n"], cells["w"] = np.bincount(into), np.bincount(into, w)
+        cells["n"] = np.bincount(into)
+        cells["w"] = cells["n"] if w is None else np.bincount(into, w)
         cells["w2"] = cells["w"] if w is None else np.bincount(into, w * w)
         cells["unit"], cells["opens"][0] = 0 if events.unit is None else events.unit, True
         return cls(keys, labels, cells)
@@ -140,18 +141,16 @@ class Steps(NamedTuple):
 
 def _alike(columns: Sequence[NDArray[np.integer]]) -> tuple[Ints, Ints]:
     """One row of each distinct kind, in order, and the kind of every row."""
-    kinds = np.zeros(len(columns[0]), np.int64)
+    kinds, end = np.zeros(len(columns[0]), np.int64), 1
     for column in columns:
-        if (int(kinds.max()) + 1) * (size := int(column.max()) + 1) >= 2**62:
-            kinds = np.unique(kinds, return_inverse=True)[1]
-        kinds = kinds * size + column
-    if kinds.max() < 4 * len(kinds):  # As a rule there are few, and no sort is needed.
-        into = (np.bincount(kinds) > 0).cumsum()[kinds] - 1
-    else:
-        into = np.unique(kinds, return_inverse=True)[1]
-    rows = np.zeros(into.max() + 1, np.int64)
-    rows[into] = np.arange(len(into))
-    return rows, into
+        if end * (size := int(column.max()) + 1) >= 2**62:
+            kinds, end = np.unique(kinds, return_inverse=True)[1], len(kinds)
+        kinds *= size
+        kinds += column
+        end *= size
+    codes, rows = native.factorize_bits(kinds.view(np.uint64))
+    order = kinds[rows].argsort()
+    return rows[order].astype(np.int64), order.argsort().take(codes)
 
 
 class StepTracker(Tracker):
