@@ -256,13 +256,31 @@ def add_rows(
 cdef int add_grouped(
     Store shared, Rows* rows, PyObject** stores, const int32_t* groups
 ) except -1 nogil:
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, near, far
+    cdef char* cell
+    # The groups' scores outgrow the processor's cache.
+    cdef bint looks_ahead = shared.width > 2 and not shared.timed and rows.starts == NULL
     for i in range(rows.count):
+        if looks_ahead and i + 2 * AHEAD < rows.count:
+            far, near = i + 2 * AHEAD, i + AHEAD
+            fetch_soon(likely_slot(&(<Store>stores[groups[far]]).view, rows.keys[far]))
+            cell = likely_cell(&(<Store>stores[groups[near]]).view, rows.keys[near])
+            fetch_soon(cell)
+            fetch_soon(cell + sizeof(Cell) + (MAX_WIDTH - 1) * sizeof(double))
         if shared.timed:
             shared.move_clock(rows.t[i] if rows.t != NULL else rows.now)
             (<Store>stores[groups[i]]).move_clock(shared.clock)
         add_row(<Store>stores[groups[i]], rows, i)
     return 0
+
+
+cdef inline int32_t* likely_slot(Table* table, int64_t key) noexcept nogil:
+    return table.index + first_slot(table, key) if table.size else NULL
+
+
+cdef inline char* likely_cell(Table* table, int64_t key) noexcept nogil:
+    """Only to be fetched ahead: it may be no cell at all."""
+    return <char*>cell_at(table, likely_slot(table, key)[0] - 1) if table.size else <char*>table
 
 
 cdef int add_group_counts(

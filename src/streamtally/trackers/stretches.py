@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -51,6 +52,7 @@ class Trend:
     stretches: dict[int | None, Floats] = field(default_factory=dict)
     series: dict[Key, int] = field(default_factory=dict)
     rows: dict[str, int] = field(default_factory=dict)  # by label, as text
+    _row_of: dict[Any, int] = field(default_factory=dict, init=False, compare=False)  # by label
 
     def __post_init__(self) -> None:
         self.size = self.size or (1 if self.by_time else 100)
@@ -113,7 +115,11 @@ class Trend:
         return factor
 
     def _rows_of(self, column: Coded) -> Ints:
-        return np.array([self.rows.setdefault(str(x), len(self.rows)) for x in column.values])
+        known, labels = self._row_of, column.values
+        with suppress(KeyError):
+            return np.fromiter(map(known.__getitem__, labels), np.int64, len(labels))
+        known.update((x, self.rows.setdefault(str(x), len(self.rows))) for x in labels)
+        return self._rows_of(column)
 
     def _series_of(self, batch: Events) -> tuple[Ints | None, Ints]:
         """A code for each event, or None if all have the first, and each code's series."""

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamtally._core import Floats, Ints, Label, Records, native
 from streamtally.events import labels, values
@@ -151,12 +152,15 @@ def sums_by(fields: Sequence[tuple[Any, int]], weight: Floats | None) -> tuple[l
     if dense and weight is None:
         columns = [np.ascontiguousarray(column, np.int32) for column, _ in varying]
         events = native.count_combinations(columns, [size for _, size in varying])
-        used = np.flatnonzero(events)
-        return list(np.unravel_index(used, shape)), events[used, None].astype(np.float64)
+        used = np.flatnonzero(events > 0)
+        return _unravelled(used, shape), events[used, None].astype(np.float64)
     index = varying[0][0].astype(np.int64)
     for column, size in varying[1:]:
         index *= size
         index += column
+    if weight is None and math.prod(shape) < 2**31:  # Such short numbers sort sooner than they hash.
+        used, events = np.unique(index.astype(np.int32), return_counts=True)
+        return _unravelled(used, shape), events[:, None].astype(np.float64)
     if dense:
         events = np.bincount(index)
         chosen = used = np.flatnonzero(events)
@@ -166,7 +170,17 @@ def sums_by(fields: Sequence[tuple[Any, int]], weight: Floats | None) -> tuple[l
         events = np.bincount(index)
     weights = () if weight is None else (np.bincount(index, w) for w in (weight, weight * weight))
     sums = np.stack([column[chosen] for column in (events, *weights)], axis=1, dtype=np.float64)
-    return list(np.unravel_index(used, shape)), sums
+    return _unravelled(used, shape), sums
+
+
+def _unravelled(index: NDArray[Any], shape: Sequence[int]) -> list[Ints]:
+    """As `np.unravel_index`, which divides several times more slowly."""
+    fields = []
+    for size in reversed(shape):
+        rest = index // size
+        fields.append((index - rest * size).astype(np.int64))
+        index = rest
+    return fields[::-1]
 
 
 def are_text(cells: Cells, spec: Spec) -> bool:
