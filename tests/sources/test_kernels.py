@@ -1,14 +1,17 @@
 """The compiled steps between a file and its counts, against plain Python."""
 
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
+from streamtally._core import native
 from streamtally.events import arrays, columns, times
 from streamtally.events.calendar import MINUTE_NANOS, calendar_of
 from streamtally.sources import plain_cells
+from streamtally.sources.kafka.cluster import by_partition
 from streamtally.sources.text import count_lines
 from streamtally.trackers.history.counting import sums_by
 
@@ -80,3 +83,56 @@ def test_plain_cells_are_found_all_through_a_long_block(rng, width):
     assert cells() is None
     lines[0] = lines[0].replace(b";", b"", 1)  # The number of cells is right again.
     assert cells() is None
+@pytest.mark.parametrize("topic", ["a", None])
+def test_messages_are_split_by_partition_in_their_order(topic):
+    rng, topics = np.random.default_rng(0), ["a"] if topic else ["a", "b"]
+    messages = [
+        SimpleMessage(str(rng.choice(topics)), int(rng.integers(3)), offset, rng.random() < 0.1)
+        for offset in range(200)
+    ]
+    partitions, notices = by_partition(tuple(messages), topic)
+    assert sorted(notices) == sorted(own for own in messages if own.is_notice) != []
+    assert len(partitions) == 3 * len(topics)
+    for own in partitions:
+        expected = [m for m in messages if m[:2] == (own.topic, own.partition) and not m.is_notice]
+        assert own.messages == expected
+        assert own.offsets.tolist() == [m.at for m in expected]
+        assert own.times().tolist() == [1000 + m.at for m in expected]
+    assert by_partition([], topic) == ([], [])
+
+
+class SimpleMessage(NamedTuple):
+    of_topic: str
+    of_partition: int
+    at: int
+    is_notice: bool
+
+    def topic(self):
+        return self.of_topic
+
+    def partition(self):
+        return self.of_partition
+
+    def offset(self):
+        return self.at
+
+    def timestamp(self):
+        return 1, 1000 + self.at
+
+    def error(self):
+        return "an error" if self.is_notice else None
+
+
+def test_values_are_joined_as_lines_unless_one_is_missing_or_too_long():
+    assert native.join_lines([b"ab", b"", b"c"] * 20, 2) == b"ab\n\nc\n" * 20
+    assert native.join_lines([b"ab", None], 2) is native.join_lines([b"abc"], 2) is None
+
+
+def test_varints_come_back_and_a_broken_one_is_refused():
+    numbers = np.array([0, 127, 128, 300, 2**63 - 1, -1, -(2**63)])
+    data = native.pack_varints(numbers.view(np.uint64))
+    assert data.startswith(b"\x00\x7f\x80\x01\xac\x02")
+    assert native.unpack_varints(data).tolist() == numbers.tolist()
+    for broken in data[:-1], b"\x80" * 10 + b"\x01":
+        with pytest.raises(ValueError, match="no end"):
+            native.unpack_varints(broken)

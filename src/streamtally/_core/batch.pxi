@@ -274,15 +274,6 @@ cdef int add_grouped(
     return 0
 
 
-cdef inline int32_t* likely_slot(Table* table, int64_t key) noexcept nogil:
-    return table.index + first_slot(table, key) if table.size else NULL
-
-
-cdef inline char* likely_cell(Table* table, int64_t key) noexcept nogil:
-    """Only to be fetched ahead: it may be no cell at all."""
-    return <char*>cell_at(table, likely_slot(table, key)[0] - 1) if table.size else <char*>table
-
-
 cdef int add_group_counts(
     Rows* rows, PyObject** stores, Py_ssize_t count, const int32_t* groups, Py_ssize_t side
 ) except -1:

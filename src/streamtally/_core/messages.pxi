@@ -1,8 +1,13 @@
 # What is asked of every Kafka message, in as few passes over the messages as can be.
 
 
+cdef inline void* item_ahead(list items, Py_ssize_t i) noexcept:
+    """The object to fetch while item `i` is read. A batch of messages outgrows the cache."""
+    return <void*>PyList_GET_ITEM(items, i + AHEAD) if i + AHEAD < len(items) else NULL
+
+
 @cython.boundscheck(True)
-def split_messages(messages):
+def split_messages(list messages not None):
     """The messages that hold an error, and for each partition its other messages and their offsets.
 
     They must all be of one type and one topic, and there must be at least one.
@@ -16,6 +21,8 @@ def split_messages(messages):
     cdef list notices = [], own = None
     cdef dict by_partition = {}
     for i in range(places.shape[1]):
+        fetch_soon(item_ahead(messages, i))
+        fetch_soon(<char*>item_ahead(messages, i) + 64)
         message = messages[i]
         if error_of(message) is not None:
             notices.append(message)
@@ -31,29 +38,30 @@ def split_messages(messages):
 
 
 @cython.boundscheck(True)
-def message_times(messages):
+def message_times(list messages not None):
     """The timestamp of each, without its kind. They must be of one type."""
     result = np.empty(len(messages), np.int64)
     cdef int64_t[::1] times = result
     cdef Py_ssize_t i
     timestamp_of = type(messages[0]).timestamp if times.shape[0] else None
     for i in range(times.shape[0]):
+        fetch_soon(<char*>item_ahead(messages, i) + 64)
         times[i] = timestamp_of(messages[i])[1]
     return result
 
 
-def join_lines(list values not None, Py_ssize_t most):
-    """The values, each followed by a newline; None if one is not bytes, or past `most` bytes."""
-    cdef Py_ssize_t size = len(values)
+def join_lines(list values not None, Py_ssize_t longest):
+    """The values, each followed by a newline; None unless each is bytes, and at most so long."""
+    cdef Py_ssize_t i, size = len(values)
     for value in values:
-        if not PyBytes_CheckExact(value):
+        if not PyBytes_CheckExact(value) or PyBytes_GET_SIZE(value) > longest:
             return None
         size += PyBytes_GET_SIZE(value)
-    if size > most:
-        return None
     text = PyBytes_FromStringAndSize(NULL, size)
     cdef char* out = PyBytes_AS_STRING(text)
-    for value in values:
+    for i, value in enumerate(values):
+        fetch_soon(<char*>item_ahead(values, i) + 64)
+        fetch_soon(<char*>item_ahead(values, i) + 128)
         size = PyBytes_GET_SIZE(value)
         memcpy(out, PyBytes_AS_STRING(value), size)
         out[size] = b"\n"

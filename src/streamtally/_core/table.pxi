@@ -93,6 +93,15 @@ cdef inline int32_t* slot_of(Table* table, int64_t key) noexcept nogil:
     return table.index + at
 
 
+cdef inline int32_t* likely_slot(Table* table, int64_t key) noexcept nogil:
+    return table.index + first_slot(table, key) if table.size else NULL
+
+
+cdef inline char* likely_cell(Table* table, int64_t key) noexcept nogil:
+    """Only to be fetched ahead: it may be no cell at all."""
+    return <char*>cell_at(table, likely_slot(table, key)[0] - 1) if table.size else <char*>table
+
+
 cdef inline Cell* find_cell(Table* table, int64_t key) noexcept nogil:
     if table.size == 0:
         return NULL

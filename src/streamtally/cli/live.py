@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from streamtally.report.charts import Reading
 
 _READINGS = 900  # past headline figures that the page can draw
+_UNSEEN_INTERVAL = 5.0  # seconds between updates, where they only bring warnings
 _SETTLED = 100  # the weight in view from which tentative warnings are told
 
 
@@ -33,6 +34,8 @@ def run(
     table = sys.stdout.isatty() and output in (None, Format.table)
     # JSON at each interval must not get in front of another format.
     lines = not (table or settings["until_end"]) and output in (None, Format.json)
+    if not (table or lines or serve) and settings["interval"] is None:
+        settings["interval"] = _UNSEEN_INTERVAL
     for_page = serve is not None or output is Format.html
     tell: Callable[[str], None] = warn
     readings: deque[Reading] = deque(maxlen=_READINGS)

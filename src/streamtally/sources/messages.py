@@ -172,7 +172,8 @@ class JsonDecoder:
 
     def decode_alike_lines(self, block: bytes, rows: range, place: str) -> Batch | None:
         """As `decode_lines`, or None unless they are alike. Any thread may call it after that."""
-        if (shape := self._shape) and (raw := shape._decode_alike(block, len(rows))):
+        shape = self._shape if len(block) <= MAX_RECORD_BYTES else None
+        if shape and (raw := shape.decode_alike(block, len(rows))):
             return shape.cleaner.clean(raw, rows, place, objects=shape.objects)
         return None
 
@@ -282,10 +283,11 @@ class _Shape:
             return None
         values = messages if type(messages) is list else list(messages)
         text = native.join_lines(values, MAX_RECORD_BYTES)  # None for a tombstone
-        return None if text is None else self._decode_alike(text, len(messages))
+        return None if text is None else self.decode_alike(text, len(messages))
 
-    def _decode_alike(self, text: bytes, lines: int) -> dict[str, Raw] | None:
-        if len(text) > MAX_RECORD_BYTES or not self.objects.isdisjoint(self._wanted):
+    def decode_alike(self, text: bytes, lines: int) -> dict[str, Raw] | None:
+        """The same for lines, none of which is too long."""
+        if not self.objects.isdisjoint(self._wanted):
             return None
         return alike_lines.columns(text, lines, lambda x: self.columns([self._decoder.decode(x)]))
 

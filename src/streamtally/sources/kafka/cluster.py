@@ -254,7 +254,7 @@ class Messages:
 
     topic: str
     partition: int
-    messages: Sequence[Any]
+    messages: list[Any]
     offsets: NDArray[np.int64]
 
     def take(self, rows: Iterable[int]) -> Messages:
@@ -290,7 +290,7 @@ def by_partition(messages: Sequence[Any], topic: str | None) -> tuple[list[Messa
             of_topic.setdefault(name, []).append(message)
     found, all_notices = [], []
     for name, own in of_topic.items():
-        notices, partitions = native.split_messages(own)
+        notices, partitions = native.split_messages(own if type(own) is list else list(own))
         found += [Messages(name, partition, *parts) for partition, parts in partitions.items()]
         all_notices += notices
     return found, all_notices

@@ -76,7 +76,9 @@ class TopicDecoder:
         batch = self._decode(messages)
         if not ((self._stamped or self.for_steps) and len(batch)):
             return batch
-        millis = messages.times()[np.searchsorted(messages.offsets, positions(batch.rows))]
+        millis = messages.times()
+        if batch.rows is not messages.offsets:  # Some were skipped, or held several events.
+            millis = millis[np.searchsorted(messages.offsets, positions(batch.rows))]
         batch = replace(batch, stamp=millis) if self.for_steps else batch
         return self._with_times(batch, millis) if self._stamped else batch
 

@@ -69,6 +69,10 @@ def for_watching(brokers: str, group: str, given: Mapping[str, str]) -> dict[str
         "reconnect.backoff.max.ms": 2000,
         "topic.metadata.refresh.interval.ms": 10_000,  # how soon new partitions are noticed
     }
+    if not any(key.endswith((".max.bytes", ".fetch.bytes")) for key in given):
+        # In a backlog, a fetch then holds a long run of one partition, which is counted as one
+        # batch. The rest of it leaves room for the partitions that keep up.
+        usual |= {"max.partition.fetch.bytes": 3 << 20, "fetch.max.bytes": 4 << 20}
     if value_of(given, "group.protocol") != "consumer":  # where the broker decides
         usual["session.timeout.ms"] = 10_000
         usual["heartbeat.interval.ms"] = 1000

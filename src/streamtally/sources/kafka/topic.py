@@ -19,7 +19,7 @@ from streamtally.sources.kafka.probe import Probe
 from streamtally.sources.kafka.progress import Progress
 from streamtally.sources.source import OUTAGE_LIMIT, Cursor, Place, Receiver, Source, Standing
 
-_BATCH = 10_000
+_BATCH = 30_000
 
 
 class WholeTopic(Source):

@@ -158,7 +158,9 @@ def sums_by(fields: Sequence[tuple[Any, int]], weight: Floats | None) -> tuple[l
     for column, size in varying[1:]:
         index *= size
         index += column
-    if weight is None and math.prod(shape) < 2**31:  # Such short numbers sort sooner than they hash.
+    if (
+        weight is None and math.prod(shape) < 2**31
+    ):  # Such short numbers sort sooner than they hash.
         used, events = np.unique(index.astype(np.int32), return_counts=True)
         return _unravelled(used, shape), events[:, None].astype(np.float64)
     if dense:

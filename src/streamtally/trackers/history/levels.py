@@ -49,11 +49,14 @@ def _ranked(values: Ints) -> tuple[Ints, Ints]:
 
 def _summed(index: Ints, sums: Floats) -> tuple[Ints, Floats]:
     """The indices that occur, in order, and the sum of the rows of each."""
-    if index.max() < 8 * len(index):
+    if index.max() < 2 * len(index):
         totals = [np.bincount(index, column) for column in sums.T]
         used = np.flatnonzero(totals[0] > 0)  # Every cell has an event.
         return used, np.stack([total.take(used) for total in totals], axis=1)
-    order = index.argsort()
-    index = index.take(order)
-    firsts = np.flatnonzero(np.diff(index, prepend=-1))
+    if int(index.max()) < 1 << 63 - (bits := len(index).bit_length()):
+        both = np.sort(index << bits | np.arange(len(index)))  # several times as fast as argsort
+        order, index = both & (1 << bits) - 1, both >> bits
+    else:
+        index = index.take(order := index.argsort())
+    firsts = np.flatnonzero(np.append(True, index[1:] != index[:-1]))
     return index.take(firsts), np.add.reduceat(sums.take(order, axis=0), firsts)
