@@ -83,6 +83,8 @@ def test_plain_cells_are_found_all_through_a_long_block(rng, width):
     assert cells() is None
     lines[0] = lines[0].replace(b";", b"", 1)  # The number of cells is right again.
     assert cells() is None
+
+
 @pytest.mark.parametrize("topic", ["a", None])
 def test_messages_are_split_by_partition_in_their_order(topic):
     rng, topics = np.random.default_rng(0), ["a"] if topic else ["a", "b"]

@@ -263,10 +263,10 @@ cdef int add_grouped(
     for i in range(rows.count):
         if looks_ahead and i + 2 * AHEAD < rows.count:
             far, near = i + 2 * AHEAD, i + AHEAD
-            fetch_soon(likely_slot(&(<Store>stores[groups[far]]).view, rows.keys[far]))
+            prefetch(likely_slot(&(<Store>stores[groups[far]]).view, rows.keys[far]))
             cell = likely_cell(&(<Store>stores[groups[near]]).view, rows.keys[near])
-            fetch_soon(cell)
-            fetch_soon(cell + sizeof(Cell) + (MAX_WIDTH - 1) * sizeof(double))
+            prefetch(cell)
+            prefetch(cell + sizeof(Cell) + (MAX_WIDTH - 1) * sizeof(double))
         if shared.timed:
             shared.move_clock(rows.t[i] if rows.t != NULL else rows.now)
             (<Store>stores[groups[i]]).move_clock(shared.clock)

@@ -21,8 +21,8 @@ def split_messages(list messages not None):
     cdef list notices = [], own = None
     cdef dict by_partition = {}
     for i in range(places.shape[1]):
-        fetch_soon(item_ahead(messages, i))
-        fetch_soon(<char*>item_ahead(messages, i) + 64)
+        prefetch(item_ahead(messages, i))
+        prefetch(<char*>item_ahead(messages, i) + 64)
         message = messages[i]
         if error_of(message) is not None:
             notices.append(message)
@@ -45,7 +45,7 @@ def message_times(list messages not None):
     cdef Py_ssize_t i
     timestamp_of = type(messages[0]).timestamp if times.shape[0] else None
     for i in range(times.shape[0]):
-        fetch_soon(<char*>item_ahead(messages, i) + 64)
+        prefetch(<char*>item_ahead(messages, i) + 64)
         times[i] = timestamp_of(messages[i])[1]
     return result
 
@@ -60,8 +60,8 @@ def join_lines(list values not None, Py_ssize_t longest):
     text = PyBytes_FromStringAndSize(NULL, size)
     cdef char* out = PyBytes_AS_STRING(text)
     for i, value in enumerate(values):
-        fetch_soon(<char*>item_ahead(values, i) + 64)
-        fetch_soon(<char*>item_ahead(values, i) + 128)
+        prefetch(<char*>item_ahead(values, i) + 64)
+        prefetch(<char*>item_ahead(values, i) + 128)
         size = PyBytes_GET_SIZE(value)
         memcpy(out, PyBytes_AS_STRING(value), size)
         out[size] = b"\n"

@@ -134,8 +134,8 @@ cdef class Store:
         cdef Cell* cell
         for i in range(records.count):
             if i + 2 * AHEAD < records.count:
-                fetch_soon(likely_slot(&self.view, records.at(i + 2 * AHEAD).cell.key))
-                fetch_soon(likely_cell(&self.view, records.at(i + AHEAD).cell.key))
+                prefetch(likely_slot(&self.view, records.at(i + 2 * AHEAD).cell.key))
+                prefetch(likely_cell(&self.view, records.at(i + AHEAD).cell.key))
             cell = &records.at(i).cell
             add_to_cell(get_cell(&self.view, cell.key), cell.n, sums_of(cell), self.width)
 

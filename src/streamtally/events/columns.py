@@ -125,7 +125,8 @@ def identifiers(column: Raw) -> tuple[pa.Array, Faults]:
         if pa.types.is_integer(column.type):
             return column.cast(pa.string()), _faults(column)
         if arrays.is_text(column.type) and _are_plain_ids(column):
-            return column.cast(pa.string()), None
+            short = column.type in (pa.binary(), pa.string())  # They are ASCII, so a view will do.
+            return column.view(pa.string()) if short else column.cast(pa.string()), None
     result, faults = coded(column, values.identifier)
     if not isinstance(column, list) and pa.types.is_float32(column.type):
         rounded = np.abs(arrays.to_numpy(column)) >= 2**24
@@ -153,9 +154,11 @@ def _are_plain_ids(column: pa.Array) -> bool:
     data, ends = arrays.text_buffers(column)
     lengths = np.diff(ends)
     shortest, longest = lengths.min(), lengths.max()
-    if not shortest or longest > MAX_VALUE_CHARS or data.min() < ord("!") or data.max() > ord("~"):
+    if not shortest or longest > MAX_VALUE_CHARS:
         return False
-    may_be_floats = ((data == ord(".")) | (data == ord("+"))).any()
+    if (lowest := data.min()) < ord("!") or data.max() > ord("~"):
+        return False
+    may_be_floats = lowest <= ord(".") and ((data == ord(".")) | (data == ord("+"))).any()
     if may_be_floats and _matches(column, r".*(?:\.0+|\+\d+)").any():
         return False
     if shortest > max(map(len, values.NA_WORDS)):
