@@ -90,22 +90,17 @@ def _read(
     in_utc = {column.path for column in plain.schema if column.physical_type == "INT96"}
     # Arrow's threads are kept off a Python file, which they could touch while Python exits.
     how = {"batch_size": size, "columns": cleaner.names, "use_threads": source.is_plain_file}
-
-    def batches() -> Iterator[tuple[int, Batch]]:
-        done = 0
-        for records in _records(file, plain, how):
+    done = 0
+    with closing(threads.ahead(_records(file, plain, how))) as decoded:
+        for records in decoded:
             raw = {name: _column(records, leaves[name][0]) for name in cleaner.names}
             for name in in_utc.intersection([found.time]):
                 raw[name] = raw[name].view(pa.timestamp("us", "UTC"))
             rows = range(done + 1, done + 1 + len(records))
             done += len(records)
-            yield done, cleaner.clean(raw, rows, f"{source.name}, row")
-        _check_count(done, plain)
-
-    with closing(threads.ahead(batches())) as cleaned:
-        for done, batch in cleaned:
             progress(done / max(plain.metadata.num_rows, 1))
-            yield batch
+            yield cleaner.clean(raw, rows, f"{source.name}, row")
+    _check_count(done, plain)
 
 
 def _records(
