@@ -104,7 +104,7 @@ cdef int add_run(
             if decays:
                 memset(weights + count, 0, (-count & 7) * sizeof(double))
                 exponents_of_ticks(rows.t + at, count, rows.t[start], store.slope, weights)
-                decay_factors(weights, count, store.factor, rows.t + at)
+                decay_factors(weights, count, store.factor, False, rows.t + at)
             else:
                 for i in range(count):
                     weights[i] = store.factor

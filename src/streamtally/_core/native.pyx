@@ -21,7 +21,7 @@ from cpython.object cimport Py_TPFLAGS_HEAPTYPE, Py_TYPE
 from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
 from cpython.pythread cimport PyThread_tss_create, PyThread_tss_get, PyThread_tss_set
 from libc.float cimport DBL_MAX
-from libc.math cimport M_LN2, NAN, exp2, fabs, frexp, isnan, ldexp, sqrt
+from libc.math cimport M_LN2, NAN, exp, exp2, fabs, frexp, isnan, ldexp, sqrt
 from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
@@ -49,15 +49,14 @@ cdef extern from "vectors.h" nogil:
     void exponents_of_ticks(
         const int64_t* t, Py_ssize_t count, int64_t origin, double slope, double* out
     ) noexcept
-    void exponents_of_seconds(
-        const double* t, int64_t origin, double slope, double* out, int64_t* span
+    void exponents_of_seconds(const double* t, double slope, double* out, int64_t* span) noexcept
+    void decay_factors(
+        double* out, Py_ssize_t count, double factor, bint alike, const int64_t* next
     ) noexcept
-    void decay_factors(double* out, Py_ssize_t count, double factor, const int64_t* t) noexcept
     void place_keys(const int64_t* keys, Py_ssize_t count, int shift, uint32_t* out) noexcept
-    bint place_pairs(const uint64_t* y, const uint64_t* p, int shift, uint32_t* out) noexcept
-    void pool_places(
-        const uint32_t* places, const double* w, const uint64_t* y, const uint64_t* p,
-        const int64_t* t, Pool* pools,
+    bint pool_pairs(
+        const uint64_t* y, const uint64_t* p, const int64_t* t, const double* w, int shift,
+        Pool* pools,
     ) noexcept
     void count_binary_keys(const int64_t* keys, Py_ssize_t count, Pool* pools) noexcept
     bint count_binary(const uint64_t* y, const uint64_t* p, Pool* pools) noexcept

@@ -52,44 +52,20 @@ cdef Py_ssize_t add_steps(Store store, Timed* batch, Py_ssize_t start) except -2
 
     If they hold a new label, none is added, and the answer is -1.
     """
-    cdef uint64_t rooms[2][STEP]
-    cdef double weights[STEP]
-    cdef int64_t span[2]
-    cdef int64_t nanos[2]
     cdef int64_t first, latest
-    cdef const int64_t* t
     cdef Py_ssize_t at = start, last = min(batch.y.shape[0], start + LONGEST_RUN) - STEP
     if not read_times(batch, batch.t + start, 1, &first):
         return start
-    cdef bint kept = store.begin(first), decays = store.slope != 0
+    cdef bint kept = store.begin(first)
     latest = first
-    while at <= last and store.factor > FAINT:
-        t = batch.t + at
-        if decays and batch.tick == 0:
-            exponents_of_seconds(<const double*>t, first, store.slope, weights, span)
-        else:
-            find_span(t, STEP, span, span + 1)
-            if decays:
-                exponents_of_ticks(t, STEP, batch.t[start], store.slope * batch.tick, weights)
-        if not read_times(batch, span, 2, nanos):
-            break
-        if nanos[0] < store.run_start or nanos[1] >= store.run_end:
-            break
-        if decays:
-            decay_factors(weights, STEP, store.factor, t)
-        if not pool_step(
-            batch, step_of(&batch.y, at, rooms[0]), step_of(&batch.p, at, rooms[1]), t,
-            weights if decays else NULL, (nanos[1] - nanos[0]) * store.slope,
-        ):
-            break
-        latest = max(latest, nanos[1])
+    while at <= last and store.factor > FAINT and pool_step(store, batch, at, first, &latest):
         at += STEP
     if at == start:
         return start
     if not have_codes(batch.pools, batch.shift, batch.codes):
         return -1
     if kept:
-        put_pools(store, batch.pools, batch.shift, batch.codes, not decays)
+        put_pools(store, batch.pools, batch.shift, batch.codes, store.slope == 0)
         store.move_clock(latest)
     else:
         memset(batch.pools, 0, sizeof(Pool) * LANES << 2 * batch.shift)
@@ -111,23 +87,42 @@ cdef bint have_codes(const Pool* pools, int shift, const int32_t* codes) noexcep
     return True
 
 
-cdef inline bint pool_step(
-    Timed* batch, const uint64_t* y, const uint64_t* p, const int64_t* t, const double* weights,
-    double spread,
+cdef bint pool_step(
+    Store store, Timed* batch, Py_ssize_t at, int64_t begun, int64_t* latest
 ) noexcept nogil:
-    """False, with nothing pooled, if a label is too large.
-
-    `weights` is NULL where all are 1. `spread` is the logarithm of the greatest over the least.
-    """
-    cdef uint32_t places[STEP]
-    if batch.shift == 1 and weights == NULL:
-        return count_binary(y, p, batch.pools)
-    if batch.shift == 1 and spread < ALIKE:
-        return weigh_binary(y, p, weights, batch.pools)
-    if not place_pairs(y, p, batch.shift, places):
+    """Pool a step in the run that was `begun` at that time. If it does not fit, pool nothing."""
+    cdef uint64_t rooms[2][STEP]
+    cdef double weights[STEP]
+    cdef int64_t times[3]  # the step's least, its greatest and its first
+    cdef int64_t nanos[3]
+    cdef const int64_t* t = batch.t + at
+    cdef const uint64_t* y = step_of(&batch.y, at, rooms[0])
+    cdef const uint64_t* p = step_of(&batch.p, at, rooms[1])
+    cdef bint decays = store.slope != 0, pooled
+    times[2] = t[0]
+    if decays and batch.tick == 0:
+        exponents_of_seconds(<const double*>t, store.slope, weights, times)
+    else:
+        find_span(t, STEP, times, times + 1)
+        if decays:
+            exponents_of_ticks(t, STEP, t[0], store.slope * batch.tick, weights)
+    if not read_times(batch, times, 3, nanos):
         return False
-    pool_places(places, weights, y, p, t, batch.pools)
-    return True
+    cdef double spread = (nanos[1] - nanos[0]) * store.slope, factor
+    if nanos[0] < store.run_start or nanos[1] >= store.run_end or spread > M_LN2 / 16:
+        return False
+    if decays:
+        factor = store.factor * exp((nanos[2] - begun) * store.slope)
+        decay_factors(weights, STEP, factor, spread < ALIKE, <const int64_t*>y)
+    if batch.shift == 1 and not decays:
+        pooled = count_binary(y, p, batch.pools)
+    elif batch.shift == 1 and spread < ALIKE:
+        pooled = weigh_binary(y, p, weights, batch.pools)
+    else:
+        pooled = pool_pairs(y, p, t, weights if decays else NULL, batch.shift, batch.pools)
+    if pooled:
+        latest[0] = max(latest[0], nanos[1])
+    return pooled
 
 
 cdef bint add_mixed_step(Store store, Timed* batch, Py_ssize_t at) except -1 nogil:

@@ -39,12 +39,17 @@ static inline double to_double(int64_t n) {
     return x - SHIFTER;
 }
 
-/* `t` rounded down to a nanosecond, or INT64_MIN if out of range. The float nearest a whole
- * millisecond means that millisecond: 0.3 is on an edge of 0.1 s periods, though it is less. */
+/* The nanoseconds from a `whole` second to `t`, rounded down. The float nearest a whole millisecond
+ * means that millisecond: 0.3 is on an edge of 0.1 s periods, though it is less. */
+static inline double nanos_after(double whole, double t) {
+    double millis = rint(t * 1e3), nanos = floor((t - whole) * 1e9);
+    return millis / 1e3 == t ? (millis - whole * 1e3) * 1e6 : nanos;
+}
+
+/* `t` in nanoseconds, or INT64_MIN if out of range. */
 static inline int64_t nanos_of_seconds(double t) {
-    double whole = floor(t), nanos = floor((t - whole) * 1e9), millis = rint(t * 1e3);
+    double whole = floor(t), nanos = nanos_after(whole, t);
     nanos = nanos < 999999999.0 ? nanos : 999999999.0;
-    nanos = millis / 1e3 == t ? (millis - whole * 1e3) * 1e6 : nanos;
     /* AVX2 cannot multiply 64-bit integers, so as much of 1e9 as stays exact is done in floats. */
     int64_t result = (int64_t)(to_integer(whole * 78125.0) * 12800u + to_integer(nanos));
     return ((t >= EARLIEST) & (t <= LATEST)) ? result : INT64_MIN;
@@ -110,8 +115,8 @@ VECTORISED void find_span(const int64_t *t, ptrdiff_t count, int64_t *least, int
 }
 
 /* Rows are pooled: summed into a small dense matrix, before its cells go to a store. The matrix has
- * several copies of each cell side by side, so that a run of one cell does not wait on itself. */
-#define LANES 4
+ * two copies of each cell side by side, so that a run of one cell does not wait on itself. */
+#define LANES 2
 typedef struct {
     double w, w2;
     int64_t n, padding; /* so that a pool never straddles two cache lines */
@@ -120,6 +125,7 @@ typedef struct {
 /* The rows that timed.pxi takes at a time. Its loops ask for later steps' rows as they go, since
  * memory would otherwise stand idle while they compute. */
 #define STEP 256
+#define ALIKE (0.4 / STEP) /* weights that differ by less than this share allow shortcuts */
 #ifdef __GNUC__
 #define prefetch(address) __builtin_prefetch((const void *)(address))
 #else
@@ -142,75 +148,78 @@ VECTORISED void exponents_of_ticks(
 }
 
 /* The same for a step of float seconds from 1970 on, rounded as by `nanos_of_seconds`, with the
- * origin in nanoseconds. `span` gets the bits of the least and the greatest. */
+ * first as the origin. `span` gets the bits of the least and the greatest. */
 VECTORISED void exponents_of_seconds(
-    const double *__restrict t, int64_t origin, double slope, double *__restrict out, int64_t *span
+    const double *__restrict t, double slope, double *__restrict out, int64_t *span
 ) {
-    double whole = (double)(origin / 1000000000), rest = (double)(origin % 1000000000);
-    int64_t low = INT64_MAX, high = INT64_MIN;
-    for (int i = 0; i < STEP; i++) {
-        double millis = rint(t[i] * 1e3), nanos = floor((t[i] - whole) * 1e9);
-        nanos = millis / 1e3 == t[i] ? (millis - whole * 1e3) * 1e6 : nanos;
-        out[i] = (nanos - rest) * slope;
-        int64_t bits = (int64_t)bits_of(t[i]);
-        low = bits < low ? bits : low;
-        high = bits > high ? bits : high;
+    double whole = floor(t[0]), rest = nanos_after(whole, t[0]);
+    /* They are usually the first and the last, which is quicker to check than to search. */
+    uint64_t first = bits_of(t[0]), last = bits_of(t[STEP - 1]), outside[4] = {0};
+    for (int row = 0; row < STEP; row += 4) {
+        fetch_ahead(t + row);
+#pragma GCC unroll 1
+        for (int i = 0; i < 4; i++) {
+            double x = t[row + i];
+            out[row + i] = (nanos_after(whole, x) - rest) * slope;
+            outside[i] |= (bits_of(x) - first) | (last - bits_of(x));
+        }
     }
-    span[0] = low, span[1] = high;
+    span[0] = (int64_t)first, span[1] = (int64_t)last;
+    if ((outside[0] | outside[1] | outside[2] | outside[3]) >> 63)
+        find_span((const int64_t *)t, STEP, span, span + 1);
 }
 
 /* Turns each exponent x into factor * exp(x). The series is exact to rounding within 1/16
- * half-life. `out` has room for `count` rounded up to a multiple of 8. */
-VECTORISED void decay_factors(double *out, ptrdiff_t count, double factor, const int64_t *t) {
-    double c[8] = {factor};
-    for (int power = 1; power < 8; power++) c[power] = c[power - 1] * (1.0 / power);
+ * half-life, and its first terms are where the weights are `alike`. `out` has room for `count`
+ * rounded up to a multiple of 8. `next` is a column that the caller will read. */
+VECTORISED void decay_factors(
+    double *out, ptrdiff_t count, double factor, int alike, const int64_t *next
+) {
+    double c[8] = {1, 1, 1 / 2.0, 1 / 6.0, 1 / 24.0, 1 / 120.0, 1 / 720.0, 1 / 5040.0};
+    for (int power = 0; power < 8; power++) c[power] *= factor;
     for (ptrdiff_t row = 0; row < count; row += 8, out += 8) {
-        fetch_ahead(t + row);
+        fetch_ahead(next + row);
 #pragma GCC unroll 1
         for (int i = 0; i < 8; i++) {
             double x = out[i], square = x * x;
-            double low = (c[0] + x * c[1]) + square * (c[2] + x * c[3]);
-            double high = (c[4] + x * c[5]) + square * (c[6] + x * c[7]);
-            out[i] = low + square * square * high;
+            double high = alike ? c[4] : (c[4] + x * c[5]) + square * (c[6] + x * c[7]);
+            out[i] = (c[0] + x * c[1]) + square * ((c[2] + x * c[3]) + square * high);
         }
     }
 }
 
 /* The pool of row `i`, in a matrix of 2^shift cells a side. */
-static inline uint32_t place_of(uint32_t high, uint32_t low, int shift, uint32_t i) {
+static inline uint64_t place_of(uint64_t high, uint64_t low, int shift, uint64_t i) {
     return ((high << shift) + low) * LANES + (i & (LANES - 1));
 }
 
 VECTORISED void place_keys(const int64_t *keys, ptrdiff_t count, int shift, uint32_t *out) {
     for (uint32_t i = 0; i < (uint32_t)count; i++)
-        out[i] = place_of((uint32_t)(keys[i] >> 32), (uint32_t)keys[i], shift, i);
+        out[i] = (uint32_t)place_of((uint32_t)(keys[i] >> 32), (uint32_t)keys[i], shift, i);
 }
 
-/* The same for a step of labels. False if one of them does not fit the matrix. */
-VECTORISED int place_pairs(const uint64_t *y, const uint64_t *p, int shift, uint32_t *out) {
-    uint64_t seen = 0;
-    for (uint32_t i = 0; i < STEP; i++) {
-        seen |= y[i] | p[i];
-        out[i] = place_of((uint32_t)y[i], (uint32_t)p[i], shift, i);
-    }
-    return seen >> shift == 0;
-}
-
-/* Adds a step to its pools. With no weights, only the events are counted. */
-VECTORISED void pool_places(
-    const uint32_t *places, const double *w, const uint64_t *y, const uint64_t *p,
-    const int64_t *t, Pool *pools
+/* Adds a step of labels to its pools. With no weights, only the events are counted. False, with
+ * nothing pooled, if a label does not fit the matrix. */
+VECTORISED int pool_pairs(
+    const uint64_t *y, const uint64_t *p, const int64_t *t, const double *w, int shift, Pool *pools
 ) {
+    uint64_t seen = 0, offsets[STEP];
+    for (uint64_t i = 0; i < STEP; i++) {
+        seen |= y[i] | p[i];
+        offsets[i] = place_of(y[i], p[i], shift, i) * sizeof(Pool);
+    }
+    if (seen >> shift) return 0;
     for (int row = 0; row < STEP; row += 8) {
-        fetch_ahead(y + row), fetch_ahead(p + row);
-        if (!w) fetch_ahead(t + row); /* Otherwise `decay_factors` has. */
+        fetch_ahead(p + row);
+        if (!w) fetch_ahead(y + row), fetch_ahead(t + row); /* Making the weights does that. */
         for (int i = 0; i < 8; i++) {
-            Pool *pool = pools + places[row + i];
+            Pool *pool = (Pool *)((char *)pools + offsets[row + i]);
             double x = w ? w[row + i] : 0;
             if (w) pool->w += x, pool->w2 += x * x;
             pool->n++;
         }
     }
+    return 1;
 }
 
 /* With two classes, sums over all rows, those with y = 1, with p = 1 and with both, fit in
@@ -241,15 +250,14 @@ VECTORISED int count_binary(const uint64_t *y, const uint64_t *p, Pool *pools) {
     return seen < 2;
 }
 
-/* The same with weights, and their squares. The weights differ by less than ALIKE, as a share, so
+/* The same with weights, and their squares. The weights must be ALIKE, so that
  * subtracting their sums loses little, and a cell's weight tells its number of events. The lanes
  * are written out, since the compiler may not reorder a sum of floats. */
-#define ALIKE (0.4 / STEP)
 VECTORISED int weigh_binary(const uint64_t *y, const uint64_t *p, const double *w, Pool *pools) {
     uint64_t seen[4] = {0};
     double lanes[8][4] = {{0}}, sums[8], per_weight = 1 / w[0];
     for (int row = 0; row < STEP; row += 4, y += 4, p += 4, w += 4) {
-        fetch_ahead(y), fetch_ahead(p);
+        fetch_ahead(p);
 #pragma GCC unroll 1
         for (int i = 0; i < 4; i++) {
             uint64_t masks[4] = {UINT64_MAX, 0 - y[i], 0 - p[i], (0 - y[i]) & (0 - p[i])};
