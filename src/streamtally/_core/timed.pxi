@@ -5,7 +5,7 @@
 cdef enum:
     # A run is dropped and counted again the slow way if it turns out to hold a new label. That must
     # not cost more than the chunk which follows.
-    LONGEST_RUN = 65_536
+    LONGEST_RUN = 131_072
 
 cdef double FAINT = 1e-100  # so that the square of a weight is far from underflowing
 
@@ -108,12 +108,15 @@ cdef bint pool_step(
             exponents_of_ticks(t, STEP, t[0], store.slope * batch.tick, weights)
     if not read_times(batch, times, 3, nanos):
         return False
-    cdef double spread = (nanos[1] - nanos[0]) * store.slope, factor
-    if nanos[0] < store.run_start or nanos[1] >= store.run_end or spread > M_LN2 / 16:
-        return False
+    cdef double spread = (nanos[1] - nanos[0]) * store.slope
+    cdef double since = (nanos[2] - begun) * store.slope
     if decays:
-        factor = store.factor * exp((nanos[2] - begun) * store.slope)
-        decay_factors(weights, STEP, factor, spread < ALIKE, <const int64_t*>y)
+        # The series need only span the step, so a run can go on for a half-life.
+        if spread > M_LN2 / 16 or fabs(since) > M_LN2:
+            return False
+        decay_factors(weights, STEP, store.factor * exp(since), spread < ALIKE, <const int64_t*>y)
+    elif nanos[0] < store.run_start or nanos[1] >= store.run_end:
+        return False
     if batch.shift == 1 and not decays:
         pooled = count_binary(y, p, batch.pools)
     elif batch.shift == 1 and spread < ALIKE:
