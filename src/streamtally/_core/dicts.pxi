@@ -11,11 +11,18 @@ cdef class DictTaker:
         """The event's wanted columns, as values that no later change to the event can reach."""
         cdef dict row = {}
         cdef PyObject* known
+        cdef bint usual
         for key, value in event.items():
             known = PyDict_GetItemWithError(self._columns, key)
             name = self._column_of(key) if known == NULL else <object>known
-            if name is not None and (name not in row or name == key):
-                row[name] = value if type(value) in self._plain else self._copy(name, value)
+            if name is None:
+                continue
+            usual = type(value) is int or type(value) is float or type(value) is str
+            if not (usual or type(value) in self._plain):
+                value = self._copy(name, value)
+            # Of two keys for one column, the one that is spelled as the column wins.
+            if row.setdefault(name, value) is not value and name == key:
+                row[name] = value
         if self._paths:
             self._take_paths(event, row)
         return row
@@ -31,3 +38,17 @@ def columns_of(events, names):
         for i in range(len(keys)):
             (<list>lists[i])[row] = event.get(keys[i])
     return columns
+
+
+def keys_of(events):
+    """The set of all the dicts' keys."""
+    cdef set keys = set()
+    cdef list before = []  # Most dicts have the very keys of the one before, in the same order.
+    cdef dict event
+    cdef Py_ssize_t i
+    for event in events:
+        for i, key in enumerate(event):
+            if i == len(before) or before[i] is not key:
+                keys.add(key)
+                before[i : i + 1] = [key]
+    return keys

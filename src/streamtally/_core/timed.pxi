@@ -7,7 +7,7 @@ cdef enum:
     # not cost more than the chunk which follows.
     LONGEST_RUN = 131_072
 
-cdef double FAINT = 1e-100  # so that the square of a weight is far from underflowing
+cdef double FAINT = 1e-100  # Fainter weights take the careful way, since their squares may vanish.
 
 cdef struct Timed:
     Py_buffer y, p

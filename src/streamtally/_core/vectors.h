@@ -119,7 +119,7 @@ VECTORISED void find_span(const int64_t *t, ptrdiff_t count, int64_t *least, int
 #define LANES 2
 typedef struct {
     double w, w2;
-    int64_t n, padding; /* so that a pool never straddles two cache lines */
+    int64_t n, padding; /* so that its size is a power of two */
 } Pool;
 
 /* The rows that timed.pxi takes at a time. Its loops ask for later steps' rows as they go, since
@@ -188,14 +188,12 @@ VECTORISED void decay_factors(
     }
 }
 
-/* The pool of row `i`, in a matrix of 2^shift cells a side. */
-static inline uint64_t place_of(uint64_t high, uint64_t low, int shift, uint64_t i) {
-    return ((high << shift) + low) * LANES + (i & (LANES - 1));
-}
-
+/* The pool of each key, in a matrix of 2^shift cells a side. */
 VECTORISED void place_keys(const int64_t *keys, ptrdiff_t count, int shift, uint32_t *out) {
-    for (uint32_t i = 0; i < (uint32_t)count; i++)
-        out[i] = (uint32_t)place_of((uint32_t)(keys[i] >> 32), (uint32_t)keys[i], shift, i);
+    for (uint32_t i = 0; i < (uint32_t)count; i++) {
+        uint32_t cell = ((uint32_t)(keys[i] >> 32) << shift) + (uint32_t)keys[i];
+        out[i] = cell * LANES + i % LANES;
+    }
 }
 
 /* Adds a step of labels to its pools. With no weights, only the events are counted. False, with
@@ -204,16 +202,16 @@ VECTORISED int pool_pairs(
     const uint64_t *y, const uint64_t *p, const int64_t *t, const double *w, int shift, Pool *pools
 ) {
     uint64_t seen = 0, offsets[STEP];
-    for (uint64_t i = 0; i < STEP; i++) {
+    for (int i = 0; i < STEP; i++) {
         seen |= y[i] | p[i];
-        offsets[i] = place_of(y[i], p[i], shift, i) * sizeof(Pool);
+        offsets[i] = ((y[i] << shift) + p[i]) * (LANES * sizeof(Pool));
     }
     if (seen >> shift) return 0;
     for (int row = 0; row < STEP; row += 8) {
         fetch_ahead(p + row);
         if (!w) fetch_ahead(y + row), fetch_ahead(t + row); /* Making the weights does that. */
         for (int i = 0; i < 8; i++) {
-            Pool *pool = (Pool *)((char *)pools + offsets[row + i]);
+            Pool *pool = (Pool *)((char *)pools + offsets[row + i]) + i % LANES;
             double x = w ? w[row + i] : 0;
             if (w) pool->w += x, pool->w2 += x * x;
             pool->n++;

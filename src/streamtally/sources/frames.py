@@ -195,7 +195,7 @@ class DictDecoder(native.DictTaker):
         like: Seen | None = None,
     ) -> Batch:
         """The same for events that have places of their own, such as their messages' offsets."""
-        asked, keys = self._fields, set().union(*events)
+        asked, keys = self._fields, native.keys_of(events)
         columns = self._decisions.decide(COLUMNS, self._proposal(keys, like))
         fields = asked if columns is None else asked.fixed_to(columns)
         available = [name for name in dict.fromkeys(fields.wanted()) if name != ROW or ROW in keys]
