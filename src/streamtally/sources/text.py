@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -67,8 +68,11 @@ def chunks(source: InputFile, encoding: Encoding) -> Iterator[bytes]:
     decoder = None
     held = b""
     first = True
-    while data := source.read(BLOCK_BYTES):
-        if encoding.name is None:  # With a little more, in case a character is cut in two.
+    # Each batch has a fixed cost, so a long text goes on in larger pieces.
+    sizes = chain(repeat(BLOCK_BYTES, 16), repeat(2 * BLOCK_BYTES))
+    while data := source.read(next(sizes)):
+        if encoding.name is None and (first or not is_ascii(data)):
+            # With a little more, in case a character is cut in two.
             encoding.settle(data + source.peek(64), first)
         if encoding.other:
             decoder = decoder or codecs.getincrementaldecoder(encoding.other)("replace")
