@@ -118,8 +118,8 @@ cdef inline Cell* get_cell(Table* table, int64_t key) except NULL nogil:
 cdef Cell* new_cell(Table* table, int64_t key) except NULL nogil:
     if table.size == table.capacity:
         grow_table(table)
-    if table.ordered == table.size and (table.size == 0 or cell_at(table, table.size - 1).key < key):
-        table.ordered += 1
+    if table.ordered == table.size:  # Keys that come in order need no sorting later.
+        table.ordered += table.size == 0 or cell_at(table, table.size - 1).key < key
     cdef Cell* cell = cell_at(table, table.size)
     cell.key = key
     clear_cell(table, cell)
@@ -136,7 +136,7 @@ cdef Py_ssize_t live_cells(Table* table) noexcept nogil:
 
 
 cdef int grow_table(Table* table, Py_ssize_t least=0) except -1 nogil:
-    """Shed the dead cells, and make room for twice the live ones, or for `least` if that is more."""
+    """Shed the dead cells, and make room for twice the live ones, and `least` cells at least."""
     cdef Py_ssize_t i, live = live_cells(table), capacity = 4
     cdef size_t size = cell_size(table)
     while capacity < max(2 * live, least):

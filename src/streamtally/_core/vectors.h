@@ -248,9 +248,9 @@ VECTORISED int count_binary(const uint64_t *y, const uint64_t *p, Pool *pools) {
     return seen < 2;
 }
 
-/* The same with weights, and their squares. The weights must be ALIKE, so that
- * subtracting their sums loses little, and a cell's weight tells its number of events. The lanes
- * are written out, since the compiler may not reorder a sum of floats. */
+/* The same with weights, and their squares. The weights must be ALIKE, so that subtracting their
+ * sums loses little, and a cell's weight tells its number of events. The lanes are written out,
+ * since the compiler may not reorder a sum of floats. */
 VECTORISED int weigh_binary(const uint64_t *y, const uint64_t *p, const double *w, Pool *pools) {
     uint64_t seen[4] = {0};
     double lanes[8][4] = {{0}}, sums[8], per_weight = 1 / w[0];
