@@ -36,7 +36,7 @@ from streamtally.monitor.outage import Outage
 from streamtally.monitor.own_decoder import Decode, OwnDecoder
 from streamtally.monitor.partitions import Partitions
 from streamtally.monitor.policy import Policy
-from streamtally.monitor.settings import recorded
+from streamtally.monitor.saved_settings import recorded
 from streamtally.monitor.topic_alerts import TopicAlerts
 from streamtally.monitor.topic_counts import keeping_partitions, merged, of_partition
 from streamtally.sources.kafka import settings

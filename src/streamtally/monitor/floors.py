@@ -60,7 +60,7 @@ def in_range(spec: Spec, home: Home | None = None, paths: Sequence[str] = ()) ->
         if spec.state is not None or paths:
             Store(home.where).close()  # Creates the store, on a first run.
         view = stored.with_history(home, modes.for_store(_plain(spec), True), from_history)
-    if view is None and paths and all(map(_can_be_read_twice, paths)):
+    if view is None and paths and all(map(_is_no_stream, paths)):
         first, end = spec.baseline.split("/") if isinstance(spec.baseline, str) else spec.baseline
         plain = replace(_plain(spec), since=first, until=end, baseline=None, state=None)
         shard = logs.count(Shard(modes.in_memory(plain)), paths, Listener(), in_parallel=False)
@@ -75,7 +75,8 @@ def in_range(spec: Spec, home: Home | None = None, paths: Sequence[str] = ()) ->
     return _with_floors(spec, view)
 
 
-def _can_be_read_twice(path: str) -> bool:
+def _is_no_stream(path: str) -> bool:
+    """A path that does not exist passes, so that reading it gives the usual error."""
     is_pipe = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
     return not (is_pipe or path == "-" or ("://" in path and not s3.is_address(path)))
 

@@ -14,7 +14,7 @@ from typing import Any, Self
 from streamtally import codec
 from streamtally._errors import InputError, MergeError, show
 from streamtally.events.question import Question
-from streamtally.monitor import modes, settings
+from streamtally.monitor import modes, saved_settings, settings
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.origin import Origin
 from streamtally.monitor.own_counts import OwnCounts
@@ -73,7 +73,7 @@ class Monitor:
         self._ready: OwnCounts | None = None  # the same, while an event needs no other check
         self._source: Any = None  # the Watch, or the Snapshot of a store, that it shows instead
         self._baseline: tuple[object, Any] = None, None  # the last one that was read from a path
-        self._streams = settings.streams(spec)  # those in a `state` whose events it covers
+        self._streams = saved_settings.streams(spec)  # those in a `state` whose events it covers
         Shard(spec)  # Its trackers check their own settings.
         return self
 
@@ -316,7 +316,7 @@ class Monitor:
     def to_bytes(self) -> bytes:
         """The saved format. `streamtally.from_bytes` gives a monitor that goes on as this one."""
         shard = self._shard()
-        return shard.to_bytes(monitor=settings.to_note(shard.spec))
+        return shard.to_bytes(monitor=saved_settings.to_note(shard.spec))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the saved format atomically. `streamtally.load` and the command read it."""
@@ -325,11 +325,11 @@ class Monitor:
     @classmethod
     def _from_bytes(cls, data: bytes, note: Any) -> Self:
         shard = Shard.from_bytes(data)
-        return cls._holding(shard.adopt(settings.from_note(note, shard)))
+        return cls._holding(shard.adopt(saved_settings.from_note(note, shard)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         shard = self._shard()
-        return type(self)._from_bytes, (shard.to_bytes(), settings.to_note(shard.spec))
+        return type(self)._from_bytes, (shard.to_bytes(), saved_settings.to_note(shard.spec))
 
     def checkpoint(self) -> None:
         """Save this process's events to `state` now. That also happens about once a second."""

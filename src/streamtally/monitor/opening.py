@@ -18,7 +18,7 @@ from streamtally.monitor.join_run import JoinRun
 from streamtally.monitor.partitions import Partitions
 from streamtally.monitor.policy import Policy
 from streamtally.monitor.run import Input, Run
-from streamtally.monitor.settings import recorded
+from streamtally.monitor.saved_settings import recorded
 from streamtally.monitor.snapshot import Home
 from streamtally.monitor.topic_counts import keeping_file, keeping_partitions, of_partition
 from streamtally.monitor.topic_run import TopicRun

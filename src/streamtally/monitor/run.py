@@ -54,7 +54,7 @@ class Run:
         self.latest_status: Status | None = None  # Any thread may read it.
 
     def follow(
-        self, interval: float, stopped: Callable[[], bool] = bool, until_end: bool = False
+        self, interval: float, stopped: Callable[[], bool] = lambda: False, until_end: bool = False
     ) -> Generator[None, None, None]:
         """Yields every `interval` seconds, or less often if the caller takes long.
 
@@ -178,8 +178,9 @@ class Run:
         self._warnings.append(warning)
 
     def pop_warnings(self) -> list[str]:
-        said, self._warnings = self._warnings, []
-        return said + [text for each in self._inputs for text in each.source.pop_warnings()]
+        own = self._warnings
+        self._warnings = []
+        return own + [text for each in self._inputs for text in each.source.pop_warnings()]
 
     # What it shows.
 

@@ -31,7 +31,7 @@ from streamtally._throttle import Throttle
 from streamtally.monitor import stream_changes, stream_history
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.own_counts import OwnCounts
-from streamtally.monitor.settings import recorded
+from streamtally.monitor.saved_settings import recorded
 from streamtally.monitor.snapshot import Home, Snapshot
 from streamtally.monitor.topic_counts import resumed
 from streamtally.report import Caution

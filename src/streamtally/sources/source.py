@@ -73,7 +73,6 @@ class Source:
     """A file, a pipe or a topic. It hands what it reads to a Receiver."""
 
     lag_unit = "bytes"  # or "messages"
-    partitioned = False  # whether several processes can share it
     unordered = False  # a file that is read to its end, whose rows may be in any order
 
     @property

@@ -107,7 +107,6 @@ class WholeTopic(Source):
 class GroupTopic(WholeTopic):
     """Reads the partitions that its consumer group gives it."""
 
-    partitioned = True
     _joined = _closing = False
 
     def _start(self, partitions: int) -> None:
