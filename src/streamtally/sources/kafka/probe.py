@@ -38,11 +38,15 @@ class Probe:
         self._cluster = cluster
         self._consumer: Any = None
         self._latest: dict[Place, Stretch] = {}
+        self._known: set[str] = set()  # the topics whose leaders it has asked for
 
     def read(self, place: Place, start: int) -> tuple[Stretch, list[Any]]:
         """About one fetch. If `start` is not in the log, that is one from the log's start."""
         self._consumer = self._consumer or self._cluster.lone_consumer()
         try:
+            if place[0] not in self._known:  # Without a leader, the client waits half a second.
+                self._consumer.list_topics(place[0], _PATIENCE)
+                self._known.add(place[0])
             self._consumer.assign([TopicPartition(*place, start or OFFSET_BEGINNING)])
             try:
                 messages, end = self._fetch(place)

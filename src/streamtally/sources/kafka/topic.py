@@ -41,6 +41,7 @@ class WholeTopic(Source):
         decoder.probe = probe = Probe(self._cluster)
         self._offsets = Offsets(self._consumer, self._cluster, probe, receiver, decoder)
         self._assigned = 0
+        self._kept: list[Any] = []
         try:
             ends = self._offsets.check_ends(topic)
             self._ends = ends if until_end else None
@@ -68,7 +69,12 @@ class WholeTopic(Source):
     def read(self, timeout: float) -> None:
         try:
             with gc_paused():
-                self._offsets.add(self._consumer.consume(_BATCH, timeout), self._topic)
+                messages = self._consumer.consume(_BATCH, timeout)
+                self._offsets.add(messages, self._topic)
+                # Python gives a block of memory back to the system once it is empty. These few keep
+                # the blocks for the next batch, which would spend a third of its time on new ones.
+                self._kept = messages[::500]
+                del messages
         except KafkaException as error:
             raise InputError(f"Kafka refuses to go on: {self._cluster.words(error)}") from None
         self._progress.look()

@@ -58,5 +58,7 @@ def _summed(index: Ints, sums: Floats) -> tuple[Ints, Floats]:
         order, index = both & (1 << bits) - 1, both >> bits
     else:
         index = index.take(order := index.argsort())
-    firsts = np.flatnonzero(np.append(True, index[1:] != index[:-1]))
-    return index.take(firsts), np.add.reduceat(sums.take(order, axis=0), firsts)
+    is_first = np.append(True, index[1:] != index[:-1])
+    places = is_first.cumsum()
+    totals = [np.bincount(places, column.take(order))[1:] for column in sums.T]
+    return index[is_first], np.stack(totals, axis=1)
