@@ -89,6 +89,8 @@ def spell(value: object) -> str:
 
 def label(value: object, keep_na: bool = False, decimal_comma: bool = False) -> int | str | Fault:
     """An int for any spelling of a whole number or a boolean, and otherwise the text."""
+    if type(value) is int and value in _INT64:
+        return value
     text = spell(value)
     if not text or (text in NA_WORDS and not keep_na):
         return Fault.MISSING

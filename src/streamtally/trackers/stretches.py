@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from streamtally._core import Floats, Ints
+from streamtally._core import Floats, Ints, native, packed
 from streamtally.events.prepare import Events
 from streamtally.tallies.coded import Coded
 from streamtally.trackers.span import NO_TIME, latest_credible, nanos_of
@@ -62,14 +62,23 @@ class Trend:
         return next((s for s in _SECONDS if s > size and self.by_time), 2 * size)
 
     def add(self, batch: Events) -> None:
-        labels = self._rows_of(batch.y_true), self._rows_of(batch.y_pred)
+        truths, guesses = self._rows_of(batch.y_true), self._rows_of(batch.y_pred)
         keys, series = self._series_of(batch)
-        columns = [keys, batch.y_true.codes, batch.y_pred.codes, batch.weight]
         for number, part in self._timed(batch) if self.by_time else self._counted(len(batch)):
-            *codes, w = (None if column is None else column[part] for column in columns)
-            new = _sums(codes, (series, *labels), w, (len(self.series), len(self.rows)))
-            old = self.stretches.get(number)
-            self.stretches[number] = new if old is None else joined([old, new])
+            sums = np.zeros((len(self.series), len(self.rows), 2 * SQUARES))
+            if (old := self.stretches.get(number)) is not None:
+                sums[: old.shape[0], : old.shape[1]] = old
+            native.add_outcomes(
+                sums,
+                None if keys is None else packed(keys[part], np.int32),
+                series,
+                packed(batch.y_true.codes[part], np.int32),
+                truths,
+                packed(batch.y_pred.codes[part], np.int32),
+                guesses,
+                None if batch.weight is None else packed(batch.weight[part], np.float64),
+            )
+            self.stretches[number] = sums
         self.events += len(batch)
 
     def _counted(self, count: int) -> list[tuple[int | None, Any]]:
@@ -133,7 +142,7 @@ class Trend:
                 spare = [name for name in self.columns if name not in batch.by] or self.columns[-1:]
                 self._give_up(max(spare, key=lambda name: len(known[name].values)))
         self.series = {(): 0}
-        return None, np.zeros(1, np.intp)
+        return None, np.zeros(1, np.int64)
 
     def _series_in(self, columns: list[Coded]) -> tuple[Ints, Ints] | None:
         """None if there would be too many."""
@@ -145,9 +154,7 @@ class Trend:
         for column in columns[1:]:
             codes = np.multiply(codes, len(column.values), dtype=np.intp) + column.codes
         used = np.arange(size)
-        if (
-            size * len(self.rows) > _MOST_CELLS // 10
-        ):  # Only then is a pass over the events worth it.
+        if size * len(self.rows) > _MOST_CELLS // 10:  # Only then is it worth a pass over events.
             used = np.flatnonzero(np.bincount(codes, minlength=size))
         if len(used) * len(self.rows) > _MOST_CELLS:
             return None
@@ -161,7 +168,7 @@ class Trend:
         keys = list(zip(*texts, strict=True))
         if len(self.series.keys() | keys) * len(self.rows) > _MOST_CELLS:
             return None
-        series = np.zeros(size, np.intp)
+        series = np.zeros(size, np.int64)
         series[used] = [self.series.setdefault(key, len(self.series)) for key in keys]
         return codes, series
 
@@ -189,37 +196,3 @@ def _with_missing(column: Coded) -> Coded:
 
 def _run_starts(numbers: Ints) -> Ints:
     return np.append(0, np.flatnonzero(numbers[1:] != numbers[:-1]) + 1)
-
-
-def _sums(
-    codes: Sequence[Any], rows: Sequence[Ints], w: Floats | None, shape: tuple[int, int]
-) -> Floats:
-    """`codes` are of series (or None), truth and prediction, and `rows` give each its place."""
-    series, truth, guess = codes
-    w2 = None if w is None else w * w
-    matrices = tuple(map(len, rows))
-    if (count := math.prod(matrices)) < len(truth):
-        # With few classes, one pass brings the events down to the cells of their matrices.
-        cells = np.multiply(truth, matrices[2], dtype=np.intp)
-        cells += guess
-        if series is not None:
-            cells += np.multiply(series, count // matrices[0], dtype=np.intp)
-        w = np.bincount(cells, w, count).astype(np.float64)
-        w2 = w if w2 is None else np.bincount(cells, w2, count).astype(np.float64)
-        series, truth, guess = np.unravel_index(np.arange(count), matrices)
-    truth, guess, size = rows[1].take(truth), rows[2].take(guess), shape[0] * shape[1]
-    if series is not None:
-        first = (rows[0] * shape[1]).take(series)
-        truth, guess = truth + first, guess + first
-    wrong = np.flatnonzero(truth != guess)
-    places = truth * 3
-    places[wrong] += FN
-
-    def summed(weights: Floats | None) -> Floats:
-        # A wrong event counts in both of its classes.
-        sums = np.bincount(places, weights, 3 * size).reshape(size, 3).astype(np.float64)
-        sums[:, FP] = np.bincount(guess[wrong], None if weights is None else weights[wrong], size)
-        return sums
-
-    sums = summed(w)
-    return np.column_stack([sums, sums if w2 is w else summed(w2)]).reshape(*shape, -1)
