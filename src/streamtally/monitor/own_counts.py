@@ -13,13 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from streamtally._errors import InputError
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import Decisions
 from streamtally.events.fields import Fields
 from streamtally.events.prepare import Doubt, Seen
 from streamtally.monitor.listener import Listener
-from streamtally.monitor.policy import Policy
+from streamtally.monitor.policy import Policy, count_by_halves
 from streamtally.monitor.snapshot import Home, Snapshot
 from streamtally.sources import frames
 from streamtally.trackers.shard import Shard
@@ -133,22 +132,9 @@ class OwnCounts:
     def _count_dicts(self, rows: list[dict[Any, Any]]) -> None:
         now, self._room = time.time_ns(), _BUFFER_ROWS
         times = np.array([row.get(_ARRIVAL, now) for row in rows]) if self._stamped else None
-        self._count_or_skip(self._decode(rows, times, self._earlier))
+        batch = self._decode(rows, times, self._earlier)
+        count_by_halves(self.shard, batch, lambda own: self._count(self.shard, own, self._policy))
         self._warn_of_left_out()
-
-    def _count_or_skip(self, batch: Batch) -> None:
-        """Halves a batch that is refused, until the rows at fault stand alone."""
-        try:
-            self._count(self.shard, batch, self._policy)
-        except InputError as error:
-            if self.spec.strict:
-                raise
-            self.shard.skips.merge(batch.skipped)
-            if len(batch) == 1:
-                self.shard.skips.add("refused", 1, batch.where(0), "it does not fit", str(error))
-            elif half := len(batch) // 2:
-                self._count_or_skip(batch.take(slice(half)))
-                self._count_or_skip(batch.take(slice(half, None)))
 
     def _count(self, shard: Shard, batch: Batch, policy: Policy) -> None:
         if self._stamped and batch.time is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +18,21 @@ from streamtally.tallies import read
 from streamtally.trackers.shard import Shard
 
 TOPIC_EVIDENCE = 10  # Fewer first messages that are refused are strays, and not a wrong setting.
+
+
+def count_by_halves(shard: Shard, batch: Batch, count: Callable[[Batch], object]) -> None:
+    """Halves a batch that `count` refuses until the rows at fault stand alone, and skips those."""
+    try:
+        count(batch)
+    except InputError as error:
+        if shard.spec.strict:
+            raise
+        shard.skips.merge(batch.skipped)
+        if len(batch) == 1:
+            shard.skips.add("refused", 1, batch.where(0), "it does not fit", str(error))
+        elif half := len(batch) // 2:
+            count_by_halves(shard, batch.take(slice(half)), count)
+            count_by_halves(shard, batch.take(slice(half, None)), count)
 
 
 class Policy:
@@ -52,24 +67,14 @@ class Policy:
                 self.decisions.decide(POSITIVE, 1)  # Other labels are strays from now on.
             if isinstance(error, ClassLimitError) and not shard.spec.multilabel:
                 batch = within_class_limit(shard, batch)
-            self._count_by_halves(shard, batch)
+            count_by_halves(
+                shard, batch, lambda own: shard.update(own, self._doubt, self.decisions)
+            )
         self._note_start(shard)
 
     def _note_start(self, shard: Shard) -> None:
         self._has_rows |= shard.rows > 0
         self._has_events |= shard.events > 0
-
-    def _count_by_halves(self, shard: Shard, batch: Batch) -> None:
-        """Halves a batch that is refused, until the rows at fault stand alone."""
-        try:
-            shard.update(batch, self._doubt, self.decisions)
-        except InputError as error:
-            shard.skips.merge(batch.skipped)
-            if len(batch) == 1:
-                shard.skips.add("refused", 1, batch.where(0), "it does not fit", str(error))
-            elif half := len(batch) // 2:
-                self._count_by_halves(shard, batch.take(slice(half)))
-                self._count_by_halves(shard, batch.take(slice(half, None)))
 
     def go_on_after(self, events: int) -> None:
         """The stream has this many already, in all its shards."""
