@@ -10,6 +10,9 @@ from released import cases, logs
 
 from streamtally import Monitor
 from streamtally.monitor import stream_history
+from streamtally.trackers.history.cells import Cells
+from streamtally.trackers.history.layout import Layout
+from streamtally.trackers.history.levels import by_level
 
 from .recount import END, append, assert_recount, simulated, watch
 
@@ -186,3 +189,17 @@ def test_a_checkpoint_that_is_written_in_lots_has_each_event_once(run, monkeypat
             monitor.update_many(LOG[start::3])
     for words in (["--every", "day"], ["--every", "1h", "--since", "3d"]):
         assert_recount(run.json("state.db", *words), LOG, ["site"])
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_each_level_sums_the_minutes_that_it_keeps(width):
+    rng, layout = np.random.default_rng(0), Layout("UTC", minutes_from=2880, hours_from=1440)
+    start, cell = rng.integers(4000, size=3000), rng.integers(21, size=3000) << 22
+    cells = Cells(start, cell, rng.integers(1, 9, (3000, width)).astype(float))
+    levels = dict(by_level(cells, layout))
+    for level, (first, step) in enumerate([(2880, 1), (1440, 60), (0, 1440)]):
+        rows = pd.DataFrame(cells.sums, [start // step * step, cell])[start >= first]
+        expected = rows.groupby(level=[0, 1]).sum().reset_index().to_numpy()
+        found = [np.c_[own.start, own.cell, own.sums] for own in levels[level].values()]
+        assert np.array_equal(np.concatenate(found), expected)
+        assert all((own.start == at).all() for at, own in levels[level].items())

@@ -232,3 +232,6 @@ def add_outcomes(
     guess_places: _Ints,
     w: NDArray[np.float64] | None,
 ) -> None: ...
+def sum_by_period(
+    runs: _Ints, ranks: NDArray[np.int32], size: int, sums: NDArray[np.float64]
+) -> tuple[list[int], _Ints, NDArray[np.float64]]: ...

@@ -1,4 +1,4 @@
-# The loops over bytes that writing a checkpoint needs.
+# The loops that writing a checkpoint needs.
 
 
 def pack_varints(const uint64_t[::1] values):
@@ -57,3 +57,41 @@ def next_cut(bytes data not None, Py_ssize_t first, Py_ssize_t last):
         if word_at(raw + at) * 0xD6E8FEB86659FD93ULL >> 52 == 1234:
             return at
     return min(last, len(data))
+
+
+def sum_by_period(
+    const int64_t[:, ::1] runs not None, const int32_t[::1] ranks not None, Py_ssize_t size,
+    const double[:, ::1] sums not None,
+):
+    """Sum the rows that have one period and one rank. Every rank must be below `size`.
+
+    A run is a period, its first row and its end; the runs of a period stand together. This gives
+    where each period ends, and within each period the ranks, rising, and their sums.
+    """
+    cdef Py_ssize_t i, j, run, rank, first, found = 0, width = sums.shape[1]
+    result = np.empty(ranks.shape[0] + 1, np.int64), np.empty((ranks.shape[0], width))
+    cdef int64_t[::1] out_ranks = result[0]
+    cdef double[:, ::1] out = result[1], totals = np.zeros((size, width))
+    cdef uint8_t[::1] used = np.zeros(size + 8, np.uint8)
+    ends = []
+    for run in range(runs.shape[0]):
+        for i in range(runs[run, 1], runs[run, 2]):
+            rank = ranks[i]
+            used[rank] = 1
+            totals[rank, 0] += sums[i, 0]
+            for j in range(1, width):
+                totals[rank, j] += sums[i, j]
+        if run + 1 < runs.shape[0] and runs[run + 1, 0] == runs[run, 0]:
+            continue
+        first = found
+        for i in range(0, size, 8):
+            if word_at(&used[i]):
+                for rank in range(i, i + 8):
+                    out_ranks[found] = rank
+                    found += used[rank]
+                memset(&used[i], 0, 8)
+        for j in range(width):
+            for i in range(first, found):
+                out[i, j], totals[out_ranks[i], j] = totals[out_ranks[i], j], 0
+        ends.append(found)
+    return ends, result[0][:found], result[1][:found]

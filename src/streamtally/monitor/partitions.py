@@ -22,7 +22,7 @@ from streamtally.trackers.span import SpanTracker
 
 _IDLE_SECONDS = 60.0
 # Of the history, at 24 to 40 bytes each. A window's own periods leave less memory for them.
-_MOST_UNSAVED_CELLS, _MOST_BESIDE_A_WINDOW = 4_000_000, 400_000
+_MOST_UNSAVED_CELLS, _MOST_BESIDE_A_WINDOW = 3_500_000, 400_000
 _NO_HISTORY = Spec()
 
 

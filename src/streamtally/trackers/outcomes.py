@@ -29,7 +29,9 @@ def positive_of(spec: Spec) -> str:
 def of_events(events: Events, spec: Spec) -> Ints:
     names = {positive_of(spec): 0}
     truth, said = (
-        np.array([names.setdefault(str(value), len(names)) for value in side.values])[side.codes]
+        np.array([names.setdefault(str(value), len(names)) for value in side.values]).take(
+            side.codes
+        )
         for side in (events.y_true, events.y_pred)
     )
     # Three bits: the truth is not the positive label, the prediction is not, and the two differ.

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from streamtally._core import Floats, Ints, native
+from streamtally._core import native, packed
 from streamtally.trackers.history.cells import Cells
 from streamtally.trackers.history.layout import Layout
 
@@ -17,48 +16,20 @@ def by_level(cells: Cells, layout: Layout) -> Iterator[tuple[int, dict[int, Cell
 
     A period has each cell once, in order.
     """
-    minute, minutes = _ranked(cells.start)
-    rank, distinct = _ranked(cells.cell)
-    for level, kept, starts in layout.rows(minutes):
+    if not len(cells):
+        return
+    codes, firsts = native.factorize_bits(cells.cell.view(np.uint64))
+    distinct, rank_of = np.unique(cells.cell[firsts], return_inverse=True)
+    ranks, weights = rank_of.astype(np.int32).take(codes), packed(cells.sums, np.float64)
+    # The cells of one minute mostly stand together, so the periods are found for whole runs.
+    edges = np.r_[0, np.flatnonzero(cells.start[1:] != cells.start[:-1]) + 1, len(cells)]
+    for level, kept, starts in layout.rows(cells.start[edges[:-1]]):
         if not len(kept):
             continue
-        starts, period = np.unique(starts, return_inverse=True)
-        # The minutes that this level does not keep go to one more period, which is left out.
-        period_of = np.full(len(minutes), len(starts))
-        period_of[kept] = period
-        index = (period_of * len(distinct))[minute]
-        index += rank
-        used, sums = _summed(index, cells.sums)
-        edges = used.searchsorted(np.arange(len(starts) + 1) * len(distinct)).tolist()
-        periods = {}
-        for at, start in enumerate(starts.tolist()):
-            own = slice(edges[at], edges[at + 1])
-            cell = distinct[used[own] - at * len(distinct)]
-            periods[start] = replace(
-                cells, start=np.full(len(cell), start), cell=cell, sums=sums[own]
-            )
-        yield level, periods
-
-
-def _ranked(values: Ints) -> tuple[Ints, Ints]:
-    """The place of each value among the distinct ones, and those in order."""
-    codes, firsts = native.factorize_bits(values.view(np.uint64))
-    distinct, ranks = np.unique(values[firsts], return_inverse=True)
-    return ranks.take(codes), distinct
-
-
-def _summed(index: Ints, sums: Floats) -> tuple[Ints, Floats]:
-    """The indices that occur, in order, and the sum of the rows of each."""
-    if index.max() < 2 * len(index):
-        totals = [np.bincount(index, column) for column in sums.T]
-        used = np.flatnonzero(totals[0] > 0)  # Every cell has an event.
-        return used, np.stack([total.take(used) for total in totals], axis=1)
-    if int(index.max()) < 1 << 63 - (bits := len(index).bit_length()):
-        both = np.sort(index << bits | np.arange(len(index)))  # several times as fast as argsort
-        order, index = both & (1 << bits) - 1, both >> bits
-    else:
-        index = index.take(order := index.argsort())
-    is_first = np.append(True, index[1:] != index[:-1])
-    places = is_first.cumsum()
-    totals = [np.bincount(places, column.take(order))[1:] for column in sums.T]
-    return index[is_first], np.stack(totals, axis=1)
+        runs = np.column_stack([starts, edges[kept], edges[kept + 1]])
+        runs, starts = runs[starts.argsort(kind="stable")], np.unique(starts)
+        ends, used, sums = native.sum_by_period(runs, ranks, len(distinct), weights)
+        start = starts.repeat(np.diff([0, *ends]))
+        summed = Cells(start, distinct.take(used), sums, cells.labels, cells.keys)
+        periods = map(summed.take, map(slice, [0, *ends], ends))
+        yield level, dict(zip(starts.tolist(), periods, strict=True))

@@ -116,9 +116,11 @@ class Tables:
             on_grid = any(type(value) is float for value in values)
             column, [codes] = united([Column(name, values, ON_GRID if on_grid else EXACT)])
             columns.append(column)
-            fields.append((codes[1:][given[name].codes], len(column.values) + 1))
+            fields.append(
+                (codes[1:].astype(np.int32).take(given[name].codes), len(column.values) + 1)
+            )
         period, firsts = native.factorize_bits(starts.view(np.uint64))
-        first = period.astype(np.int64) * outcomes.KINDS + outcome, len(firsts) * outcomes.KINDS
+        first = period * outcomes.KINDS + outcome.astype(np.int32), len(firsts) * outcomes.KINDS
         parts, like = [], replace(like, columns=columns)
         for table, places in enumerate(like.sets):
             (both, *keys), sums = counting.sums_by([first, *(fields[at] for at in places)], w)
