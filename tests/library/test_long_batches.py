@@ -66,6 +66,15 @@ def test_times_of_every_kind(window, unit):
     assert_counts_as_events(window, y, p, t)
 
 
+@pytest.mark.parametrize("unit", ["M8[ns]", "M8[us]", "f8"])
+@pytest.mark.parametrize("days", [10, 50])
+def test_times_that_lie_weeks_apart_under_a_half_life_of_years(unit, days):
+    y, p, _ = rows([0, 1])
+    t = T0 - np.random.default_rng(2).uniform(0, days * 86400, ROWS)
+    t = t if unit == "f8" else (t * 1e6).astype("M8[us]").astype(unit)
+    assert_counts_as_events(Decay("1000d"), y, p, t)
+
+
 @pytest.mark.parametrize("window", WINDOWS[::2], ids=repr)
 @pytest.mark.parametrize("labels", [[0], [0, 1], [0, 1, 3]], ids=str)
 @pytest.mark.parametrize("new", [1, 2, 40, -1])

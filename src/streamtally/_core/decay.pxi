@@ -4,6 +4,8 @@
 cdef enum:
     HEADROOM = 32  # half-lives that an event may lie past the mark before the cells are rescaled
 
+cdef int64_t REACH = 1LL << 50  # nanoseconds; `exponents_of_ticks` is wrong for times further apart
+
 
 @cython.final
 cdef class DecayStore(Store):
@@ -36,7 +38,7 @@ cdef class DecayStore(Store):
         if self.view.size and self.due - self.mark <= HEADROOM:
             self.due = self.mark
         self.factor = exp2(self.exponent(t, self.due))
-        cdef int64_t reach = min(self.half_life // 16, <int64_t>1 << 50)  # of `decay_factors`
+        cdef int64_t reach = min(self.half_life // 16, REACH)  # of `decay_factors`
         self.run_start, self.run_end = t - reach, capped_sum(t, reach + 1)
         return True
 

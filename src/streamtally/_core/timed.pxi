@@ -112,7 +112,7 @@ cdef bint pool_step(
     cdef double since = (nanos[2] - begun) * store.slope
     if decays:
         # The series need only span the step, so a run can go on for a half-life.
-        if spread > M_LN2 / 16 or fabs(since) > M_LN2:
+        if spread > M_LN2 / 16 or nanos[1] - nanos[0] > REACH or fabs(since) > M_LN2:
             return False
         decay_factors(weights, STEP, store.factor * exp(since), spread < ALIKE, <const int64_t*>y)
     elif nanos[0] < store.run_start or nanos[1] >= store.run_end:
