@@ -1,6 +1,7 @@
 """A range against a baseline."""
 
 import csv
+import json
 from itertools import islice
 
 import numpy as np
@@ -134,6 +135,40 @@ def test_a_log_is_counted_as_the_saved_report_that_it_is_the_baseline_of(run, wr
     run("report", write(frame=LOG), "--threshold", "0.3", "--where", "site=a", "--save", "a.tally")
     change, rows = run.json("a.tally", "--baseline", "log.csv")["change"], LOG[LOG.site == "a"]
     assert change["baseline"] == change["value"] == score(rows.assign(y_pred=rows.score >= 0.3))
+
+
+def flipped(messages):
+    events = (json.loads(message.value()) for message in messages)
+    return [event | {"y_pred": 1 - event["y_pred"]} for event in events]
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "expected"),
+    [
+        ("y_true,y_pred\n1,1\n1,0\n-9,1\n", {"ignore": -9}, 2 / 3),
+        ("y_true,y_pred\nлж,лж\nлж,ш\n", {"encoding": "cp1251", "pos_label": "лж"}, 2 / 3),
+        ("y_true,p_a,p_b\na,0.9,0.1\nb,0.7,0.3\n", {"class_scores": "p_*"}, 1 / 2),
+        ('{"y_true":1,"y_pred":0}\n', {"decode": flipped}, 1),
+    ],
+)
+def test_a_log_that_is_its_own_baseline_has_not_changed(tmp_path, text, settings, expected):
+    (path := tmp_path / "log").write_text(text, "cp1251")
+    change = Monitor(baseline=path, **settings).read(path).report().change
+    assert change.baseline == change.value == pytest.approx(expected)
+
+
+def test_a_baseline_leaves_out_the_labels_that_its_store_ignores(run, write):
+    write(frame=LOG.assign(y_true=LOG.y_true.where(LOG.index >= 300, -9)))
+    watch(run, "log.csv", "state.db", "--ignore", "-9")
+    change = run.json("state.db", "--baseline", "log.csv")["change"]
+    assert change["baseline"] == change["value"] == score(LOG[LOG.index >= 300])
+
+
+def test_a_plain_log_may_be_the_baseline_of_a_source_that_needs_decoding(tmp_path):
+    (source := tmp_path / "log").write_text('{"y_true":1,"y_pred":0}\n')
+    (plain := tmp_path / "old.csv").write_text("y_true,y_pred\n1,1\n1,0\n")
+    change = Monitor(baseline=plain, decode=flipped).read(source).report().change
+    assert (change.baseline, change.value) == (pytest.approx(2 / 3), 1)
 
 
 def test_what_is_odd_about_a_baseline_file_is_said(run, write):

@@ -67,6 +67,11 @@ def test_a_decoder_waits_for_messages_that_have_the_fields():
     assert (found.by, found.skipped) == ({"user.country": [None, "NA"]}, {})
 
 
+def test_first_messages_that_lack_a_column_of_explain_still_count():
+    batch = JsonDecoder(Fields(explain=("device",))).decode([b'{"y_true": 1, "score": 0.9}'])
+    assert (batch.score.tolist(), batch.skipped.counts) == ([0.9], {})
+
+
 def test_messages_are_judged_alone():
     dated = [b'{"y_true":1,"y_pred":1,"t":"%s"}' % day for day in (b"13/02/2024", b"01/02/2024")]
     assert JsonDecoder(Fields(time="t")).decode(dated).skipped.counts == {"ambiguous_date": 1}

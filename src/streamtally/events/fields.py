@@ -182,8 +182,11 @@ class Fields:
         return (self.class_scores,) if self.class_scores else ()
 
     @property
-    def cost_names(self) -> list[str]:
-        return [name for _, name in self.costs]
+    def other_names(self) -> list[str]:
+        """Every column that the user named, beside the labels, predictions and scores."""
+        names = [self.weight, self.sample_prob, self.unit, self.time, *self.id, *self.by]
+        names += [self.challenger, *self.explain, *(name for _, name in self.costs)]
+        return [name for name in names if name is not None]
 
     def outer_names(self) -> list[str]:
         """Every column that `find` may look for, or reach into."""
@@ -226,11 +229,7 @@ class Fields:
     def wanted(self) -> list[str]:
         """Every name that `find` may look for."""
         names = [name for role in DEFAULT_NAMES for name in self.candidates(role)]
-        others = (self.weight, self.sample_prob, self.unit, self.time, *self.id, *self.by)
-        others += (self.challenger,)
-        names += [*self._class_names(), *self.explain]
-        names += self.cost_names
-        return names + [name for name in others if name is not None]
+        return [*names, *self._class_names(), *self.other_names]
 
     def find(self, available: Sequence[str], source: str) -> Columns:
         """The columns to read among `available`, or an InputError that lists those.
@@ -311,8 +310,9 @@ class Fields:
         An extra one is read only if the user names it, and never for its default name.
         """
         own = set(map(fold, available)) if extra else set()
-        named = (self.true, self.pred, self.score, self.weight, self.time, *self.id, *self.by)
-        asked = {fold(name) for name in (*named, self.sample_prob, self.unit) if name}
+        asked = {
+            fold(name) for name in (self.true, self.pred, self.score, *self.other_names) if name
+        }
         own |= {name for names in DEFAULT_NAMES.values() for name in names} - asked
         extra = {name: value for name, value in extra.items() if fold(name) not in own}
         found = self.find([*available, *extra], source)

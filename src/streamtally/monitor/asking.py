@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -14,11 +15,18 @@ from streamtally.monitor.result import MonitorReport
 from streamtally.monitor.snapshot import Home, Snapshot
 from streamtally.report import Caution
 from streamtally.spec import Spec
+from streamtally.spec.settings import COLUMN_SETTINGS
 from streamtally.trackers.sections import warnings
 from streamtally.trackers.shard import Shard
 from streamtally.trackers.slices.tracker import SliceTracker
 
-_BASELINE_COLUMNS = ("true", "pred", "score", "weight", "sample_prob", "unit", "keep_na")
+# A baseline log is counted whole, so it needs no times and no ids.
+_NOT_FOR_A_BASELINE = ("time", "date_order", "id")
+_BASELINE_COLUMNS = [
+    name
+    for name in (*COLUMN_SETTINGS, "class_scores", "classes")
+    if name not in _NOT_FOR_A_BASELINE
+]
 
 
 def answer(
@@ -55,7 +63,11 @@ def _for_baseline(spec: Spec, view: Shard, shard: Shard, home: Home | None) -> S
     columns = {name: getattr(spec, name) for name in _BASELINE_COLUMNS}
     if home is not None and spec.state is None:
         recorded = stored.recorded_settings(home)
-        columns |= {name: recorded[name] for name in _BASELINE_COLUMNS if name in recorded}
+        for name in recorded.keys() & columns.keys() - {
+            "decode"
+        }:  # A store never names code to run.
+            value = recorded[name]
+            columns[name] = tuple(value) if isinstance(value, list) else value
     meaning = {name: getattr(view.spec, name) for name in ("pos_label", "threshold", "scale")}
     wanted = answers.filter_of(shard, Question.of(spec))
     where = tuple((name, value) for name, values in wanted.items() for value in values)
@@ -72,11 +84,26 @@ def baseline_at(spec: Spec) -> Shard:
         if stored.is_wanted([path], like):
             shard = stored.read(path, replace(like, threshold=None)).shard
         else:
-            blank = Shard(modes.in_memory(like))
-            shard = logs.count(blank, [path], Listener(), in_parallel=False)
+            shard = _count_baseline_log(path, like)
         return answers.count(shard, Question.of(like), lambda: None).view or shard
     except (Error, OSError) as error:
         raise InputError(
             f"`baseline`: {getattr(error, 'strerror', None) or str(error).rstrip('.')}. It takes a "
             "duration such as 7d, a range as START/END, or the path of a log or a saved report."
         ) from None
+
+
+def _count_baseline_log(path: str, spec: Spec) -> Shard:
+    """It is read as the source is or, failing that, as a plain log, such as an export."""
+
+    def count(spec: Spec) -> Shard:
+        return logs.count(Shard(modes.in_memory(spec)), [path], Listener(), in_parallel=False)
+
+    try:
+        return count(spec)
+    except InputError:
+        if (spec.decode or spec.encoding or spec.class_scores) and logs.is_no_stream(path):
+            without_scores = replace(spec, class_scores=None, classes=(), top_k=None)
+            with suppress(InputError):  # The first error says more.
+                return count(replace(without_scores, decode=None, encoding=None))
+        raise

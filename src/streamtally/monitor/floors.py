@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,7 +12,6 @@ from streamtally.events.question import Question
 from streamtally.monitor import answers, asking, logs, modes, stored
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.snapshot import Home
-from streamtally.sources import s3
 from streamtally.spec import Spec
 from streamtally.spec.settings import WINDOWS
 from streamtally.store.checkpoints import Store
@@ -60,7 +58,7 @@ def in_range(spec: Spec, home: Home | None = None, paths: Sequence[str] = ()) ->
         if spec.state is not None or paths:
             Store(home.where).close()  # Creates the store, on a first run.
         view = stored.with_history(home, modes.for_store(_plain(spec), True), from_history)
-    if view is None and paths and all(map(_is_no_stream, paths)):
+    if view is None and paths and all(map(logs.is_no_stream, paths)):
         first, end = spec.baseline.split("/") if isinstance(spec.baseline, str) else spec.baseline
         plain = replace(_plain(spec), since=first, until=end, baseline=None, state=None)
         shard = logs.count(Shard(modes.in_memory(plain)), paths, Listener(), in_parallel=False)
@@ -73,12 +71,6 @@ def in_range(spec: Spec, home: Home | None = None, paths: Sequence[str] = ()) ->
             "the path of a log or a saved report."
         )
     return _with_floors(spec, view)
-
-
-def _is_no_stream(path: str) -> bool:
-    """A path that does not exist passes, so that reading it gives the usual error."""
-    is_pipe = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
-    return not (is_pipe or path == "-" or ("://" in path and not s3.is_address(path)))
 
 
 def _plain(spec: Spec) -> Spec:

@@ -69,6 +69,12 @@ def _latest(spec: Spec, paths: Sequence[str]) -> int | None:
     return SpanTracker.of(_in_turn(Shard(probe), paths, Listener(), None)).last
 
 
+def is_no_stream(path: str) -> bool:
+    """Whether it is a file or a folder. A missing path passes, so that reading it says so."""
+    is_pipe = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    return not (is_pipe or path == "-" or ("://" in path and not s3.is_address(path)))
+
+
 def _can_be_read_twice(path: str) -> bool:
     return os.path.isfile(path) or s3.is_address(path) or isinstance(path, folders.DeltaPath)
 

@@ -122,12 +122,9 @@ class DictDecoder(native.DictTaker):
     def __init__(self, fields: Fields, decisions: Decisions) -> None:
         self._fields, self._decisions = fields, decisions
         self._wanted = fields.wanted()
-        named = [fields.true, fields.pred, fields.score, fields.weight, fields.time, *fields.by]
-        named.append(fields.challenger)
-        self._named = [
-            name for name in (*named, fields.sample_prob, fields.unit, *fields.explain) if name
-        ]
-        self._named += fields.cost_names
+        self._named = list(
+            filter(None, (fields.true, fields.pred, fields.score, *fields.other_names))
+        )
         self._paths = [paths for name in dict.fromkeys(self._wanted) if (paths := readings(name))]
         self._whole = fields.whole
         # The columns that may have held more than plain values.
@@ -218,8 +215,7 @@ class DictDecoder(native.DictTaker):
         """Which of the default columns the stream has, if these events can tell."""
         asked = self._fields
         # These few events may just lack a group or a time that later ones have.
-        optional = (asked.weight, asked.sample_prob, asked.unit, asked.time, *asked.by)
-        optional += (*asked.explain, *asked.id, *asked.cost_names, asked.challenger)
+        optional = asked.other_names
         available = [n for n in dict.fromkeys(self._wanted) if n in keys or n in optional]
         available += sorted(filter(asked.is_class_column, keys.difference(available)))
         if not asked.fits(available):

@@ -187,15 +187,7 @@ class JsonDecoder:
         fields = self._fields
         try:
             # These few messages may just lack a group or a time that later ones have.
-            later = (
-                fields.weight,
-                fields.sample_prob,
-                fields.unit,
-                fields.time,
-                fields.challenger,
-                *fields.cost_names,
-            )
-            self._shape = self._shape_of(assuming(*later, *fields.id, *fields.by))
+            self._shape = self._shape_of(assuming(*fields.other_names))
         except InputError:
             # Read for now the names as given, so that each message is skipped for its own fault.
             everything = assuming(*fields.wanted())
