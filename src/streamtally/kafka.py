@@ -130,9 +130,8 @@ def _for_tally(tally: Any, own_decoder: bool) -> tuple[Shard, Fields, dict[str, 
     }
     empty = Shard.from_bytes(tally.clone().to_bytes())
     if isinstance(pattern, Scores) and pattern.scale == "real":
-        empty.spec = replace(
-            empty.spec, threshold=0.0
-        )  # It needs one, though it keeps only scores.
+        # A monitor needs a threshold for real scores, though only the scores are kept here.
+        empty.spec = replace(empty.spec, threshold=0.0)
     fields = Fields(pred="", by=by) if isinstance(pattern, Scores) else Fields(score="", by=by)
     return empty, fields, options
 
@@ -265,7 +264,7 @@ class TopicCounter(Generic[T]):
             self._last_checkpoint(_CHECKPOINT_PATIENCE)
 
     def _last_checkpoint(self, patience: float) -> None:
-        """For when there may be no other: it waits for the store's lock as for the brokers."""
+        """A checkpoint that may be the last, and so waits longer for the store's lock."""
         assert self._partitions.store is not None
         with self._partitions.store.database.waiting(_CHECKPOINT_PATIENCE):
             if self._outage.problem is None:

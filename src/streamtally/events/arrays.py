@@ -57,6 +57,14 @@ def from_numpy(values: NDArray[Any]) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, data])
 
 
+def in_64_bits(scores: NDArray[Any]) -> NDArray[Any]:
+    """A float32 becomes the decimal that it stands for, so that 0.7 stays in the bin of 0.7."""
+    if scores.dtype == np.float64:
+        return scores
+    decimals = from_numpy(scores.ravel()).cast("string").cast("float64")
+    return to_numpy(decimals).reshape(scores.shape)
+
+
 def from_strings(values: Sequence[str]) -> pa.Array:
     joined = "".join(values)
     data = joined.encode(errors="replace")
@@ -109,7 +117,7 @@ def plain(array: pa.Array) -> pa.Array:
 
 
 def decoded(array: pa.Array) -> pa.Array:
-    """`plain`, with a dictionary spelled out."""
+    """As `plain`, but a dictionary array is decoded too."""
     return plain(array.dictionary_decode() if pa.types.is_dictionary(array.type) else array)
 
 

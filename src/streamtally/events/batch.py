@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -46,7 +47,7 @@ class Batch:
     place: str = "row"
     assumed: NDArray[np.bool_] | None = None  # from a join: the rows that took `unlabelled_as`
     sample_prob: NDArray[np.float64] | None = None  # not yet checked, and NaN where it is missing
-    unit: NDArray[np.uint64] | None = None  # hashes
+    unit: NDArray[np.uint64] | None = None  # a hash of each row's value of `unit`
     stamp: NDArray[np.int64] | None = None  # of each row's message, in epoch milliseconds
     score_fault: Example | None = None  # the first score that is NaN
     class_scores: ScoreTable | None = None
@@ -96,6 +97,11 @@ class Batch:
             details={name: column[rows] for name, column in self.details.items()},
             costs={name: column[rows] for name, column in self.costs.items()},
         )
+
+
+def times_now(count: int) -> NDArray[np.datetime64]:
+    """The present time for each of so many rows, which have no time of their own."""
+    return np.full(count, time.time_ns()).view("M8[ns]")
 
 
 def positions(rows: Rows) -> NDArray[np.int64]:

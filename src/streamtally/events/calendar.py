@@ -20,7 +20,7 @@ from streamtally.tallies.coded import Coded
 MINUTE_NANOS = 60 * 10**9
 DAY_MINUTES = 1440
 MINUTE, HOUR, DAY = "1m", "1h", "day"
-_LONGER = {"week": 7, "month": 28, "year": 365}  # at least so many days
+_LONGER = {"week": 7, "month": 28, "year": 365}  # the fewest days in each
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ONE_DAY = timedelta(days=1)
 
@@ -64,7 +64,7 @@ class Calendar:
 
     def around(self, step: str, minute: int) -> tuple[int, int]:
         """The start and the end of the period that holds this minute."""
-        if self._is_even(step):
+        if self._has_fixed_length(step):
             start = minute - minute % minutes_in(step)
             return start, start + minutes_in(step)
         day = (as_time(minute).astimezone(self.zone) - _ONE_DAY).date()
@@ -88,7 +88,7 @@ class Calendar:
         """The start of each minute's period."""
         if step == MINUTE or not len(minutes):
             return minutes
-        if self._is_even(step):
+        if self._has_fixed_length(step):
             return minutes // minutes_in(step) * minutes_in(step)
         first, last = int(minutes.min()), int(minutes.max())
         if 50 * (last - first) < minutes_in(step) * max(len(minutes), 1000):
@@ -136,7 +136,7 @@ class Calendar:
         offset = self.zone.utcoffset(as_time(wall_minute).replace(tzinfo=None))
         return round((offset or timedelta()).total_seconds()) * 10**9
 
-    def _is_even(self, step: str) -> bool:
+    def _has_fixed_length(self, step: str) -> bool:
         return step == MINUTE or (self.zone is UTC and step not in _LONGER)
 
     def _at(self, day: date, minute: int = 0) -> int:

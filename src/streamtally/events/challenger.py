@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from streamtally._core import Label
 from streamtally.events.columns import Faults
-from streamtally.events.screen import SLACK
+from streamtally.events.screen import are_no_probabilities
 from streamtally.events.values import Fault
 from streamtally.tallies.coded import Coded
 
 
 def of_labels(column: Coded) -> Coded:
-    """With None where there is no usable one."""
+    """The challenger's predicted labels, with None where it has no usable one."""
     return Coded(column.codes, [None if isinstance(v, Fault) else v for v in column.values])
 
 
@@ -26,7 +26,6 @@ def of_scores(
     """The predictions, made as the champion's are. `classes` are the rest and the positive one."""
     unusable = np.zeros(len(scores), np.bool_) if faults is None else faults > 0
     if not real:
-        wide = scores.astype(np.float64, copy=False)
-        unusable |= (wide < -SLACK) | (wide > 1 + SLACK)
+        unusable |= are_no_probabilities(scores)
         scores = scores.clip(0, 1)
     return Coded(np.where(unusable, 2, scores >= threshold).astype(np.int32), [*classes, None])

@@ -37,7 +37,10 @@ def spelled_out(name: str, parts: Iterable[object]) -> list[str]:
 def find(
     name: str, classes: Sequence[Label], available: Iterable[str], source: str
 ) -> dict[str, Label]:
-    """The class of each column that fits. With `classes`, only theirs, and none unless all."""
+    """The class of each column that fits the pattern.
+
+    With `classes`, each of them must have one.
+    """
     found: dict[Label, str] = {}
     for column in available:
         label = values.label(varying_part(name, column), keep_na=True)

@@ -63,7 +63,7 @@ class Cleaner:
         self.columns = found
         self._fields = fields
         self.zoned = None if fields.zone == "UTC" else found.time  # Its offsets must be kept.
-        # The scores that a row can do without, unless their column serves for more.
+        # The column of scores, if a bad value in it costs no row. No other setting may name it.
         spare = fields.spare_score and found.pred and found.score
         self.spare = (
             found.score if spare and spare not in replace(found, score=None).names else None
@@ -72,7 +72,7 @@ class Cleaner:
         self._constants = {k: v for k, v in (constants or {}).items() if k in found.outer}
         self.names = [name for name in found.outer if name not in self._constants]
         lacking = (*fields.optional, found.time if fields.time_optional else None)
-        self._unproven = [path for path in found.paths if learn and path.name not in lacking]
+        self._unchecked_paths = [path for path in found.paths if learn and path.name not in lacking]
         self._mends = label_sets.MENDS if fields.multilabel else {}
         self._mends = score_table.MENDS if fields.class_scores else self._mends
         self._marks: set[str] | None = None if learn else set()
@@ -80,11 +80,11 @@ class Cleaner:
         self._plain = TimeStyle(fields.date_order, zone=fields.zone, years=years)
         self._style = None if learn else self._plain
         label = partial(values.label, keep_na=fields.keep_na, decimal_comma=separator == ";")
-        self._label = _Remembered(label).__getitem__
+        self._label = _Cached(label).__getitem__
         self._truth = self._label
         if fields.carries == "any" or fields.ignore:
-            self._truth = _Remembered(partial(_truth, label, fields)).__getitem__
-        self._group = _Remembered(values.group).__getitem__
+            self._truth = _Cached(partial(_truth, label, fields)).__getitem__
+        self._group = _Cached(values.group).__getitem__
 
     def clean(
         self,
@@ -151,7 +151,7 @@ class Cleaner:
         y_true = read("true", found.true, truths)
         if self._fields.labelled_as is not None:
             y_true = Coded(np.zeros(len(rows), np.int32), [self._fields.labelled_as])
-        # Before any other fault of such a row counts. A join ignores it once it is paired.
+        # An ignored row is not also skipped for a fault. A join ignores its rows after pairing.
         if self._fields.ignore and y_true is not None and self._fields.carries != "truth":
             marked = labels.among(y_true, self._fields.ignore)
             skipped.ignored += int((marked if dropped is None else marked & ~dropped).sum())
@@ -207,9 +207,9 @@ class Cleaner:
             numbering.check_blanks(records)
         if found.paths:
             if len(records.rows):
-                for path in self._unproven:
+                for path in self._unchecked_paths:
                     unpack.refuse_dead_end(path, records)
-                self._unproven = []
+                self._unchecked_paths = []
             unpack.unpack(records, found)
             objects = {*objects, *(path.name for path in found.paths)}
         if numbering:
@@ -278,7 +278,7 @@ class Cleaner:
                     "again. If they are seconds, write them as ISO 8601 times."
                 )
             style = TimeStyle.of(sample, self._fields.date_order, self._fields.zone)
-            # A program may count seconds from 0, and a small frame of those may lie round 2000.
+            # Numbers near 2000 may be years, or seconds since a program started. Years repeat.
             repeats = len(sample) < len(range(0, len(column), every))
             likely = self._plain.years or repeats or self._separator is not None
             self._style = replace(style, years=likely and are_years(sample))
@@ -289,7 +289,7 @@ class Cleaner:
         return nanoseconds.view("M8[ns]"), faults
 
 
-class _Remembered(dict[Any, Any]):
+class _Cached(dict[Any, Any]):
     """A function's answers for short texts, which come again in every batch."""
 
     def __init__(self, meaning: Callable[[Any], Any]) -> None:
@@ -303,7 +303,7 @@ class _Remembered(dict[Any, Any]):
 
 
 def _chances(column: Raw) -> columns.Converted:
-    """A missing one is NaN, and no fault yet: only a row that gets a label needs it."""
+    """The column of `sample_prob`. A missing value is NaN: only a labelled row needs one."""
     chances, faults = columns.numbers(column)
     chances = chances.astype(np.float64)
     if faults is not None:
@@ -313,7 +313,7 @@ def _chances(column: Raw) -> columns.Converted:
 
 
 def _truth(meaning: Callable[[Any], Any], fields: Fields, value: Any) -> Any:
-    """A word such as NA is a label where it is to be ignored. With "any", a gap is None."""
+    """A true label. NA is one if `ignore` names it. Where labels are optional, a gap is None."""
     if (label := meaning(value)) is not Fault.MISSING:
         return label
     if (word := values.spell(value)) in fields.ignore:

@@ -49,7 +49,7 @@ def numbers(column: Raw, doubtful: str = "", thousands: str = "") -> Converted:
     """Finite floats; float32 stays float32. See `values.number` for the marks."""
     column = _typed(column)
     meaning = partial(values.number, doubtful=doubtful, thousands=thousands)
-    doubtful += thousands  # Neither kind is for the fast paths.
+    doubtful += thousands  # The fast paths must leave both kinds of mark alone.
     if isinstance(column, list):
         return _each(column, meaning, np.float64)
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):

@@ -21,7 +21,7 @@ from streamtally.tallies.coded import Coded
 
 
 def checked(amounts: Any, faults: Any) -> Converted:
-    """A missing one is NaN, and no fault yet: the row's truth tells which cost it needs."""
+    """A column of costs. A missing one is NaN, since the row's truth may not need it."""
     faults = np.zeros(len(amounts), np.uint8) if faults is None else faults.copy()
     missing = faults == Fault.MISSING.value
     faults[(amounts > MAX_COST) & (faults == 0)] = Fault.BAD.value

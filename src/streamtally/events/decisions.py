@@ -18,7 +18,7 @@ class Register(Protocol):
 
 
 class Decisions:
-    """Each is made once for a whole stream, never for one partition. The first proposal wins."""
+    """A decision holds for the whole stream, in all its partitions. The first proposal wins."""
 
     def __init__(self, register: Register | None = None) -> None:
         self.register = register

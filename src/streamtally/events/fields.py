@@ -3,32 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from streamtally._core import Label
-from streamtally._errors import InputError, show
-from streamtally.events import class_columns
+from streamtally._errors import InputError
+from streamtally.events import class_columns, missing_column
+from streamtally.events.matching import match, path_into
 from streamtally.events.numbering import Numbering
-from streamtally.events.paths import ROW, Path, outer_names, readings
-from streamtally.events.paths import fold as fold
+from streamtally.events.paths import ROW, Path, fold, outer_names
 from streamtally.spec import Spec
 from streamtally.spec.settings import COLUMN_SETTINGS
 
 DEFAULT_NAMES = {"true": ("y_true",), "pred": ("y_pred",), "score": ("score", "y_score")}
 
-# These only ever go into a suggestion: a column is never chosen by them.
-_HINTS = {
-    "true": ("true", "truth", "actual", "target", "gold", "observed", "label", "class"),
-    "pred": ("pred", "yhat", "y_hat", "output", "guess", "decision"),
-    "score": ("score", "prob", "confidence", "logit"),
-}
 _NO_NUMBERS = (
     "`@row` numbers the rows of whole files, which a stream may repeat or lose. "
     "Use report, or give each row an id."
 )
-_NOUNS = {"true": "true labels", "pred": "predictions or scores"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +42,7 @@ class Columns:
     challenger: str | None = None
     paths: tuple[Path, ...] = ()  # for the names that reach inside a column
     numbered: bool = False  # whether one of the names is `@row`, which the source lacks
-    whole: tuple[str, ...] = ()  # the names of `Fields.whole`
+    whole: tuple[str, ...] = ()  # those whose lists and objects are kept as they are
     class_scores: tuple[str, ...] = ()  # one of lists or maps, or one for each of `classes`
     classes: tuple[Label, ...] = ()
 
@@ -100,7 +93,7 @@ class Fields:
     sample_prob: str | None = None
     unit: str | None = None
     encoding: str | None = None  # of a text file; None leaves it to be detected
-    real_scores: bool = False  # they may run into the thousands
+    real_scores: bool = False  # scores are no probabilities, so 1,234 may be thousands
     spare_score: bool = False  # a row that has a prediction is kept whatever its score
     class_scores: str | None = None
     classes: tuple[Label, ...] = ()
@@ -213,7 +206,7 @@ class Fields:
     def _with_class_scores(self, found: Columns, available: Sequence[str], source: str) -> Columns:
         if not (name := self.class_scores):
             return found
-        one = None if self.class_columns else _match(name, available, source)
+        one = None if self.class_columns else match(name, available, source)
         # A pattern such as probs.* would also pass for a path into probs.
         if one and (one in available or not class_columns.is_pattern(name)):
             return replace(found, class_scores=(one,))
@@ -223,7 +216,7 @@ class Fields:
             sliced = [each for each in available if each in found.explain and each not in others]
             free = [*free, *class_columns.also_classes(name, self.classes, sliced, free)]
         if not (several := class_columns.find(name, self.classes, free, source)):
-            raise self._missing("class_scores", name, available, source)
+            raise missing_column.error(self, "class_scores", name, available, source)
         return replace(found, class_scores=tuple(several), classes=tuple(several.values()))
 
     def wanted(self) -> list[str]:
@@ -240,13 +233,13 @@ class Fields:
         def named(role: str, name: str | None) -> str | None:
             if name is None:
                 return None
-            found = _match(name, available, source)
+            found = match(name, available, source)
             if found is None and name == ROW:
                 if self.numbering is None:
                     raise InputError(_NO_NUMBERS, setting=role)
                 return ROW
             if found is None:
-                raise self._missing(role, name, available, source)
+                raise missing_column.error(self, role, name, available, source)
             return found
 
         def usual(role: str) -> str | None:
@@ -255,28 +248,28 @@ class Fields:
                 return named(role, names[0])
             # score="y_pred" must not also read y_pred as labels.
             taken = {fold(name) for name in (self.true, self.pred, self.score) if name}
-            found = (_match(name, available, source) for name in names if name not in taken)
+            found = (match(name, available, source) for name in names if name not in taken)
             return next((name for name in found if name is not None), None)
 
         true, pred, score = usual("true"), usual("pred"), usual("score")
         if true is None and self.carries not in ("predictions", "any") and self.labelled_as is None:
-            raise self._missing("true", None, available, source)
+            raise missing_column.error(self, "true", None, available, source)
         if pred is None and score is None and self.carries != "truth" and not self.class_scores:
-            raise self._missing("pred", None, available, source)
+            raise missing_column.error(self, "pred", None, available, source)
         weight = named("weight", self.weight)
-        lacking = self.time_optional and self.time and not _match(self.time, available, source)
+        lacking = self.time_optional and self.time and not match(self.time, available, source)
         time = None if lacking else named("time", self.time)
         by = tuple(named("where" if n in self.filtered else "by", n) or "" for n in self.by)
         ids = tuple(named(self.id_setting, name) or "" for name in self.id)
-        elsewhere = any(not _match(name, available, source) for name in self.optional)
+        elsewhere = any(not match(name, available, source) for name in self.optional)
         chance = None if elsewhere else named("sample_prob", self.sample_prob)
         unit = named("unit", self.unit)
         explain = tuple(named("explain", name) or "" for name in self.explain)
         found = Columns(true, pred, score, weight, time, ids, by, chance, unit, explain=explain)
         found = replace(found, costs=tuple(named(*each) or "" for each in self.costs))
         found = replace(found, challenger=named("challenger", self.challenger))
-        has_cut = found.challenger and self.challenger_threshold is not None
-        if has_cut and (pred or self.class_scores):
+        has_threshold = found.challenger and self.challenger_threshold is not None
+        if has_threshold and (pred or self.class_scores):
             raise InputError(
                 "`challenger_threshold` is for a champion that predicts from its scores too. "
                 "Give that its `threshold`, or leave this out."
@@ -284,8 +277,10 @@ class Fields:
         return self._located(self._with_class_scores(found, available, source), available, source)
 
     def _located(self, found: Columns, available: Sequence[str], source: str) -> Columns:
-        inside = (_path(name, available, source) for name in found.names if name not in available)
-        whole = (_match(name, available, source) for name in self.whole)
+        inside = (
+            path_into(name, available, source) for name in found.names if name not in available
+        )
+        whole = (match(name, available, source) for name in self.whole)
         found = replace(found, numbered=ROW in found.names and ROW not in available)
         return replace(found, paths=tuple(filter(None, inside)), whole=tuple(filter(None, whole)))
 
@@ -305,7 +300,7 @@ class Fields:
     def find_with(
         self, available: Sequence[str], extra: Mapping[str, str], source: str
     ) -> tuple[Columns, dict[str, str]]:
-        """`find` among the source's own columns and the `extra` ones that those don't hide.
+        """As `find`, with `extra` columns from folder names. The source's own columns win.
 
         An extra one is read only if the user names it, and never for its default name.
         """
@@ -329,81 +324,7 @@ class Fields:
             return ()
         return DEFAULT_NAMES[role] if name is None else (name,)
 
-    def _missing(
-        self, role: str, name: str | None, available: Sequence[str], source: str
-    ) -> InputError:
-        if name is None and role == "pred" and self.pred == "":
-            problem = f"{source} has no column 'score' or 'y_score' to make predictions from."
-            role = "score"
-        elif name is None:
-            usual = "'y_true'" if role == "true" else "'y_pred', 'score' or 'y_score'"
-            problem = f"{source} has no column {usual} for the {_NOUNS[role]}."
-        else:
-            problem = f"{source} has no column {show(name)} for `{role}`."
-        listed = ", ".join(show(column) for column in available[:40]) or "none"
-        if len(available) > 40:
-            listed += f" and {len(available) - 40} more"
-        used = {fold(wanted) for wanted in self.wanted()}
-        free = [column for column in available if fold(column) not in used]
-        likely = {role: _nearest(name, free)} if name else self._likely(available, free)
-        options = [f"`{key}={show(value)}`" for key, value in likely.items() if value]
-        if role == "where":
-            mend = f"Try {show(likely[role])}." if likely[role] else "Filter on one of those."
-        elif options:
-            mend = f"Try {' '.join(options)}"
-        else:
-            mend = f"Name one with `{role}`{' or `score`' if role == 'pred' else ''}."
-        if role == "id" and self.carries == "truth":
-            mend = mend.removesuffix(".") + ". If only the labels call it so, use `truth_id`."
-        if role == "true" and self.carries == "truth":
-            mend = mend.removesuffix(".") + ". If all its rows have one label, pass `labelled_as`."
-        return InputError(f"{problem} Its columns are {listed}. {mend}", setting=role)
-
-    def _likely(self, available: Sequence[str], free: list[str]) -> dict[str, str | None]:
-        present = {fold(column) for column in available}
-        likely: dict[str, str | None] = {}
-        # Truth goes last, so that its hint "label" does not take "predicted_label".
-        for role in ("score", "pred", "true"):
-            names = self.candidates(role)
-            if names and not present.intersection(map(fold, names)):
-                hits = (name for hint in _HINTS[role] for name in free if hint in fold(name))
-                likely[role] = next(hits, None)
-                free = [name for name in free if name != likely[role]]
-        return dict(reversed(likely.items()))
-
 
 def has_spare_score(spec: Spec) -> bool:
     """Whether no setting asks for scores, so that rows with predictions can do without them."""
     return spec.score is None and spec.threshold is None and spec.reference is None
-
-
-def _match(name: str, available: Sequence[str], source: str) -> str | None:
-    """The column of this name, or else the name itself if it is a path into a column."""
-    found = _column(name, available, source)
-    return name if found is None and _path(name, available, source) else found
-
-
-def _path(name: str, available: Sequence[str], source: str) -> Path | None:
-    for path in readings(name):
-        if (column := _column(path.column, available, source)) is not None:
-            return replace(path, column=column)
-    return None
-
-
-def _column(name: str, available: Sequence[str], source: str) -> str | None:
-    found = [column for column in available if column == name]
-    found = found or [column for column in available if fold(column) == fold(name)]
-    if len(found) > 1:
-        raise InputError(
-            f"{source} has {len(found)} columns named {show(name)}. Rename or drop one."
-        )
-    return found[0] if found else None
-
-
-def _nearest(name: str, columns: Iterable[str]) -> str | None:
-    import difflib
-
-    folded = {fold(column): column for column in columns if len(column) < 200}
-    nested = [column for column in folded if column.endswith("." + fold(name))]
-    close = nested or difflib.get_close_matches(fold(name), folded, n=1)
-    return folded[close[0]] if close else None

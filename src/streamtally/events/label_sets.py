@@ -106,7 +106,10 @@ def has_text(used: set[Any]) -> bool:
 
 
 def as_dicts(column: Coded, text: bool) -> list[dict[Any, bool]]:
-    """Each row as MultiLabel takes it. Without `text`, only rows of weight 0 have any."""
+    """Each row as MultiLabel takes it.
+
+    Unless `text`, labels are ints, and any others are dropped.
+    """
     sets: list[dict[Any, bool]] = list(map(_decode, column.values))
     if not text:
         sets = [{_label(n): on for n, on in own.items() if _label(n) != n} for own in sets]

@@ -10,6 +10,7 @@ MAX_LINES_ABOVE_HEADER = 100
 MAX_WORKBOOK_PART_BYTES = 64 << 20
 MAX_SHEET_BYTES = 1 << 30  # of its XML
 MAX_CELLS = 4_000_000  # the cap on what a monitor keeps by group or by period
+CAP_EVERY = 50_000  # events between two checks of that cap
 # A column holds ids if no more than so many of its first rows repeat an earlier value.
 ID_ROWS, ID_REPEATS = 20_000, 200
 MAX_PATH_STEPS = 32

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streamtally._core import Floats, Label
 from streamtally._errors import InputError, show
 from streamtally.events import costs, labels
-from streamtally.events.batch import Batch
+from streamtally.events.batch import Batch, times_now
 from streamtally.events.decisions import Decisions
 from streamtally.events.screen import (
     screen_chances,
@@ -57,11 +57,11 @@ class Events:
     time: NDArray[np.datetime64] | None
     by: Mapping[str, Coded]
     assumed: NDArray[np.bool_] | None = None  # from a join: the rows that took `unlabelled_as`
-    any_score: NDArray[np.floating[Any]] | None = None  # also where its label is not clear
+    any_score: NDArray[np.floating[Any]] | None = None  # even if no positive label is known
     unit: NDArray[np.uint64] | None = None  # hashes, the same in every process
     stamp: NDArray[np.int64] | None = None  # of each row's message, in epoch milliseconds
     sample_prob: Floats | None = None  # if `weight` has been divided by it
-    row_weight: Floats | None = None  # then, the weight before that
+    row_weight: Floats | None = None  # with `sample_prob`, the weight before that division
     class_scores: ScoreTable | None = None
     details: Mapping[str, Coded] = field(default_factory=dict)  # the columns of `explain`
     costs: Mapping[str, Floats] = field(default_factory=dict)  # by setting, those that are columns
@@ -91,7 +91,7 @@ class Events:
 class Seen:
     """What the rows so far have shown about their scores."""
 
-    had_scores: bool = False  # some event came with one
+    had_scores: bool = False  # some event came with a score
     scores_whole: bool = True  # every event did, and it was clear which label they are for
     default_threshold: bool = False  # there were no predictions, and no threshold was given
     first_labels: frozenset[Label] = frozenset()  # a few, to tell whether 1 is the positive one
@@ -198,7 +198,7 @@ def _events(
 ) -> Events:
     times = batch.time
     if times is None and spec.timed:  # Under a time window, a row without a time happens now.
-        times = np.full(len(batch), time.time_ns()).view("M8[ns]")
+        times = times_now(len(batch))
     y_pred, score = batch.y_pred, batch.score
     if threshold is not None and score is not None:
         if spec.scale == "probability" and not 0 < threshold <= 1:

@@ -13,7 +13,7 @@ import numpy as np
 from streamtally._errors import InputError, show
 from streamtally.events import times, values
 from streamtally.events.calendar import Calendar, calendar_of
-from streamtally.events.fields import fold
+from streamtally.events.paths import fold
 from streamtally.spec import Spec
 from streamtally.windows.times import length_of
 

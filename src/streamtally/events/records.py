@@ -17,7 +17,7 @@ class Records:
     rows: Rows
     place: str
     skipped: Skips
-    dropped: Mask | None  # the rows that are left out, and counted already if they are to be
+    dropped: Mask | None  # the rows that are left out; any skips among them are counted already
 
     def skip(self, marked: Mask, reason: str, value: str, mend: str | None = None) -> None:
         """`value` describes the first of the `marked` rows, none of which is dropped yet."""

@@ -78,22 +78,14 @@ def of_columns(by_class: Mapping[Label, NDArray[Any]]) -> ScoreTable:
     classes = in_order(by_class)
     parts = [by_class[label] for label in classes]
     if len({part.dtype for part in parts}) > 1:
-        parts = list(map(in_64_bits, parts))
+        parts = list(map(arrays.in_64_bits, parts))
     return ScoreTable(classes, np.column_stack(parts))
-
-
-def in_64_bits(scores: NDArray[Any]) -> NDArray[Any]:
-    """A float32 becomes the decimal that it stands for, which keeps its bin."""
-    if scores.dtype == np.float64:
-        return scores
-    decimals = arrays.from_numpy(scores.ravel()).cast("string").cast("float64")
-    return arrays.to_numpy(decimals).reshape(scores.shape)
 
 
 def packed(table: ScoreTable) -> list[Coded]:
     """Two columns of bytes, for a join to hold: what the scores are for, and each row's scores."""
     size, heading = len(table.scores), msgspec.msgpack.encode((table.classes, table.from_maps))
-    rows = [row.tobytes() for row in in_64_bits(table.scores).astype("<f8")]
+    rows = [row.tobytes() for row in arrays.in_64_bits(table.scores).astype("<f8")]
     return [Coded(np.zeros(size, np.int32), [heading]), Coded(np.arange(size), rows)]
 
 
@@ -159,7 +151,7 @@ def _scalars(items: Iterable[Any]) -> list[Any]:
 
 
 def _numbers(flat: Raw, rows: NDArray[Any], faults: NDArray[np.uint8]) -> NDArray[Any]:
-    """The items as floats. The row of one that is none gets its fault."""
+    """The items as floats. If one is not a number, its row is marked in `faults`."""
     scores, own = columns.numbers(flat) if len(flat) else (np.zeros(0), None)
     if own is not None:
         faults[rows[own > 0]] = own[own > 0]

@@ -11,10 +11,10 @@ from streamtally._errors import InputError, show
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import CLASSES, Decisions
 from streamtally.events.score_table import in_order
+from streamtally.events.screen import are_no_probabilities
 from streamtally.events.skips import Skips
 from streamtally.spec import Spec
 
-_SLACK = 0.001  # ClassScores clips a probability that lies this little outside [0, 1].
 _NAME_THEM = "Name every class with `classes`; for a list, in the order of its scores."
 _SCALE = "A probability lies between 0 and 1. Pass `scale='real'` for other scores."
 
@@ -49,8 +49,7 @@ def screen(batch: Batch, spec: Spec, skips: Skips, decisions: Decisions, stop: b
     drop(unlike, "bad_score", f"its scores are not for the classes {listed}", _NAME_THEM)
     drop(table.places_of(truth) < 0, "bad_true", f"is not among the classes {listed}", _NAME_THEM)
     if spec.scale == "probability":
-        wide = table.scores.astype(np.float64, copy=False)
-        outside = ((wide < -_SLACK) | (wide > 1 + _SLACK)).any(axis=1)
+        outside = are_no_probabilities(table.scores).any(axis=1)
         drop(outside, "score_out_of_range", "a class's score is no probability", _SCALE)
     batch = replace(batch, class_scores=table)
     return batch.take(~dropped) if dropped.any() else batch

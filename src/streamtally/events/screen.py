@@ -16,10 +16,10 @@ from streamtally._errors import InputError, show
 from streamtally.events import arrays, labels
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import NEGATIVE, POSITIVE, Decisions
-from streamtally.events.skips import Example, Skips
+from streamtally.events.skips import Skips
 from streamtally.windows import Window
 
-SLACK = 0.001  # Scores clips a probability that lies this little outside [0, 1].
+_SLACK = 0.001  # Scores clips a probability that lies this little outside [0, 1].
 _HEAVIEST = 1e100  # Sums of squared weights must stay finite.
 _MOST_STRAY = 0.1
 
@@ -93,7 +93,7 @@ def screen_chances(batch: Batch, skips: Skips) -> Batch:
 
 
 def check_threshold(batch: Batch, scale: str, threshold: float | None) -> None:
-    """Raises if both the threshold and some scores show that these are no probabilities."""
+    """Raises if the threshold and some scores all lie outside [0, 1]: `scale` is then wrong."""
     if threshold is not None and not 0 <= threshold <= 1:
         screen_scores(batch, scale, outside := Skips())
         for first in outside.examples.values():
@@ -108,12 +108,17 @@ def screen_scores(batch: Batch, scale: str, skips: Skips) -> Batch:
     score = batch.score
     if scale != "probability" or score is None or not len(batch):
         return batch
-    if float(score.min()) >= -SLACK and float(score.max()) <= 1 + SLACK:
+    if float(score.min()) >= -_SLACK and float(score.max()) <= 1 + _SLACK:
         return batch
-    wide = score.astype(np.float64, copy=False)
-    outside = (wide < -SLACK) | (wide > 1 + SLACK)
+    outside = are_no_probabilities(score)
     _note(batch, outside, score, "score_out_of_range", skips)
     return batch.take(~outside)
+
+
+def are_no_probabilities(scores: NDArray[Any]) -> NDArray[np.bool_]:
+    """Marks the scores that lie too far outside [0, 1] to be clipped."""
+    wide = scores.astype(np.float64, copy=False)
+    return (wide < -_SLACK) | (wide > 1 + _SLACK)
 
 
 def screen_truths(batch: Batch, decisions: Decisions, skips: Skips) -> Batch:
@@ -154,5 +159,4 @@ def _note(
             what = f"the time is {np.datetime_as_string(value, 's', 'UTC')}"
         else:
             what = f"the {'weight' if column is batch.weight else 'score'} is {value!s}"
-        example = Example(batch.where(int(rows[0])), what, _MENDS[reason])
-        skips.merge(Skips({reason: len(rows)}, {reason: example}))
+        skips.add(reason, len(rows), batch.where(int(rows[0])), what, _MENDS[reason])

@@ -66,7 +66,7 @@ class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
         return msgspec.structs.replace(self, **changes)
 
     def is_sound(self) -> bool:
-        """For one that has been read from a file."""
+        """Whether its values are valid. Check this after reading one from a file."""
         times = self.since, self.until, self.latest, *(self.baseline or ())
         try:
             step = self.every and parse.step(self.every, "every")
@@ -109,7 +109,7 @@ class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
 def _compared(
     question: Question, since: int | None, until: int | None, latest: int, window: Window | None
 ) -> tuple[int, int]:
-    """The range that a baseline of a duration repeats earlier: the one asked, or the window's."""
+    """The range that a `baseline` such as 7d shifts back: the one asked for, or the window's."""
     end = (latest // MINUTE_NANOS + 1) * MINUTE_NANOS
     if since is not None:
         return since, max(end, since + 1) if until is None else until

@@ -109,7 +109,10 @@ class Skips:
         return bool(self.counts)
 
     def refuse_ambiguous(self) -> None:
-        """To skip these would count a slanted sample, such as only the days after the 12th."""
+        """Raises for ambiguous values.
+
+        Skipping them would keep only, say, the days after the 12th.
+        """
         for reason in ("ambiguous_date", "ambiguous_number"):
             if reason in self.examples:
                 raise InputError(str(self.examples[reason]))

@@ -52,7 +52,7 @@ def _follow(column: Raw, name: str, steps: Steps, known: dict[tuple[str, Steps],
 
 
 def _spread(records: Records, rest: dict[str, Steps]) -> None:
-    """Paths with `[*]` go in step, level by level, and the other columns repeat."""
+    """Makes a row of each list item. Paths with `[*]` are zipped, and other columns repeat."""
     columns, count = dict(records.raw), len(records.rows)
     owner = np.arange(count)  # each row's record
     while batches := {name: nested.items(columns[name]) for name, steps in rest.items() if steps}:
@@ -87,7 +87,7 @@ def _spread(records: Records, rest: dict[str, Steps]) -> None:
 
 
 def _skip_large(records: Records, owner: Ints, sizes: Ints, repeated: list[Raw]) -> None:
-    """A record's text counts once for each event that repeats it."""
+    """Skips the records with too many events, or whose text would be repeated too often."""
     count, width = len(records.rows), sum(map(_text_lengths, repeated))
     many = np.bincount(owner, sizes, count) > MAX_RECORD_EVENTS
     wide = np.bincount(owner, sizes * width, count) > MAX_RECORD_BYTES

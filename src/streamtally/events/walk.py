@@ -27,7 +27,7 @@ from streamtally.tallies.columns import as_array, is_from
 
 ABSENT: Any = type("Absent", (), {})()
 VECTOR_KEYS = frozenset({"type", "size", "indices", "values"})  # of Spark ML's vectors
-SPECIAL_KEYS = VECTOR_KEYS | {"data"}  # What these lead to depends on the keys beside them.
+SPECIAL_KEYS = VECTOR_KEYS | {"data"}  # Their meaning depends on the keys beside them.
 
 _UNREADABLE = (ValueError, TypeError, RecursionError, MemoryError, msgspec.DecodeError)
 _NUMPY_LIST = re.compile(rf"\[(?:\s*+(?>{values.NUMBER})(?![^\s\]]))++\s*\]")

@@ -19,7 +19,7 @@ from streamtally.join.texts import Texts
 _HAS_ROWS = "SELECT 1 FROM sqlite_master WHERE name = 'streamtally_pending'"
 _ROWS = "SELECT id, time, prediction, label, joined FROM streamtally_pending ORDER BY time"
 _ESCAPED = re.compile("\1(.)")  # It wrote NUL as \1\2, and \1 twice.
-# That release would find none of the rows, and go on. It cannot index a view, and so it stops.
+# Stops release 0.1.0 from opening an upgraded state: it tries to index this view, and fails.
 _BAR = "CREATE VIEW IF NOT EXISTS streamtally_due AS SELECT 'Upgrade streamtally' AS earliest"
 
 

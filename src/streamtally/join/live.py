@@ -42,7 +42,7 @@ class LiveJoiner:
             if self._untested is None:
                 Untested.drop(state.db)
             elif assuming and self._untested.is_new:
-                # Or for one wait, alerts would meet only the predictions that got no label.
+                # Otherwise, for one wait, alerts would see only predictions that got no label.
                 for pairs in self._pairing.remembered_pairs():
                     self._untested.add_pairs(pairs)
 

@@ -30,7 +30,6 @@ from streamtally.join.rows import Rows, prediction_columns
 from streamtally.join.texts import Texts
 
 Mask = NDArray[np.bool_]
-_LEAST = np.iinfo(np.int64).min
 
 
 class Pairs(NamedTuple):
@@ -52,7 +51,7 @@ class Arrivals(NamedTuple):
     label_times: Ints
 
     def pairs(self, rows: Rows) -> Pairs:
-        """Those that the batch of these rows has made."""
+        """The pairs that this batch of predictions has completed."""
         joined = rows.take(self.firsts).take(self.joined)
         return Pairs(joined, self.labels, self.sample_prob, self.label_times)
 
@@ -240,8 +239,8 @@ class Pairing:
             with self._pending.changing():
                 self._pending.remove(held)
                 counts.expired += len(expired)
-                counts.expired_until = _latest(counts.expired_until, times[expired])
-                counts.unmatched_until = _latest(counts.unmatched_until, times[unmatched])
+                counts.expired_until = latest_of(counts.expired_until, times[expired])
+                counts.unmatched_until = latest_of(counts.unmatched_until, times[unmatched])
 
 
 def _labels_at(labels: Rows, rows: Ints) -> tuple[Texts, Floats, Ints]:
@@ -281,5 +280,8 @@ def _first_id(rows: Rows) -> str:
     return rows.ids.data[: rows.ids.offsets[1]].tobytes().decode(errors="replace")
 
 
-def _latest(known: int | None, times: Ints) -> int | None:
-    return int(times.max(initial=_LEAST if known is None else known)) if len(times) else known
+def latest_of(known: int | None, times: Ints) -> int | None:
+    """The latest of these times and `known`, or None if there is none."""
+    if not len(times):
+        return known
+    return int(times.max()) if known is None else max(known, int(times.max()))

@@ -69,7 +69,7 @@ class Rows:
 
     @property
     def sample_prob(self) -> Floats:
-        """Of labels, which keep it where a prediction has its weight. NaN stands for none."""
+        """A label's chance, which is kept in the column of weights. NaN stands for none."""
         return self.numbers[:, _WEIGHT].copy().view(np.float64)
 
     def _floats(self, column: int) -> Floats | None:
@@ -102,7 +102,7 @@ def decimals(scores: NDArray[Any]) -> NDArray[Any]:
     if scores.dtype == np.float32:
         from streamtally.events import arrays
 
-        return arrays.to_numpy(arrays.from_numpy(scores).cast("string").cast("float64"))
+        return arrays.in_64_bits(scores)
     return (scores.astype(str) if scores.dtype == np.float16 else scores).astype(np.float64)
 
 

@@ -19,6 +19,7 @@ from streamtally.join.pending import Pending
 from streamtally.store import databases
 from streamtally.store.checkpoints import Checkpoint, Details, Store, Stream
 from streamtally.store.format1 import LIBRARY_JOIN, OFFSETS
+from streamtally.store.sqlite import is_locked
 
 ANEW = "pass another `state`"  # A join has its file to itself, so another group would be refused.
 _CACHE_KIB = 8 * 1024  # Pending rows have a cache of their own.
@@ -134,7 +135,7 @@ def _alone(path: Any) -> Iterator[Store]:
             stack.callback(lock.close)
             lock.execute("BEGIN EXCLUSIVE")
         except (sqlite3.Error, OSError) as error:
-            if databases.is_locked(error):
+            if is_locked(error):
                 raise InputError(
                     f"Another process is running the join in {path}. A join runs in one process: "
                     "stop that one, or give this one another state."

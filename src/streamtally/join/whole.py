@@ -13,7 +13,7 @@ from streamtally._core import Ints
 from streamtally.events.batch import Batch
 from streamtally.events.join_counts import JoinCounts
 from streamtally.join import batches, pending
-from streamtally.join.pairing import Arrivals, Pairing
+from streamtally.join.pairing import Arrivals, Pairing, latest_of
 from streamtally.join.rows import Rows
 from streamtally.join.state import JoinState
 from streamtally.join.texts import Texts
@@ -45,7 +45,7 @@ class WholeJoiner:
         self._spec, self._counts, self._state, self._emit = spec, counts, state, emit
         self._pairing = Pairing(state.pending, counts, batches.model_place(spec), forgets=False)
         self._written = 0  # No page is dropped, so places count up from 0.
-        # Of the rows that are written and not yet paired. One block, which the system gets back.
+        # The times of the unpaired rows, in one buffer so that freeing it returns the memory.
         self._times = bytearray()
         self._label_codes: dict[bytes, int] = {}
         self._labels: list[np.ndarray] = []  # the code of each of those rows, if they are labels
@@ -68,8 +68,8 @@ class WholeJoiner:
         if batch.time is None:  # Rows with no times are in the order of their files.
             return np.arange(self._written, self._written + len(batch))
         times = batch.time.view(np.int64)
-        self._latest = _later(self._latest, times)
-        self._latest_real = _later(self._latest_real, times[times <= self._tomorrow])
+        self._latest = latest_of(self._latest, times)
+        self._latest_real = latest_of(self._latest_real, times[times <= self._tomorrow])
         return times
 
     def _write(self, rows: Rows) -> None:
@@ -140,10 +140,4 @@ class WholeJoiner:
         # Last, since arrivals move the clock, which would make the first of these events too old.
         self._emit(batch)
         self._counts.expired += int(expired.sum())
-        self._counts.expired_until = _later(self._counts.expired_until, rows.time[expired])
-
-
-def _later(known: int | None, times: Ints) -> int | None:
-    if not len(times):
-        return known
-    return int(times.max()) if known is None else max(known, int(times.max()))
+        self._counts.expired_until = latest_of(self._counts.expired_until, rows.time[expired])

@@ -9,7 +9,7 @@ from functools import partial
 
 from streamtally._errors import Error, FormatError, InputError
 from streamtally.events.question import Question
-from streamtally.monitor import answers, logs, modes, stored
+from streamtally.monitor import answers, choosing, logs, modes, stored
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.result import MonitorReport
 from streamtally.monitor.snapshot import Home, Snapshot
@@ -35,11 +35,11 @@ def answer(
     """`spec` has the question. `home` is the store that has the history, if one does."""
     question, shard = Question.of(spec), snapshot.shard
     if home is None or not question.needs_times:
-        counted = answers.count(shard, question, partial(answers.memory_history, shard))
+        counted = choosing.choose(shard, question, partial(choosing.memory_history, shard))
     else:
         try:
             counted = stored.with_history(
-                home, shard.spec, partial(answers.count, question=question)
+                home, shard.spec, partial(choosing.choose, question=question)
             )
         except Error as error:
             if snapshot.status is None or isinstance(error, InputError | FormatError):
@@ -69,7 +69,7 @@ def _for_baseline(spec: Spec, view: Shard, shard: Shard, home: Home | None) -> S
             value = recorded[name]
             columns[name] = tuple(value) if isinstance(value, list) else value
     meaning = {name: getattr(view.spec, name) for name in ("pos_label", "threshold", "scale")}
-    wanted = answers.filter_of(shard, Question.of(spec))
+    wanted = choosing.filter_of(shard, Question.of(spec))
     where = tuple((name, value) for name, values in wanted.items() for value in values)
     given = spec.given & {"pos_label"}
     own = view.get(SliceTracker)
@@ -85,7 +85,7 @@ def baseline_at(spec: Spec) -> Shard:
             shard = stored.read(path, replace(like, threshold=None)).shard
         else:
             shard = _count_baseline_log(path, like)
-        return answers.count(shard, Question.of(like), lambda: None).view or shard
+        return choosing.choose(shard, Question.of(like), lambda: None).view or shard
     except (Error, OSError) as error:
         raise InputError(
             f"`baseline`: {getattr(error, 'strerror', None) or str(error).rstrip('.')}. It takes a "

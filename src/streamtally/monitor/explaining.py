@@ -114,7 +114,7 @@ def about_baseline(view: Shard, then: Tables | None) -> Iterator[Caution]:
 def with_parts(
     change: Change, view: Shard, then: Tables | None, report: Report, binary: bool
 ) -> Change:
-    """The change with its `mix`, `within` and slices.
+    """The change with its `mix`, `within` and slices filled in.
 
     `binary` is true if the baseline has a positive label too.
     """

@@ -9,14 +9,14 @@ from typing import Any
 
 from streamtally._errors import InputError
 from streamtally.events.question import Question
-from streamtally.monitor import answers, asking, logs, modes, stored
+from streamtally.monitor import asking, choosing, logs, modes, stored
 from streamtally.monitor.listener import Listener
 from streamtally.monitor.snapshot import Home
 from streamtally.spec import Spec
 from streamtally.spec.settings import WINDOWS
 from streamtally.store.checkpoints import Store
 from streamtally.tallies import read
-from streamtally.tallies.labels import implies_one
+from streamtally.tallies.labels import from_text, implies_one
 from streamtally.tallies.state import Key
 from streamtally.trackers.alerts import rules
 from streamtally.trackers.shard import Shard
@@ -51,7 +51,7 @@ def in_range(spec: Spec, home: Home | None = None, paths: Sequence[str] = ()) ->
 
     def from_history(shard: Shard, history: Any) -> Shard | None:
         over = (SpanTracker.of(shard).last or 0) >= until.at(0)  # Until then, it still grows.
-        return answers.count(shard, asked, history).view if over else None
+        return choosing.choose(shard, asked, history).view if over else None
 
     view = None
     if home is not None:
@@ -62,8 +62,8 @@ def in_range(spec: Spec, home: Home | None = None, paths: Sequence[str] = ()) ->
         first, end = spec.baseline.split("/") if isinstance(spec.baseline, str) else spec.baseline
         plain = replace(_plain(spec), since=first, until=end, baseline=None, state=None)
         shard = logs.count(Shard(modes.in_memory(plain)), paths, Listener(), in_parallel=False)
-        history = partial(answers.memory_history, shard)
-        view = answers.count(shard, Question.of(plain), history).view or shard
+        history = partial(choosing.memory_history, shard)
+        view = choosing.choose(shard, Question.of(plain), history).view or shard
     if view is None:
         raise InputError(
             "The alert's `baseline` is a range that has not been counted yet, and the source "
@@ -101,7 +101,7 @@ def _with_floors(spec: Spec, baseline: Shard) -> Spec:
         key: part.buckets() or part.predictions
         for key, part in [(None, counted.whole), *keyed.items()]
     }
-    labels = [{"0": 0, "1": 1, "-1": -1}.get(str(x), x) for x in read.known_labels(tally)]
+    labels = [from_text(str(x)) for x in read.known_labels(tally)]
     positive = 1 if spec.pos_label is None and implies_one(labels) else spec.pos_label
     label = next((x for x in read.known_labels(tally) if str(x) == str(positive)), None)
     average = {"average": "macro"} if positive is None else {"pos_label": label}

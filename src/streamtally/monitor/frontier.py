@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from streamtally.sources.source import Cursor, Place
 
 IDLE_SECONDS = 5.0  # A partition at its end is idle after this long with no message.
-# One that is behind is given up on after this long with no checkpoint. A rebalance takes less.
+# A partition that is behind is no longer waited for after this long. A rebalance takes less.
 _ABANDONED_SECONDS = 120.0
 
 

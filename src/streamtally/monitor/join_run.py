@@ -14,7 +14,7 @@ from functools import partial
 
 import numpy as np
 
-from streamtally.events.batch import Batch
+from streamtally.events.batch import Batch, times_now
 from streamtally.events.decisions import Decisions
 from streamtally.events.fields import Fields
 from streamtally.events.prepare import Doubt
@@ -76,7 +76,7 @@ class JoinRun(Run):
         self, add: Callable[[Batch], None], of_labels: bool, clock: Clock, batch: Batch
     ) -> None:
         if batch.time is None:
-            batch = replace(batch, time=np.full(len(batch), time.time_ns()).view("M8[ns]"))
+            batch = replace(batch, time=times_now(len(batch)))
         batch = self._shard.screen_for_join(batch, of_labels, live=True)
         if len(batch) and batch.time is not None:
             add(batch)
@@ -123,7 +123,7 @@ class JoinRun(Run):
         return [self._shard]
 
     def _has_tested(self, until: float) -> bool:
-        """A backlog's last events wait until each partition has had newer rows, or is idle."""
+        """The last events are tested only once each partition has had newer rows, or is idle."""
         return self._tested_until > until
 
     def _ledger_place(self) -> tuple[Store | None, Stream]:
@@ -138,6 +138,6 @@ class JoinRun(Run):
 
 
 def _backlog_time(side: Input) -> int | None:
-    """The time that a side's backlog has got to, if it has one. Heartbeats are none."""
+    """The event time that a side's backlog has got to. Heartbeats alone are no backlog."""
     times = [clock.reached for clock, at_end in clocks_of(side) if not (at_end or clock.quiet)]
     return None if None in times else min((t for t in times if t is not None), default=None)

@@ -124,7 +124,7 @@ class Watermark:
 
 
 def _slowest(clocks: list[tuple[Clock, bool]]) -> int | None:
-    """Each clock comes with whether its partition is idle."""
+    """The time of the slowest partition that is not idle. Each clock comes with its idleness."""
     busy = [clock.reached for clock, idle in clocks if not idle]
     if None in busy:
         return None

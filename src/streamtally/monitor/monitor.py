@@ -70,10 +70,10 @@ class Monitor:
         self._background: Any = None  # sends the notices of what a program feeds it
         self._origin = Origin()
         self._counts: OwnCounts | None = None
-        self._ready: OwnCounts | None = None  # the same, while an event needs no other check
+        self._ready: OwnCounts | None = None  # `_counts`, once `update` may skip `_for_rows`
         self._source: Any = None  # the Watch, or the Snapshot of a store, that it shows instead
         self._baseline: tuple[object, Any] = None, None  # the last one that was read from a path
-        self._streams = saved_settings.streams(spec)  # those in a `state` whose events it covers
+        self._streams = saved_settings.streams(spec)  # the stored streams that its counts include
         Shard(spec)  # Its trackers check their own settings.
         return self
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from streamtally.events.batch import Batch
+from streamtally.events.batch import Batch, times_now
 from streamtally.events.decisions import Decisions
 from streamtally.events.fields import Fields
 from streamtally.events.prepare import Doubt, Seen
@@ -36,7 +36,7 @@ class OwnCounts:
 
     def __init__(self, shard: Shard, listener: Listener) -> None:
         self._listener, self._lock = listener, threading.RLock()
-        # A column of ids cannot be told in a few events at a time. The limit on groups serves.
+        # A few events at a time cannot show that a column holds ids. The limit on groups remains.
         self._policy = Policy(Doubt.GO_ON, Decisions(), check_ids=False)
         self._buffer: list[dict[Any, Any]] = []
         self._room = 1  # The first event is counted at once, so that a wrong setting shows early.
@@ -88,9 +88,9 @@ class OwnCounts:
             self._count_dicts(list(map(self._decode.take, events)))
 
     def add_frame(self, frame: Any) -> None:
-        """All of its rows that can be counted, or none.
+        """Counts all of the frame's usable rows or, if this raises, none.
 
-        A monitor's first rows are doubted as a log is. Later ones go on as a stream does.
+        A monitor's first rows are checked as a log's, and later ones as a stream's: see `Doubt`.
         """
         if not (batches := list(frames.read(frame, self._fields))):
             return
@@ -138,12 +138,12 @@ class OwnCounts:
 
     def _count(self, shard: Shard, batch: Batch, policy: Policy) -> None:
         if self._stamped and batch.time is None:
-            batch = replace(batch, time=np.full(len(batch), time.time_ns()).view("M8[ns]"))
+            batch = replace(batch, time=times_now(len(batch)))
         policy.count(shard, batch)
         self._fed = self._live = True
 
     def _warn_of_left_out(self) -> None:
-        """Once for each reason: a mistyped column would otherwise skip all without a word."""
+        """Warns once for each reason, or a mistyped column would silently skip every row."""
         cautions = {caution.kind: str(caution) for caution in self.shard.left_out()}
         for kind, text in (cautions | {"absent_group": self._decode.warning}).items():
             if text and kind not in self._told:

@@ -21,7 +21,7 @@ from streamtally.trackers.shard import Shard
 from streamtally.trackers.span import SpanTracker
 
 _IDLE_SECONDS = 60.0
-# Of the history, at 24 to 40 bytes each. A window's own periods leave less memory for them.
+# Unsaved cells of the history, at 24 to 40 bytes each. A window leaves less memory for them.
 _MOST_UNSAVED_CELLS, _MOST_BESIDE_A_WINDOW = 3_500_000, 400_000
 _NO_HISTORY = Spec()
 
@@ -189,7 +189,7 @@ class Partitions(Generic[S]):
 
     @property
     def first_stream(self) -> Stream:
-        """That under which whatever belongs to all of them is saved."""
+        """The stream under which shared state, such as alerts and notices, is saved."""
         return next(iter(self.streams.values()))
 
     @property

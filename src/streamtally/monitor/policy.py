@@ -77,7 +77,7 @@ class Policy:
         self._has_events |= shard.events > 0
 
     def go_on_after(self, events: int) -> None:
-        """The stream has this many already, in all its shards."""
+        """Ends the check for ids if the stream already has enough events to have passed it."""
         if events >= ID_ROWS:
             self._ids = None
 

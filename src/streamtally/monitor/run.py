@@ -22,7 +22,7 @@ from streamtally.trackers.shard import Shard
 
 _CHECKPOINT_SECONDS = 1.0
 _POLL_SECONDS = 0.1
-# Among many, a monitor that has had nothing for a while looks up less often.
+# Under `run`, a monitor that has been idle for a while polls and checkpoints less often.
 _REST_AFTER, _RESTING_POLL, _RESTING_CHECKPOINT = 10.0, 1.0, 3.0
 _OUTAGE_PAUSE = 0.02  # so that a step which fails at once does not spin
 
@@ -33,7 +33,7 @@ class Input(NamedTuple):
 
 
 class Run:
-    """Counts its inputs until they end or it is stopped. As it is, it serves one file."""
+    """Counts its inputs until they end or it is stopped. Subclasses serve topics and joins."""
 
     def __init__(self, spec: Spec, inputs: Sequence[Input]) -> None:
         self._spec, self._inputs = spec, inputs
@@ -154,7 +154,7 @@ class Run:
             self._checkpoint()  # A join commits what they wrote.
 
     def _shards(self) -> list[Shard]:
-        """Those that it counts into, or has loaded."""
+        """The shards that it counts into, or has loaded."""
         return list(self._inputs[0].partitions.states.values())
 
     def _detectors(self) -> list[Detector]:

@@ -15,7 +15,7 @@ class Silence:
             self._events, self._heard = events, time.monotonic()
 
     def date_back(self, written: float | None) -> None:
-        """Reading a backlog is not hearing from its writer, who last wrote at this epoch time."""
+        """Starts the silence when the source was last written, not when its backlog was read."""
         if written is not None:
             self._heard = min(self._heard, time.monotonic() - (time.time() - written))
 

@@ -16,6 +16,7 @@ from streamtally.spec import Spec
 from streamtally.spec.settings import COLUMN_SETTINGS
 from streamtally.store import databases, format1, steps
 from streamtally.store.checkpoints import Checkpoint, Store, Stream
+from streamtally.store.database import READ
 from streamtally.store.steps import StepRows
 from streamtally.trackers.alerts.steps import Steps
 from streamtally.trackers.alerts.tracker import AlertTracker
@@ -64,7 +65,7 @@ def read(where: str, spec: Spec) -> Stored:
         group = spec.group or (spec.monitor and store.group_of(spec.monitor)) or spec.name
         stream = _chosen(store, group, spec.topic)
         load = partial(_load, store, stream)
-        checkpoints, waiting = store.database.transaction(load, "read checkpoints", writes=False)
+        checkpoints, waiting = store.database.transaction(load, READ, writes=False)
     if "zone" not in spec.given:
         spec = replace(spec, zone=format1.zone_of(stream.options))
     found = [each for each in checkpoints if each.partition >= 0]

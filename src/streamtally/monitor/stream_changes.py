@@ -13,10 +13,11 @@ from typing import Any
 
 from streamtally._errors import InputError
 from streamtally.monitor import misfits, stream_history
-from streamtally.monitor.stream_history import WRITE, Described
+from streamtally.monitor.stream_history import Described
 from streamtally.spec import Spec
 from streamtally.store import format1
 from streamtally.store.checkpoints import WITH_HISTORY, Checkpoint, Store, Stream
+from streamtally.store.database import WRITE
 from streamtally.store.steps import StepRows
 from streamtally.tallies import convert, read
 from streamtally.trackers.alerts.growth import GrowthTracker
@@ -36,12 +37,12 @@ from streamtally.windows import KINDS, Sliding
 # Counts made before and after a change of one of these cannot be added up.
 _RESTARTING = {"pos_label", "scale", "by", "reference", "model", "cost_fp", "cost_fn"}
 _FIXED = {"class_scores", "classes", "top_k", "multilabel"}
-# A join's pending rows were read under the others.
+# The only settings that a join may change: its pending rows depend on all the others.
 _OPEN_TO_A_JOIN = {"threshold", "window", "zone", "unlabelled_as"}
 
 
 def prepare(store: Store, stream: Stream, spec: Spec) -> None:
-    """Call it before the stream is loaded, which refuses any difference that is left."""
+    """Call it before loading the stream. Loading refuses any change of settings that is left."""
     store.forget_false_start(stream)
     if (stored := store.recorded_as(stream)) is None:
         return
@@ -63,7 +64,7 @@ def prepare(store: Store, stream: Stream, spec: Spec) -> None:
 
 
 def _adds_a_window(store: Store, stored: Stream, changed: Mapping[str, Any], spec: Spec) -> bool:
-    """Whether all that the store shows now can still be had."""
+    """Whether the only change is a new window, beside which today's figures can still be had."""
     if changed.keys() != {"window"} or spec.window is None:
         return False
     if (before := changed["window"][0]) is not None:

@@ -20,6 +20,7 @@ from streamtally.events.calendar import MINUTE_NANOS
 from streamtally.monitor import misfits, stream_hours
 from streamtally.spec import Spec
 from streamtally.store.checkpoints import UNSAVED, WITH_HISTORY, Checkpoint, Store, Stream
+from streamtally.store.database import WRITE
 from streamtally.store.periods import PeriodRows
 from streamtally.trackers.history import inherited, rows
 from streamtally.trackers.history.cells import MAX_CELLS, Cells, Pile, chained, combined
@@ -33,7 +34,6 @@ from streamtally.trackers.shard import Shard
 from streamtally.trackers.span import SpanTracker
 from streamtally.windows.periods import Periods
 
-WRITE = "write a checkpoint"
 _ROW_CELLS = MAX_CELLS // 4
 _CELLS_AT_ONCE = 400_000  # Writing a cell takes some 150 bytes for a moment.
 

@@ -9,7 +9,7 @@ import numpy as np
 from streamtally.events.calendar import DAY
 from streamtally.store.periods import PeriodRows
 from streamtally.trackers.history.layout import DAYS, HOURS, Layout
-from streamtally.trackers.hourly import C, Heap, Hourly
+from streamtally.trackers.hourly import C, Hourly, LazySum
 from streamtally.trackers.registry import HOURLY
 
 
@@ -44,7 +44,7 @@ def between(table: PeriodRows, layout: Layout, tracker: Hourly[C], first: int, e
     hours, runs = tracker.levels[0], [(tracker.levels[0], first, end)]
     if days[0] < days[1]:
         runs = [(hours, first, days[0]), (tracker.levels[1], *days), (hours, days[1], end)]
-    heap, found = Heap(tracker.kind), [row for run in runs for row in table.between(*run)]
+    total, found = LazySum(tracker.kind), [row for run in runs for row in table.between(*run)]
     for _, _, data in sorted(found, key=lambda row: row[1]):  # The latest era has the last word.
-        heap.add(tracker.kind.from_bytes(bytes(data)).at(0))
-    return heap.whole()
+        total.add(tracker.kind.from_bytes(bytes(data)).at(0))
+    return total.whole()

@@ -20,7 +20,7 @@ from streamtally._errors import InputError, show
 from streamtally._garbage import gc_paused
 from streamtally.events.join_counts import JoinCounts
 from streamtally.events.prepare import Events
-from streamtally.join.pairing import Arrivals, Pairing, Pairs
+from streamtally.join.pairing import Arrivals, Pairing, Pairs, latest_of
 from streamtally.join.rows import Rows, label_values, prediction_columns, prediction_values
 from streamtally.join.state import JoinState
 from streamtally.join.texts import Texts
@@ -218,10 +218,7 @@ class Join(Generic[T]):
 
     def _note_side(self, side: int, rows: Rows, given: int, text: bool | None) -> None:
         self._without_id += given - len(rows)
-        self._text, known = text, self._latest[side]
-        if len(rows):
-            latest = int(rows.time.max())
-            self._latest[side] = latest if known is None else max(known, latest)
+        self._text, self._latest[side] = text, latest_of(self._latest[side], rows.time)
 
     def _check_open(self) -> None:
         if self._closed:

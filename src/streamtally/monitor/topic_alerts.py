@@ -18,6 +18,7 @@ from streamtally.monitor.partitions import Partitions
 from streamtally.sources.source import Place
 from streamtally.spec import Spec
 from streamtally.store.checkpoints import UNSAVED, Checkpoint, Details
+from streamtally.store.database import WRITE
 from streamtally.store.leases import Lease
 from streamtally.store.steps import StepRows, Waiting
 from streamtally.trackers.alerts import increments
@@ -61,7 +62,7 @@ class Tested:
     def catch_up(
         self, shards: Sequence[Shard], waiting: Sequence[Steps], now: float | None
     ) -> None:
-        """Tests those as one lump."""
+        """Tests the events that `lacks` counts, all in one step."""
         counts = increments.counts_of([t for shard in shards if (t := growing_counts(shard))])
         for steps in waiting:
             increments.add_to(counts, steps.sums(), -1)
@@ -104,7 +105,7 @@ class TopicAlerts:
     def checkpoint(self, ending: bool) -> None:
         """Call it once the partitions are saved, and the others' loaded."""
         self.frontier.note(self._partitions.cursors)
-        # One that is being replaced must not, as it leaves, undo the rules of its successor.
+        # A consumer that is being replaced must not, as it stops, undo its successor's rules.
         holds = self._lease.hold(seize=ending and not self._overruled)
         self._reload()
         while holds and self._test(ending) and ending:
@@ -172,7 +173,7 @@ class TopicAlerts:
                     self._rows.add(row, rest.to_bytes())
             return True
 
-        if self._store.database.transaction(write, "write a checkpoint"):
+        if self._store.database.transaction(write, WRITE):
             self._tested, self.saved = new, new.detectors
             self._unsaved = self._overruled = False
         else:

@@ -48,7 +48,7 @@ class TopicRun(Run):
         return whole
 
     def _shown(self, to_now: bool, quiet: bool) -> Shard:
-        """The last one serves while nothing has come, and no window has moved on."""
+        """The sum of the partitions. It is cached until an event comes or a window moves on."""
         windows = (
             (self._spec.window, *self._spec.other_windows) if to_now and self._spec.timed else ()
         )

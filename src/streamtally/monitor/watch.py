@@ -56,7 +56,7 @@ class Watch:
             refuse_unusable(self._latest.shard)
 
     def reports(self, make: Callable[[], R]) -> Iterator[R]:
-        """One at each tick. If it needs a store that is out of reach, the last one serves."""
+        """A report at each tick. While the store is out of reach, the last one is repeated."""
         last: R | None = None
         for _ in self.ticks:
             try:

@@ -40,7 +40,7 @@ def serve(
 
 
 def url_of(listener: socket.socket, for_others: bool = False) -> str:
-    """Without a last slash. `for_others` puts this machine's name in place of "any address"."""
+    """The URL, with no last slash. `for_others` puts the machine's name for "any address"."""
     host, port = listener.getsockname()[:2]
     if for_others and ipaddress.ip_address(host).is_unspecified:
         host = socket.gethostname()
@@ -97,7 +97,7 @@ def serving(
 
 
 def address_of(address: str) -> tuple[str, int]:
-    """Of `[HOST:]PORT`. The host is 127.0.0.1 unless named."""
+    """The host and the port of `[HOST:]PORT`. The host is 127.0.0.1 unless named."""
     found = _ADDRESS.fullmatch(address)
     if not found or int(found["port"]) > 65535:
         raise InputError(
@@ -108,7 +108,7 @@ def address_of(address: str) -> tuple[str, int]:
 
 
 def listen(address: str) -> socket.socket:
-    """Port 0 picks a free one."""
+    """A listening socket. Port 0 picks a free port."""
     host, port = address_of(address)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET

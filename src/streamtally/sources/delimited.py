@@ -14,10 +14,11 @@ from streamtally._errors import InputError, show
 from streamtally.events import arrays, values
 from streamtally.events.batch import Batch, Rows, positions
 from streamtally.events.clean import Cleaner
-from streamtally.events.fields import Fields, fold
+from streamtally.events.fields import Fields
+from streamtally.events.paths import fold
 from streamtally.events.skips import Skips
 from streamtally.sources import header, plain_cells, text, threads
-from streamtally.sources.records import Records
+from streamtally.sources.records import Grammar
 
 _STRAY_AFTER = 20
 _CODED = pa.dictionary(pa.int32(), pa.binary())
@@ -46,7 +47,7 @@ class Parser:
     ) -> None:
         self._layout = layout
         self._place = f"{name}, line"
-        self._records = Records(layout.separator, len(layout.names), layout.backslashes)
+        self._grammar = Grammar(layout.separator, len(layout.names), layout.backslashes)
         self._name, names = name, header.numbered(layout.names)
         found, constants = fields.find_with(names, constants, name)
         self._cleaner = Cleaner(
@@ -74,18 +75,18 @@ class Parser:
         self._padding = re.compile(rb'(%b|\n|^) +"' % re.escape(layout.separator.encode()))
 
     def cut(self, data: bytes) -> int:
-        data = self._records.unescaped(data, whole=False)
+        data = self._grammar.unescaped(data, whole=False)
         if not self._layout.padded or b'"' not in data:
-            return self._records.cut(data)
+            return self._grammar.cut(data)
         # Moving the spaces inside the quotes keeps every position as it is.
-        return self._records.cut(self._padding.sub(lambda m: m[1] + m[0][len(m[1]) :][::-1], data))
+        return self._grammar.cut(self._padding.sub(lambda m: m[1] + m[0][len(m[1]) :][::-1], data))
 
     def cut_past_stray_quote(self, data: bytes) -> int:
-        """Like `cut`, but gives up on an open quote once many good rows have followed it."""
+        """Like `cut`, but an open quote counts as a stray once many good rows have followed it."""
         end = self.cut(data)
         while (after := data.find(b"\n", end) + 1) and data.count(b"\n", after) >= _STRAY_AFTER:
             following = b"".join(self.parts(data[after : text.after_last_line(data)]))
-            if len(self._records.sift(following).lines) < _STRAY_AFTER:
+            if len(self._grammar.sift(following).lines) < _STRAY_AFTER:
                 break
             end = after + self.cut(data[after:])
         return end
@@ -94,7 +95,7 @@ class Parser:
         """The block ready for `parse`. One that grew while a quote was open is divided again."""
         if self._layout.padded:
             block = self._padding.sub(rb'\1"', block)
-        return self._records.parts(self._records.unescaped(block, whole=True), text.BLOCK_BYTES)
+        return self._grammar.parts(self._grammar.unescaped(block, whole=True), text.BLOCK_BYTES)
 
     def parse(self, data: bytes, line: int, lines: int) -> Batch:
         """The batch of a block that has `lines` line ends and starts on line `line`."""
@@ -106,7 +107,7 @@ class Parser:
         rows: Rows = range(line, last + 1)
         raw = self._one_row_a_line(data, lines)
         if raw is None:
-            sifted = self._records.sift(data)
+            sifted = self._grammar.sift(data)
             raw, rows = self._columns(sifted.good), sifted.lines + line
             for offset, bad in sifted.bad:
                 if not self._is_header(bad, line + offset):
@@ -128,7 +129,7 @@ class Parser:
         shape = self._layout.separator, len(self._positions)
         if cells := plain_cells.columns(data, lines, *shape, self._places, self._coded):
             return cells
-        if self._records.open_quote(data, len(data)) is not None:
+        if self._grammar.open_quote(data, len(data)) is not None:
             return None
         try:
             raw = self._columns(data)
@@ -156,7 +157,7 @@ class Parser:
         """Marks the empty rows and the repeated headers."""
         if not len(rows) or not raw:
             return None
-        # Their first label gives them away, so that a clean block is not searched.
+        # Look at the first column's distinct values first, so that a clean block is not searched.
         probe = arrays.distinct(next(iter(raw.values())))
         cells = list(map(_cell, probe.values))
         empty = np.array([not cell.strip("\x1a") for cell in cells])
@@ -168,7 +169,7 @@ class Parser:
         offsets = positions(rows) - line
         marked = ends == starts
         for i in offsets[empty[probe.codes] & ~marked[offsets]]:
-            marked[i] = self._records.blank.fullmatch(data, starts[i], ends[i]) is not None
+            marked[i] = self._grammar.blank.fullmatch(data, starts[i], ends[i]) is not None
         if named:
             for i in {int(ends.searchsorted(m.start())) for m in self._anchor.finditer(data)}:
                 if i < len(ends) and self._is_header(data[starts[i] : ends[i]], line + i):

@@ -14,7 +14,8 @@ from pyarrow import fs
 
 from streamtally._errors import Error, InputError, show
 from streamtally.events.batch import Batch
-from streamtally.events.fields import Fields, fold
+from streamtally.events.fields import Fields
+from streamtally.events.paths import fold
 from streamtally.sources import frames, s3
 from streamtally.sources.folders import DeltaInput
 from streamtally.sources.text import unused_encoding
@@ -74,7 +75,7 @@ def _is_wanted(column: str, fields: Fields) -> bool:
 
 
 def _storage_options(root: str) -> dict[str, str] | None:
-    """Has deltalake ask the server and the region that PyArrow asks."""
+    """The options that send deltalake to the same S3 endpoint and region as PyArrow."""
     if not s3.is_address(root):
         return None
     options = {"AWS_REGION": s3.locate(root)[0].region}

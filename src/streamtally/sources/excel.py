@@ -15,12 +15,13 @@ from python_calamine import CalamineSheet, CalamineWorkbook
 from streamtally._errors import InputError, show
 from streamtally.events.batch import Batch
 from streamtally.events.clean import Cleaner
-from streamtally.events.fields import Fields, fold
+from streamtally.events.fields import Fields
 from streamtally.events.limits import (
     MAX_LINES_ABOVE_HEADER,
     MAX_SHEET_BYTES,
     MAX_WORKBOOK_PART_BYTES,
 )
+from streamtally.events.paths import fold
 from streamtally.events.skips import Skips
 from streamtally.events.values import spell
 from streamtally.sources import header
@@ -44,7 +45,7 @@ def read(source: InputFile, fields: Fields, constants: Mapping[str, str]) -> Ite
     twins = header.twins(written, cleaner.names)
     indices = {name: names.index(name) for name in (*cleaner.names, *twins)}
     place = f"{source.name}, sheet {show(title)}, row"
-    # In these cases an error such as #N/A counts as its text, which calamine does not give.
+    # As a label or a group, an error such as #N/A counts as its text. Only openpyxl gives that.
     as_text = fields.keep_na or found.by
     cells = _with_errors(source.seekable(), title, sheet.end) if as_text else _rows(sheet)
     at = above + 1

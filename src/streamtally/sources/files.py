@@ -33,7 +33,6 @@ _OTHER_FORMATS = {
 }
 _REMARKS = re.compile(rb"(?:\s*+(?://|/\*|#|```)[^\n]*+\n)++")
 _ARFF = re.compile(rb"(?:\s*+%[^\n]*+)*+\s*+@relation\s", re.IGNORECASE)
-_NESTED = ("array", "objects")
 
 
 def read(
@@ -119,7 +118,9 @@ def refuse_odd_text(head: bytes, name: str) -> None:
         raise InputError(f"{name} is not text, or any format that is read. {_SAVE_AS}")
     if _ARFF.match(head):
         raise InputError(f"{name} is an ARFF file, as Weka and MOA write. {_SAVE_AS}")
-    if (remark := _REMARKS.match(head)) and jsonfiles.layout(head[remark.end() :]) in _NESTED:
+    if (remark := _REMARKS.match(head)) and jsonfiles.layout(
+        head[remark.end() :]
+    ) in jsonfiles.NOT_BY_LINE:
         raise InputError(f"{name} has a comment or code fence before its JSON. Remove it.")
 
 

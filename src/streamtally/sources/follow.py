@@ -56,7 +56,7 @@ class Follower:
         # The file before the last rotation. Other writers may still have it open.
         self._renamed: tuple[File, GrowingText] | None = None
         self._leaving = False  # The writer has moved on to a new file.
-        self._shown = 0  # Pending bytes in which the parser has found nothing to take.
+        self._shown = 0  # The size of `pending` when the parser last found no record in it.
         self._input: File | Pipe
         try:
             with self._reading():

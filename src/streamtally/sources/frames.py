@@ -18,9 +18,9 @@ from streamtally.events.arrays import Raw
 from streamtally.events.batch import Batch, Rows, positions
 from streamtally.events.clean import Cleaner
 from streamtally.events.decisions import COLUMNS, Decisions
-from streamtally.events.fields import Fields, fold
+from streamtally.events.fields import Fields
 from streamtally.events.objects import PLAIN, plain
-from streamtally.events.paths import EACH, ROW, Path, readings
+from streamtally.events.paths import EACH, ROW, Path, fold, readings
 from streamtally.events.prepare import Seen
 from streamtally.events.skips import Skips
 from streamtally.tallies.columns import (
@@ -133,7 +133,11 @@ class DictDecoder(native.DictTaker):
         self._zoned = None if fields.zone == "UTC" else fields.time  # its times keep their offset
         self.rows_read = 0
         self._all_found = False
-        self.warning: str | None = None  # of a `by` column that the first events lack
+        self.absent_group: str | None = None  # the error for a `by` column that no event has had
+
+    @property
+    def warning(self) -> str | None:
+        return self.absent_group and f"Counting in a group with no value. {self.absent_group}"
 
     def _take_paths(self, event: Mapping[Any, Any], row: dict[Any, Any]) -> None:
         for paths in self._paths:
@@ -191,7 +195,7 @@ class DictDecoder(native.DictTaker):
         skips: Skips,
         like: Seen | None = None,
     ) -> Batch:
-        """The same for events that have places of their own, such as their messages' offsets."""
+        """The batch of events that have positions of their own, such as their messages' offsets."""
         asked, keys = self._fields, native.keys_of(events)
         columns = self._decisions.decide(COLUMNS, self._proposal(keys, like))
         fields = asked if columns is None else asked.fixed_to(columns)
@@ -221,7 +225,7 @@ class DictDecoder(native.DictTaker):
         if not asked.fits(available):
             return None
         roles = asked.find(available, "An event").roles
-        if like is not None:  # One odd event must not undo how all before it were counted.
+        if like is not None:  # One odd event must not change the columns that are being counted.
             if like.default_threshold:
                 roles["pred"] = ""
             elif asked.pred != "" and not (roles["pred"] or asked.class_scores):
@@ -248,4 +252,4 @@ class DictDecoder(native.DictTaker):
                 for reason in skips.examples.keys() & {"missing_pred", "missing_score"}:
                     skips.examples[reason] = replace(skips.examples[reason], mend=str(error))
             elif error.setting == "by":
-                self.warning = self.warning or f"Counting in a group with no value. {error}"
+                self.absent_group = self.absent_group or str(error)

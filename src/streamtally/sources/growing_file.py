@@ -6,10 +6,9 @@ import os
 import time
 from contextlib import suppress
 
-from streamtally._errors import OutageError
 from streamtally.events.fields import Fields
 from streamtally.sources.follow import Follower
-from streamtally.sources.source import Place, Receiver, Source
+from streamtally.sources.source import Place, Receiver, Source, hand_over
 
 
 class GrowingFile(Source):
@@ -45,11 +44,7 @@ class GrowingFile(Source):
         if self._follower.finished:  # The other side of a join goes on.
             time.sleep(timeout)
         elif (batch := self._follower.read(timeout)) is not None:
-            try:
-                self._receiver.take(self._place, batch)
-            except OutageError:  # The follower has gone past rows that were not counted.
-                self._receiver.discard(self._place)
-                raise
+            hand_over(self._receiver, self._place, batch)
         cursor.at_end = self._follower.caught_up or self._follower.finished
         if self._follower.offset > max(cursor.offset, 0):
             cursor.offset, cursor.position = self._follower.offset, self._follower.position

@@ -22,13 +22,13 @@ from streamtally.events.fields import Fields
 from streamtally.sources import files, folders
 from streamtally.sources.growing_text import GrowingText, TextPosition
 from streamtally.sources.opening import InputFile, packing_of, printable
-from streamtally.sources.source import Place, Receiver, Source
+from streamtally.sources.source import Place, Receiver, Source, hand_over
 from streamtally.sources.tail import File, is_rotation
 
 _LISTING_SECONDS = 0.25
 _COPYING_SECONDS = 1.0  # A file that changed as lately as this may be half there.
 _WRITING_SECONDS = 60.0  # After this, a last line is whole without its line end.
-_REMEMBER_SECONDS = 7 * 86400.0  # a file that has gone, in case it comes back
+_REMEMBER_SECONDS = 7 * 86400.0  # how long a file that has gone is remembered
 _HEAD_BYTES = 4096
 
 
@@ -102,11 +102,7 @@ class GrowingFolder(Source):
             return
         if batch is not None:
             cursor.at_end, self._refused = False, None
-            try:
-                self._receiver.take(self._place, batch)
-            except OutageError:  # The entries have gone past rows that were not counted.
-                self._receiver.discard(self._place)
-                raise
+            hand_over(self._receiver, self._place, batch)
         cursor.offset, cursor.position = max(cursor.offset, 0) + 1, {"files": dict(self._entries)}
 
     def _list(self) -> dict[str, os.stat_result]:
@@ -163,7 +159,11 @@ class GrowingFolder(Source):
         return bool(moves)
 
     def _is_renamed(self, old: str, name: str, status: os.stat_result) -> bool:
-        """A deleted file's inode is soon used again, and short files may start alike by chance."""
+        """Whether `name` is the file that was `old`.
+
+        An inode may be reused, and short files may start alike by chance, so neither is proof
+        alone.
+        """
         entry = self._entry(old)
         size = entry.head[0]
         if size and (entry.seen == _stamp(status) or size == _HEAD_BYTES or is_rotation(name, old)):

@@ -18,7 +18,6 @@ from streamtally.sources.messages import JsonDecoder
 from streamtally.sources.opening import packing_of
 from streamtally.sources.user_decoder import LineDecoder
 
-_NESTED = ("array", "objects")
 # Rows of another width than their header's may be faulty, or may show a column without a name.
 _ROWS_TO_TELL = 3
 _NOT_ASCII = bytes(range(128, 256))
@@ -82,11 +81,11 @@ class GrowingText:
         # The last character may be half written.
         encoding.settle(raw if final else raw.rstrip(_NOT_ASCII), self._reader is None)
         state.encoding = encoding.name
-        data = _narrow(raw, encoding.other, final)
+        data = _as_utf8(raw, encoding.unless_utf8, final)
         batch, end = None, 0
         if state.in_long_line or state.in_counted_line:
             end = self._rest_of_line(data, state)
-        elif self._layout not in _NESTED and self._starts_too_long(data):
+        elif self._layout not in jsonfiles.NOT_BY_LINE and self._starts_too_long(data):
             batch = self._skip_long_line(data, state)
             end = self._rest_of_line(data, state)
         elif self._reader is not None:
@@ -98,8 +97,8 @@ class GrowingText:
         if batch is not None:
             batch.skipped.refuse_ambiguous()
             batch.skipped.cautions |= encoding.cautions(self._name)
-        if encoding.other:
-            end = len(data[:end].decode().encode(encoding.other, "replace"))
+        if encoding.unless_utf8:
+            end = len(data[:end].decode().encode(encoding.unless_utf8, "replace"))
         if end or batch is not None:
             self.progress = state
         elif state.sample != self.progress.sample:
@@ -167,13 +166,13 @@ class GrowingText:
     ) -> int | None:
         """Makes the reader and tells where the rows start, unless it is too early to tell."""
         head = data if final else data[: text.after_last_line(data)]
-        if not head.strip() and jsonfiles.layout(data) in _NESTED:
+        if not head.strip() and jsonfiles.layout(data) in jsonfiles.NOT_BY_LINE:
             head = data if jsonfiles.split(data, 0, b"[" in data[:1], self._name)[0] else head
         if not head.strip():
             return None
         if layout := jsonfiles.layout_for(head, self._fields):
             records = head.rstrip().split(b"\n")
-            if layout in _NESTED:
+            if layout in jsonfiles.NOT_BY_LINE:
                 records = jsonfiles.split(data, 0, layout == "array", self._name)[0]
                 if not records and layout == "array":
                     if final and jsonfiles.split(data, 0, True, self._name)[2]:
@@ -206,7 +205,7 @@ class GrowingText:
 
     def _records(self, data: bytes, state: TextPosition, final: bool, idle: bool) -> Step:
         reader = self._reader
-        if isinstance(reader, JsonDecoder | LineDecoder) and self._layout in _NESTED:
+        if isinstance(reader, JsonDecoder | LineDecoder) and self._layout in jsonfiles.NOT_BY_LINE:
             return self._values(reader, data, state, final)
         if final:
             end = len(data)
@@ -245,7 +244,7 @@ class GrowingText:
         return decoder.decode(records, rows, f"{self._name}, record", unfinished=unfinished), end
 
 
-def _narrow(raw: bytes, encoding: str | None, final: bool) -> bytes:
+def _as_utf8(raw: bytes, encoding: str | None, final: bool) -> bytes:
     """The text as `text.chunks` gives it, but with its BOM, so that positions carry over."""
     data = raw
     if encoding:

@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from streamtally._errors import InputError, show
-from streamtally.events.fields import Fields, fold
+from streamtally.events.fields import Fields
 from streamtally.events.limits import MAX_COLUMNS, MAX_LINES_ABOVE_HEADER
+from streamtally.events.paths import fold
 from streamtally.events.values import NUMBER, decode
 from streamtally.sources.records import has_backslash_escapes
 
@@ -86,7 +87,7 @@ def twins(names: Sequence[str], read: Sequence[str]) -> dict[str, str]:
 
 
 def about_twin(own: str, name: str, source: str) -> dict[str, str]:
-    """For `Skips.cautions`, once a twin has turned out to differ."""
+    """The warning, for `Skips.cautions`, that two columns of one name have different values."""
     return {
         f"twin:{name}": f"{source} has several columns named {show(name)}, and they differ. The "
         f"first is read. To read the other, call it {show(own)}."

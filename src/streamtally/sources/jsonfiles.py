@@ -14,9 +14,11 @@ from streamtally.events.fields import Fields
 from streamtally.events.limits import MAX_RECORD_BYTES
 from streamtally.events.paths import ROW
 from streamtally.sources import text, threads
-from streamtally.sources.messages import JsonDecoder, parse
+from streamtally.sources.json_objects import parse
+from streamtally.sources.messages import JsonDecoder
 from streamtally.sources.user_decoder import LineDecoder
 
+NOT_BY_LINE = ("array", "objects")  # the layouts in which a record may span lines
 # Some records, and whether the text stops in the middle of the last.
 _Part = tuple[list[bytes], bool]
 
@@ -65,7 +67,7 @@ def read(
 def _lines(
     blocks: Iterator[bytes], name: str, fields: Fields, constants: Mapping[str, str]
 ) -> Iterator[Batch]:
-    """Blocks of lines that are alike are read on threads. Others change the decoder, in order."""
+    """Blocks of alike lines are read on threads. Others may change the decoder, so go in order."""
     first, place = next(blocks), f"{name}, line"
     decoder = decoder_for(first.rstrip().split(b"\n"), name, fields, constants)
     batch, done = decoder.decode_lines(first, 1, place)

@@ -13,7 +13,8 @@ from streamtally._errors import InputError, show
 from streamtally.events import arrays, nested, unpack
 from streamtally.events.batch import Batch
 from streamtally.events.clean import Cleaner
-from streamtally.events.fields import Fields, fold
+from streamtally.events.fields import Fields
+from streamtally.events.paths import fold
 from streamtally.sources import threads
 from streamtally.sources.opening import InputFile
 

@@ -28,7 +28,7 @@ class Sifted:
     bad: list[tuple[int, bytes]] = field(default_factory=list)
 
 
-class Records:
+class Grammar:
     """The grammar of records that have `width` fields.
 
     With `backslashes`, the text is known to be Spark's. Otherwise each field is read as it fits.
@@ -119,7 +119,7 @@ class Records:
         return closed.end() if closed.end() < end else None
 
     def sift(self, data: bytes) -> Sifted:
-        """Parts the good records of `data`, which ends in a line end, from the rest."""
+        """Separates the good records of `data`, which ends in a line end, from the bad lines."""
         good: list[bytes] = []
         starts: list[int] = []
         counts: list[int] = []
@@ -158,7 +158,7 @@ class Records:
         return Sifted(b"".join(good), np.arange(sizes.sum()) + np.repeat(shifts, sizes), bad)
 
     def _are_rows(self, text: bytes) -> bool:
-        """Tab-separated text is often not quoted at all, and hardly any field holds a tab."""
+        """Whether a seemingly quoted record is several rows of unquoted, tab-separated text."""
         return self._separator == "\t" and all(
             line.count(b"\t") == self._width - 1 for line in _lines(text)
         )

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from streamtally._errors import OutageError
 from streamtally.events.decisions import Decisions
 
 Place: TypeAlias = tuple[str, int]  # a topic or a file, and one of its partitions
@@ -67,6 +68,15 @@ class Receiver(Protocol):
 
     def commit(self, topics: Collection[str] | None = None) -> None:
         """Saves the partitions of these topics, or of all."""
+
+
+def hand_over(receiver: Receiver, place: Place, records: Any) -> None:
+    """For a reader that is past these records already: in an outage, it is sent back."""
+    try:
+        receiver.take(place, records)
+    except OutageError:
+        receiver.discard(place)
+        raise
 
 
 class Source:

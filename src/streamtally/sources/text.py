@@ -20,7 +20,7 @@ _GUESSED = "cp1252"
 
 
 class Encoding:
-    """That of one text. Unless it is given, `name` is None while all has been ASCII."""
+    """The encoding of one text. Unless it is given, `name` is None while all has been ASCII."""
 
     def __init__(self, given: str | None, found: str | None = None) -> None:
         self._given, self.name = given, found
@@ -39,12 +39,12 @@ class Encoding:
             self.name = codecs.lookup(found["encoding"] or "utf-8").name
 
     @property
-    def other(self) -> str | None:
+    def unless_utf8(self) -> str | None:
         """The name, unless the bytes are UTF-8 as they stand."""
         return None if self.name == "utf-8" else self.name
 
     def cautions(self, source: str) -> dict[str, str]:
-        """For `Skips`. Bytes cannot prove which of the one-byte encodings they are in."""
+        """A warning, for `Skips`, if a one-byte encoding was guessed: bytes cannot prove one."""
         if self._given or self.name != _GUESSED:
             return {}
         return {
@@ -74,8 +74,8 @@ def chunks(source: InputFile, encoding: Encoding) -> Iterator[bytes]:
         if encoding.name is None and (first or not is_ascii(data)):
             # With a little more, in case a character is cut in two.
             encoding.settle(data + source.peek(64), first)
-        if encoding.other:
-            decoder = decoder or codecs.getincrementaldecoder(encoding.other)("replace")
+        if encoding.unless_utf8:
+            decoder = decoder or codecs.getincrementaldecoder(encoding.unless_utf8)("replace")
             data = decoder.decode(data).encode(errors="replace")
         if first:
             data, first = data.removeprefix(codecs.BOM_UTF8), False

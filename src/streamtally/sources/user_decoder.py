@@ -11,8 +11,9 @@ import numpy as np
 from streamtally._errors import InputError, show
 from streamtally.events.batch import Batch, Rows, positions
 from streamtally.events.decisions import Decisions
-from streamtally.events.fields import Fields, fold
+from streamtally.events.fields import Fields
 from streamtally.events.limits import MAX_RECORD_EVENTS
+from streamtally.events.paths import fold
 from streamtally.events.skips import Skips
 from streamtally.sources.frames import DictDecoder
 from streamtally.spec.functions import load
@@ -30,13 +31,9 @@ class UserDecoder:
 
     def __init__(self, fields: Fields, decisions: Decisions) -> None:
         self._function = load(fields.decode, "decode")
-        self._dicts = DictDecoder(fields, decisions)
+        self.dicts = DictDecoder(fields, decisions)
         self._outer = set(map(fold, fields.outer_names()))
         self._one_by_one = False
-
-    @property
-    def warning(self) -> str | None:
-        return self._dicts.warning
 
     def __call__(
         self,
@@ -58,9 +55,9 @@ class UserDecoder:
                 continue
             if extra:
                 own = [{name: column[i] for name, column in extra.items()} | {**e} for e in own]
-            events += map(self._dicts.take, own)
+            events += map(self.dicts.take, own)
             origins += [i] * len(own)
-        return self._dicts.batch(events, positions(rows)[origins], place, skips)
+        return self.dicts.batch(events, positions(rows)[origins], place, skips)
 
     def _items(self, messages: list[Any]) -> list[Any]:
         """An item for each message, or its error. Halves a list that fails."""
@@ -129,13 +126,13 @@ class LineDecoder:
     def decode(
         self, records: Sequence[bytes], rows: Rows, place: str, *, unfinished: bool = False
     ) -> Batch:
-        """A last record that is `unfinished` is the function's to judge, as any other."""
+        """`unfinished` is not used: the function gets a cut-off last record like any other."""
         held = np.flatnonzero([bool(record.strip()) for record in records])
         lines = [_Line(records[i].removesuffix(b"\r")) for i in held.tolist()]
         beside = {fold(k): ([v] * len(lines)).copy for k, v in self._constants.items()}
         batch = self._decoder(lines, positions(rows)[held], place, beside)
-        if self._decoder.warning:
-            raise InputError(self._decoder.warning.partition(". ")[2])
+        if problem := self._decoder.dicts.absent_group:
+            raise InputError(problem)
         return batch
 
     def decode_lines(self, block: bytes, line: int, place: str) -> tuple[Batch, int]:

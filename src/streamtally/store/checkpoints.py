@@ -12,6 +12,7 @@ import msgspec
 
 from streamtally._errors import FormatError, InputError, show
 from streamtally.store import databases, format1, leases, periods, pieces, steps
+from streamtally.store.database import READ, WRITE
 
 # The versions of a checkpoint. Releases that keep no history must not go on from one that has it.
 PLAIN, WITH_HISTORY = 1, 2
@@ -47,7 +48,6 @@ WHERE group_id = ? AND topic = ? AND part = ?"""
 _PROPOSE = "INSERT INTO streamtally_decisions VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
 _DECIDED = """SELECT value FROM streamtally_decisions
 WHERE group_id = ? AND topic = ? AND topic_id = ? AND options = ? AND name = ?"""
-_WRITE = "write a checkpoint"
 
 
 class Details(msgspec.Struct, omit_defaults=True):
@@ -117,7 +117,7 @@ class Store:
                 pieces.keep_only(self.database, key[:3], own)
             return taken
 
-        return self.database.transaction(write, _WRITE)
+        return self.database.transaction(write, WRITE)
 
     def load(
         self, stream: Stream, known: Mapping[int, int] | None = None, only: int | None = None
@@ -129,7 +129,7 @@ class Store:
             self._check(stream, *identity)
             if offset != (known or {}).get(partition, UNSAVED) and only in (None, partition):
                 read = partial(self._latest, (*key, partition))
-                found += self.database.transaction(read, "read checkpoints", writes=False)
+                found += self.database.transaction(read, READ, writes=False)
         return found
 
     def _latest(self, key: pieces.Key) -> list[Checkpoint]:
@@ -158,11 +158,11 @@ class Store:
         """Within a transaction: these take the place of all of the stream's checkpoints."""
         key, kept = (stream.group, stream.topic), [each.partition for each in checkpoints]
         marks = ", ".join("?" * len(kept))
-        self.database.run(f"DELETE {_WHERE} AND part NOT IN ({marks})", (*key, *kept), _WRITE)
+        self.database.run(f"DELETE {_WHERE} AND part NOT IN ({marks})", (*key, *kept), WRITE)
         for each in checkpoints:
             held, own = _cut(each)
             values = (each.version, _text(stream.options), _ascii(each.details), held)
-            self.database.run(_REPLACE, (*values, *key, each.partition), _WRITE)
+            self.database.run(_REPLACE, (*values, *key, each.partition), WRITE)
             pieces.keep_only(self.database, (*key, each.partition), own)
 
     def periods(self, stream: Stream) -> periods.PeriodRows:
@@ -172,7 +172,7 @@ class Store:
         """What is recorded for the whole stream under `name`: the first proposal that came."""
         key = (stream.group, stream.topic, stream.topic_id, _text(stream.options), name)
         if not (found := self._read(_DECIDED, key)) and proposal is not None:
-            self.database.run(_PROPOSE, (*key, _ascii(proposal)), _WRITE)
+            self.database.run(_PROPOSE, (*key, _ascii(proposal)), WRITE)
             found = self._read(_DECIDED, key)
         return self._decode(found[0][0], Any) if found else None
 
@@ -183,9 +183,7 @@ class Store:
     def group_of(self, monitor: str) -> str:
         """The group that the monitor has adopted, or else its own name."""
         query = "SELECT group_id FROM streamtally_decisions WHERE name = ?"
-        has_names = self.database.attempt(
-            partial(self.database.has_table, _DECISIONS), "read checkpoints"
-        )
+        has_names = self.database.attempt(partial(self.database.has_table, _DECISIONS), READ)
         adopted = self._read(query, (f"monitor {monitor}",)) if has_names else []
         return str(adopted[-1][0]) if adopted else monitor
 
@@ -193,11 +191,11 @@ class Store:
         """Drops what other options left if they counted nothing, so that a typo can be mended."""
         key = (stream.group, stream.topic)
         rows = self._read(f"SELECT options, details {_WHERE} AND version <= {WITH_HISTORY}", key)
-        has_history = self.database.attempt(self.periods(stream).layout, "read checkpoints")
+        has_history = self.database.attempt(self.periods(stream).layout, READ)
         if not has_history and all(self._decode(details, Details).blank for _, details in rows):
             for row in {row for row in rows if row[0] != _text(stream.options)}:
                 drop = f"DELETE {_WHERE} AND options = ? AND details = ?"
-                self.database.run(drop, (*key, *row), _WRITE)
+                self.database.run(drop, (*key, *row), WRITE)
 
     def streams(self) -> list[Stream]:
         query = "SELECT DISTINCT group_id, topic, topic_id, options FROM streamtally_checkpoints"
@@ -205,7 +203,7 @@ class Store:
         return [Stream(g, t, i, self._decode(options, dict[str, Any])) for g, t, i, options in rows]
 
     def _read(self, query: str, values: tuple[Any, ...]) -> list[Any]:
-        return self.database.run(query, values, "read checkpoints")
+        return self.database.run(query, values, READ)
 
     def _decode(self, text: str, kind: Any) -> Any:
         try:
@@ -243,7 +241,7 @@ class Store:
 
 
 def _cut(checkpoint: Checkpoint) -> tuple[bytes, pieces.Pieces]:
-    """A plain one stays whole, so that release 0.1.0 can still read it."""
+    """The row's data, and the pieces. A PLAIN checkpoint stays whole, for release 0.1.0 to read."""
     return (checkpoint.data, {}) if checkpoint.version == PLAIN else pieces.cut(checkpoint.data)
 
 
@@ -252,6 +250,6 @@ def _text(value: Any) -> str:
 
 
 def _ascii(value: Any) -> str:
-    """For what comes from messages, whose letters the database's encoding may not have."""
+    """JSON in ASCII, for text from messages, which the database's encoding may not hold."""
     text = _text(value)
     return text if text.isascii() else json.dumps(json.loads(text))

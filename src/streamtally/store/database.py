@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 R = TypeVar("R")
 
+# The usual values of `purpose`, which completes "Cannot ..." in an error.
+READ, WRITE = "read checkpoints", "write a checkpoint"
 _LOOP_LOCK_WAIT = 1.0
 
 
@@ -27,7 +29,7 @@ class Database:
     _connection: Any = None
 
     def wait_briefly(self, in_turn: bool = False) -> None:
-        """For a loop that tries again by itself, and has other things to do meanwhile.
+        """Shortens the wait for a lock, for a loop that retries by itself and has other work.
 
         One that writes `in_turn` with many others of its process allows for their writes.
         """

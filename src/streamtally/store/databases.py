@@ -10,18 +10,9 @@ from urllib.parse import quote
 
 from streamtally._errors import InputError
 from streamtally.store.database import Database
-from streamtally.store.sqlite import Sqlite, is_locked
+from streamtally.store.sqlite import Sqlite
 
-__all__ = [
-    "Database",
-    "Sqlite",
-    "connect",
-    "default_path",
-    "is_locked",
-    "is_postgres",
-    "is_store",
-    "of_join",
-]
+__all__ = ["Database", "connect", "default_path", "is_postgres", "is_store", "of_join"]
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from streamtally.store.databases import Database
+from streamtally.store.database import Database
 
 TABLES = {
     "streamtally_histories": """

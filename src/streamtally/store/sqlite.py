@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from streamtally._errors import Error, OutageError
-from streamtally.store.database import Database, R, creating
+from streamtally.store.database import READ, Database, R, creating
 
 _BUSY_SECONDS = 0.5  # SQLite's own wait hears no signal, so a longer one is made of several.
 _COPY_TRIES = 5
@@ -103,7 +103,7 @@ class Sqlite(Database):
 
     def has_table(self, name: str) -> bool:
         query = "SELECT 1 FROM sqlite_master WHERE name = ?"
-        return bool(self.run(query, (name,), "read checkpoints"))
+        return bool(self.run(query, (name,), READ))
 
     def close(self) -> None:
         with self._copies:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NamedTuple
 
-from streamtally.store.database import Database
+from streamtally.store.database import READ, WRITE, Database
 
 TABLE = "streamtally_steps"
 TABLES = {
@@ -16,7 +16,6 @@ TABLES = {
 }
 _OF_TOPIC = "FROM streamtally_steps WHERE group_id = ? AND topic = ?"
 _ONE = f"{_OF_TOPIC} AND part = ? AND next_offset = ?"
-_READ, _WRITE = "read checkpoints", "write a checkpoint"
 
 
 class Waiting(NamedTuple):
@@ -34,21 +33,21 @@ class StepRows:
 
     def waiting(self, topics: Collection[str]) -> list[Waiting]:
         query = f"SELECT topic, part, next_offset, earliest, events, length(data) {_OF_TOPIC}"
-        found = (self._database.run(query, (self._group, topic), _READ) for topic in topics)
+        found = (self._database.run(query, (self._group, topic), READ) for topic in topics)
         return sorted(Waiting(*row) for rows in found for row in rows)
 
     def read(self, row: Waiting) -> bytes | None:
         """None if another process has tested it meanwhile."""
-        found = self._database.run(f"SELECT data {_ONE}", (self._group, *row[:3]), _READ)
+        found = self._database.run(f"SELECT data {_ONE}", (self._group, *row[:3]), READ)
         return bytes(found[0][0]) if found else None
 
     def add(self, row: Waiting, data: bytes) -> None:
         query = "INSERT INTO streamtally_steps VALUES (?, ?, ?, ?, ?, ?, ?)"
-        self._database.run(query, (self._group, *row[:5], data), _WRITE)
+        self._database.run(query, (self._group, *row[:5], data), WRITE)
 
     def remove(self, row: Waiting) -> None:
-        self._database.run(f"DELETE {_ONE}", (self._group, *row[:3]), _WRITE)
+        self._database.run(f"DELETE {_ONE}", (self._group, *row[:3]), WRITE)
 
     def clear(self, topic: str, partition: int | None = None) -> None:
         query, key = f"DELETE {_OF_TOPIC} AND part = coalesce(?, part)", (self._group, topic)
-        self._database.run(query, (*key, partition), _WRITE)
+        self._database.run(query, (*key, partition), WRITE)

@@ -68,6 +68,11 @@ def as_text(value: str, name: str, where: str = "") -> str:
         ) from None
 
 
+def from_text(label: str) -> Label:
+    """Undoes `str` for 0, 1 and -1, which are the labels that `implies_one` looks for."""
+    return int(label) if label in ("0", "1", "-1") else label
+
+
 def implies_one(labels: Iterable[Label]) -> bool:
     """Whether 1 is the positive label without anyone saying so: among 0 and 1, or -1 and 1."""
     distinct = set(labels)

@@ -12,19 +12,17 @@ import numpy as np
 
 from streamtally._core import Label
 from streamtally._errors import FormatError, show
-from streamtally.events.limits import MAX_CELLS
+from streamtally.events.limits import CAP_EVERY, MAX_CELLS
 from streamtally.events.prepare import Events
 from streamtally.report import Caution, Deferred, Report
 from streamtally.spec import Spec
-from streamtally.tallies import Confusion, Grouped, Scores, Tally, convert, read
+from streamtally.tallies import Confusion, Grouped, Scores, Tally, read
 from streamtally.tallies.state import Key
 from streamtally.trackers.cost_hours import CostHours, priced
-from streamtally.trackers.counts import NAMES, OF_SCORES, CountTracker, name_of
+from streamtally.trackers.counts import NAMES, OF_SCORES, CountTracker, name_of, narrowed
 from streamtally.trackers.sections import warnings
 from streamtally.trackers.sections.parts import Part, Parts
 from streamtally.trackers.tracker import Peers, Saved, Section, Tracker
-
-_CAP_EVERY = 50_000  # events between two looks at the number of cells
 
 
 class CostTracker(Tracker):
@@ -57,8 +55,7 @@ class CostTracker(Tracker):
     def only_groups(self, passes: Callable[[Key], bool]) -> Self:
         """A copy with just these groups, whose sum then is its whole."""
         twin = copy.copy(self)
-        grouped = {name: t for name, t in self.tallies.items() if isinstance(t, Grouped)}
-        twin.tallies = {name: convert.only_groups(t, passes) for name, t in grouped.items()}
+        twin.tallies = narrowed(self.tallies, passes)
         return twin
 
     def update(self, events: Events) -> None:
@@ -75,7 +72,7 @@ class CostTracker(Tracker):
             said = events.score if name in OF_SCORES else flagged.view(np.int8)
             tally.update_many(*keys, truth.view(np.int8), said, w=w, t=t)
         self._unchecked += len(events)
-        if self._unchecked >= _CAP_EVERY and (scores := self.tallies.get("group_scores")):
+        if self._unchecked >= CAP_EVERY and (scores := self.tallies.get("group_scores")):
             self._unchecked = 0
             if read.cell_count(scores) > MAX_CELLS:
                 del self.tallies["group_scores"]

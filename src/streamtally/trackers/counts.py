@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -56,6 +56,11 @@ def predictions_for(spec: Spec, max_classes: int = 10_000) -> Tally:
 def in_top_k(events: Events, k: int) -> Coded:
     assert events.class_scores is not None
     return Coded(events.class_scores.among_highest(events.y_true, k).view(np.int8), HIT_OR_MISS)
+
+
+def narrowed(tallies: Mapping[str, Tally], passes: Callable[[Key], bool]) -> dict[str, Tally]:
+    """Copies of the grouped tallies, each with only the groups that pass."""
+    return {n: convert.only_groups(t, passes) for n, t in tallies.items() if isinstance(t, Grouped)}
 
 
 def with_units(parts: Parts, peers: Peers) -> Parts:
@@ -216,8 +221,7 @@ class CountTracker(Tracker):
     def only_groups(self, passes: Callable[[Key], bool]) -> Self:
         """A copy with just these groups, whose sum then is its whole."""
         twin = copy.copy(self)
-        grouped = {name: t for name, t in self.tallies.items() if isinstance(t, Grouped)}
-        twin.tallies = {name: convert.only_groups(t, passes) for name, t in grouped.items()}
+        twin.tallies = narrowed(self.tallies, passes)
         return twin
 
     @classmethod

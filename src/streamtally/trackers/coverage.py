@@ -83,7 +83,7 @@ class CoverageTracker(Tracker):
             self.note(events.assumed.astype(np.int32), [LABELLED, ASSUMED], events)
 
     def ignore(self, predictions: Events) -> None:
-        """These wait for nothing more, and stay unlabelled for the estimate."""
+        """Counts predictions whose label is ignored. For the estimate, they stay unlabelled."""
         stage = np.zeros(len(predictions), np.int32)
         self.note(stage, [IGNORED], replace(predictions, any_score=None))
 
@@ -161,8 +161,10 @@ class CoverageTracker(Tracker):
         fields: Section = {}
         if (reference := peers.spec.reference) is not None:
             labelled = None if self.join is None else counts.parts(peers)
-            how = estimate.How(reference.estimator, self.sampled, peers.get(UnitTracker) is None)
-            fields |= estimate.fields(report, how, stages, scores, labelled)
+            method = estimate.Method(
+                reference.estimator, self.sampled, peers.get(UnitTracker) is None
+            )
+            fields |= estimate.fields(report, method, stages, scores, labelled)
         if self.join is not None:
             report = report._replace(**fields)
             fields |= coverage.fields(report, stages, self.join, counts.text, self.sampled)

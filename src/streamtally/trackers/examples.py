@@ -131,7 +131,7 @@ class ExampleTracker(Hourly[Sample]):
         return Sample(self.spec.examples, list(map(Row, *columns)), starts[chosen])
 
     def _hashes(self, events: Events) -> NDArray[np.uint64]:
-        """Of all that an example shows, but for a time that is only that of its arrival."""
+        """A hash of all that each example shows, except a time that is only that of its arrival."""
         parts = [] if events.id is None else [units.hashes(events.id)]
         for _, own in sorted(
             {**events.details, **events.by, " t": events.y_true, " p": events.y_pred}.items()

@@ -84,7 +84,7 @@ def read_file(data: bytes) -> tuple[Spec, int, Skips, Seen, Saved]:
             "Count again with smaller weights."
         )
     if list(saved.tallies) == [LONE]:
-        saved = _round_lone_tally(saved.tallies[LONE], saved.notes)
+        saved = _from_lone_tally(saved.tallies[LONE], saved.notes)
     try:
         notes = msgspec.convert(saved.notes, _Notes)
     except msgspec.ValidationError as error:
@@ -114,8 +114,8 @@ def read_file(data: bytes) -> tuple[Spec, int, Skips, Seen, Saved]:
     return spec, notes.events, skips, seen, saved
 
 
-def _round_lone_tally(tally: Tally, notes: dict[str, Any]) -> Saved:
-    """Such a file has no count of the events that have left its window."""
+def _from_lone_tally(tally: Tally, notes: dict[str, Any]) -> Saved:
+    """A library's tally in the form of a report. Events that left its window are not known."""
     refuse_paired(tally, "A report")
     inner = read.pattern(tally)
     labels = [getattr(inner, "pos_label", None), *read.known_labels(tally)[:1]]

@@ -52,7 +52,7 @@ class Counts(Protocol):
 C = TypeVar("C", bound=Counts)
 
 
-class Heap(Generic[C]):
+class LazySum(Generic[C]):
     """Parts that are added often and read seldom. They are summed whenever they have doubled."""
 
     def __init__(self, kind: type[C], parts: Iterable[C] = ()) -> None:
@@ -72,8 +72,8 @@ class Heap(Generic[C]):
         self.parts, self.size = [whole], len(whole.start)
         self._summed = self.size
 
-    def __deepcopy__(self, memo: object) -> Heap[C]:
-        return Heap(self._kind, self.parts)
+    def __deepcopy__(self, memo: object) -> LazySum[C]:
+        return LazySum(self._kind, self.parts)
 
 
 class _Note(msgspec.Struct):
@@ -96,7 +96,7 @@ class Hourly(Tracker, Generic[C]):
 
     def __init__(self, spec: Spec, view: Iterable[C] = ()) -> None:
         super().__init__(spec)
-        self.view, self.hours, self.baseline = (Heap(self.kind, own) for own in (view, (), ()))
+        self.view, self.hours, self.baseline = (LazySum(self.kind, own) for own in (view, (), ()))
         self.in_store = spec.history == "store"
 
     def count(self, events: Events, starts: Ints, lasting: bool) -> C:
@@ -108,7 +108,7 @@ class Hourly(Tracker, Generic[C]):
         if (own := peers.get(cls)) is not None:
             own.spec, in_store = peers.spec, peers.spec.history == "store"
             if own.in_store != in_store:
-                own.hours, own.in_store = Heap(own.kind), in_store
+                own.hours, own.in_store = LazySum(own.kind), in_store
         return own or (cls(peers.spec) if cls.wanted(peers.spec) else None)
 
     def update(self, events: Events) -> None:
@@ -155,11 +155,11 @@ class Hourly(Tracker, Generic[C]):
 
     def clear_view(self) -> None:
         """For a change of window, whose periods the counts in view do not fit."""
-        self.view = Heap(self.kind)
+        self.view = LazySum(self.kind)
 
     def hours_stored(self) -> None:
         """A store has taken the hours so far."""
-        self.hours = Heap(self.kind)
+        self.hours = LazySum(self.kind)
 
     def between(self, first: int, end: int) -> C:
         """Of a history in memory: the counts of the hours that begin in these minutes."""
@@ -169,9 +169,9 @@ class Hourly(Tracker, Generic[C]):
     def merge(self, other: Self) -> None:
         # Hours that a store has yet to take are no history of their own.
         hours = [] if other.in_store and not self.in_store else other.hours.parts
-        self.hours = Heap(self.kind, [*self.hours.parts, *hours])
-        self.view = Heap(self.kind, [*self.view.parts, *other.view.parts])
-        self.baseline = Heap(self.kind, [*self.baseline.parts, *other.baseline.parts])
+        self.hours = LazySum(self.kind, [*self.hours.parts, *hours])
+        self.view = LazySum(self.kind, [*self.view.parts, *other.view.parts])
+        self.baseline = LazySum(self.kind, [*self.baseline.parts, *other.baseline.parts])
 
     @classmethod
     def merged(cls, first: Peers, second: Peers) -> Self | None:
@@ -184,8 +184,8 @@ class Hourly(Tracker, Generic[C]):
 
     def save(self) -> Saved:
         self.view.set(self.view.whole())
-        heaps = (self.view, self.baseline) + (self.hours,) * (not self.in_store)
-        return Saved(notes={self.name: _Note(*(heap.whole().to_bytes() for heap in heaps))})
+        totals = (self.view, self.baseline) + (self.hours,) * (not self.in_store)
+        return Saved(notes={self.name: _Note(*(total.whole().to_bytes() for total in totals))})
 
     @classmethod
     def load(cls, spec: Spec, saved: Saved) -> Self | None:

@@ -12,6 +12,7 @@ from streamtally.events import labels, prepare, screen, spare_scores
 from streamtally.events.batch import Batch
 from streamtally.events.decisions import CLASSES, Decisions
 from streamtally.events.join_counts import JoinCounts
+from streamtally.events.limits import CAP_EVERY
 from streamtally.events.prepare import Doubt, Events, Seen
 from streamtally.events.skips import REASONS, Skips
 from streamtally.report import Caution, Report
@@ -31,7 +32,6 @@ from streamtally.windows import Sliding
 
 R = TypeVar("R", bound=Report)
 
-_CAP_EVERY = 50_000  # events between two looks at the number of cells
 _ANY_TIME_WINDOW = Sliding("1d")
 
 
@@ -121,7 +121,7 @@ class Shard:
             self.events += len(events)
             if (
                 self.spec.by
-                and self.events // _CAP_EVERY != (self.events - len(events)) // _CAP_EVERY
+                and self.events // CAP_EVERY != (self.events - len(events)) // CAP_EVERY
             ):
                 cap.enforce([self.counts])
         if of_any_time:
@@ -231,7 +231,7 @@ class Shard:
         return self
 
     def _in_force(self, other: Shard) -> Spec:
-        """The spec with the threshold in force. A shard with no events has yet to show its own."""
+        """The spec with the threshold in force. A shard with no events takes that of `other`."""
         source = other if not self.events and self.spec.threshold is None else self
         return replace(self.spec, threshold=source.seen.threshold(source.spec))
 
@@ -304,11 +304,11 @@ class Shard:
         """`start` with every section. They are worked out when read, so leave the shard be."""
         coverage = self.get(CoverageTracker)
         # Without a join, a labelled row is among both the events and the predictions.
-        read = self.rows - (self.events if coverage and coverage.join is None else 0)
+        accepted = self.rows - (self.events if coverage and coverage.join is None else 0)
         report = start._replace(
             events=self.events,
             skipped=dict(self.skips.counts),
-            skipped_share=self.skips.total / max(self.skips.total + read, 1),
+            skipped_share=self.skips.total / max(self.skips.total + accepted, 1),
             ignored=self.skips.ignored,
             _skip_reasons=tuple(REASONS),
             beta=self.spec.beta,

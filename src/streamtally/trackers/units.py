@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from streamtally._errors import ClassLimitError, FormatError
-from streamtally.events.limits import MAX_CELLS
+from streamtally.events.limits import CAP_EVERY, MAX_CELLS
 from streamtally.events.prepare import Events
 from streamtally.report import Report
 from streamtally.spec import Spec
@@ -18,8 +18,6 @@ from streamtally.trackers.sections.buckets import marked
 from streamtally.trackers.sections.parts import Units
 from streamtally.trackers.tracker import Peers, Saved, Section, Tracker
 from streamtally.windows import Window
-
-_CAP_EVERY = 50_000  # events between two looks at the number of cells
 
 
 def _same(one: Window | None, other: Window | None) -> bool:
@@ -80,7 +78,7 @@ class UnitTracker(Tracker):
             except ClassLimitError:  # Only the first tracker may refuse events.
                 self.tallies[place] = tally.clone()
         self._unchecked += len(events)
-        if self._unchecked >= _CAP_EVERY:
+        if self._unchecked >= CAP_EVERY:
             self._unchecked, self.tallies = 0, list(map(_within_cap, self.tallies))
 
     def merge(self, other: Self) -> None:

@@ -42,7 +42,7 @@ _REFUSALS = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
 }
-# These never pass by waiting, and reading on could leave messages out.
+# Waiting does not mend these errors, and reading on could leave messages out.
 _LASTING = {
     KafkaError._BAD_COMPRESSION,
     KafkaError._BAD_MSG,
@@ -70,7 +70,7 @@ class Topic:
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class OffsetRequest:
     """A request for an offset of each of some partitions, which is answered in the background."""
 
     futures: Mapping[TopicPartition, Future[Any]]
@@ -116,7 +116,7 @@ class Cluster:
         return consumer
 
     def lone_consumer(self) -> Consumer:
-        """One that is assigned its partitions, and that the group never hears of."""
+        """A consumer that is assigned its partitions by hand, and never joins the group."""
         consumer: Consumer = self._make(Consumer, settings.for_probing(self._config))
         return consumer
 
@@ -173,24 +173,24 @@ class Cluster:
                 time.sleep(0.2)
 
     def learn_leaders(self, name: str) -> None:
-        """Without this, the client goes by the partitions and the leaders that it knew."""
+        """Refreshes the client's cache of the topic's partitions and their leaders."""
         try:
             self._admin.list_topics(name, _ANSWER_SECONDS)
         except KafkaException as error:
             raise self._unreachable(name, error.args[0]) from None
 
-    def _ask(self, places: Sequence[Place], which: Any) -> Question:
+    def _ask(self, places: Sequence[Place], which: Any) -> OffsetRequest:
         asked = {TopicPartition(*place): which() for place in places}
         futures = asked and self._admin.list_offsets(
             asked, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=_ANSWER_SECONDS
         )
-        return Question(futures, self._unreachable)
+        return OffsetRequest(futures, self._unreachable)
 
-    def ask_ends(self, places: Sequence[Place]) -> Question:
-        """For the offset of each partition up to which every transaction has been decided."""
+    def ask_ends(self, places: Sequence[Place]) -> OffsetRequest:
+        """Asks for each partition's last stable offset, before which no transaction is open."""
         return self._ask(places, OffsetSpec.latest)
 
-    def ask_log_starts(self, places: Sequence[Place]) -> Question:
+    def ask_log_starts(self, places: Sequence[Place]) -> OffsetRequest:
         return self._ask(places, OffsetSpec.earliest)
 
     def log_starts(self, places: Sequence[Place]) -> dict[Place, int]:

@@ -16,10 +16,11 @@ from streamtally.events.decisions import COLUMNS, Decisions
 from streamtally.events.fields import Fields
 from streamtally.events.screen import screen_truths
 from streamtally.events.skips import Skips
+from streamtally.sources.json_objects import typical
 from streamtally.sources.kafka import envelope
 from streamtally.sources.kafka.cluster import Messages
 from streamtally.sources.kafka.probe import Probe
-from streamtally.sources.messages import JsonDecoder, typical
+from streamtally.sources.messages import JsonDecoder
 from streamtally.sources.registry import wire
 from streamtally.sources.text import unused_encoding
 from streamtally.sources.user_decoder import UserDecoder
@@ -53,7 +54,7 @@ class TopicDecoder:
     `dated`, so it has, but one without a timestamp still counts.
     """
 
-    probe: Probe | None = None  # with which to see more of the topic before deciding
+    probe: Probe | None = None  # reads ahead in the topic, before the fields are decided
     for_steps = False  # whether alerts need each message's timestamp
 
     def __init__(
@@ -93,8 +94,8 @@ class TopicDecoder:
         if self._own is not None:
             columns = {name: partial(beside, name) for name in envelope.NAMES}
             batch = self._own(messages.messages, messages.offsets, messages.place, columns)
-            if self._own.warning and not self._complained:
-                self.warnings, self._complained = [*self.warnings, self._own.warning], True
+            if warning := self._own.dicts.warning:
+                self._warn_once(warning)
             return batch
         values = messages.values()
         if self._decoder is None:
@@ -156,7 +157,7 @@ class TopicDecoder:
         return decoder
 
     def _sample(self, messages: Messages) -> list[Any]:
-        """Of several partitions, so that an odd message decides nothing by being read first."""
+        """Messages of several partitions, so that an odd one decides nothing by being first."""
         if self.probe is None:
             return messages.values()
         sample = self.probe.sample(messages.topic)
@@ -174,8 +175,12 @@ class TopicDecoder:
             if decoder.columns and decoder.columns.paths:  # Only its values tell if a path fits.
                 decoder.decode(values)
         except InputError as error:
-            self.warnings += [] if self._complained else [str(error)]
+            self._warn_once(str(error))
+
+    def _warn_once(self, warning: str) -> None:
+        if not self._complained:
             self._complained = True
+            self.warnings.append(warning)
 
     def _with_times(self, batch: Batch, millis: Ints) -> Batch:
         usable = (millis >= 0) & (millis < _LATEST_MILLISECOND)

@@ -5,17 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from streamtally._core import Ints
 from streamtally.sources.kafka.probe import Probe
 from streamtally.sources.source import NOT_STARTED, Place
-
-Offsets = NDArray[np.int64]
 
 
 @dataclass(frozen=True, slots=True)
 class Account:
-    """Of every offset from a cursor up to `stop` that came without a message."""
+    """Why the offsets from a cursor up to `stop` came without a message, counted by cause."""
 
     stop: int
     removed: int = 0  # below the log's start
@@ -23,8 +21,8 @@ class Account:
     left_out: int = 0  # records that were read twice, and handed on neither time
 
 
-def _account(start: int, stop: int, given: Offsets, log_start: int, left_out: int = 0) -> Account:
-    """What was gone before a partition's first message is no gap."""
+def _account(start: int, stop: int, given: Ints, log_start: int, left_out: int = 0) -> Account:
+    """Offsets that were removed before a partition was first read do not count as a gap."""
     if start == NOT_STARTED:
         first_given = int(given[0]) if len(given) else stop
         start = min(first_given, stop, log_start) if log_start >= 0 else min(first_given, stop)
@@ -36,7 +34,7 @@ def _account(start: int, stop: int, given: Offsets, log_start: int, left_out: in
     return Account(stop, removed, absent_below(stop) - removed - left_out, left_out)
 
 
-def of_own_consumer(start: int, stop: int, given: Offsets, log_start: int) -> Account:
+def of_own_consumer(start: int, stop: int, given: Ints, log_start: int) -> Account:
     """Our own loop hands on all that it reads, so a hole above the log's start holds no record."""
     if NOT_STARTED < start < log_start < stop and log_start not in given:
         stop = log_start  # The consumer was out of range, and may have leapt further than that.
@@ -54,8 +52,8 @@ class Checker:
         self._probe = probe
         self._second_reading: dict[Place, int] = {}  # the offset up to which it was sent back
 
-    def account(self, place: Place, start: int, stop: int, given: Offsets) -> Account:
-        """For a consumer that has gone on to `stop`."""
+    def account(self, place: Place, start: int, stop: int, given: Ints) -> Account:
+        """Accounts for the offsets from `start` to `stop`, of which the consumer gave `given`."""
         reached = int(given[0]) if len(given) else stop - 1
         # Sending it back for ever would stall a loop that leaves messages out on purpose.
         read_twice = until if reached < (until := self._second_reading.get(place, 0)) else 0
@@ -78,7 +76,7 @@ class Checker:
         return _account(start, stop if covered >= last else covered, given, log_start, left_out)
 
     def up_to_next_record(self, place: Place, start: int, end: int) -> Account:
-        """For the offsets after the last message, wherever the consumer is."""
+        """Accounts for the offsets from `start` to the next record, wherever the consumer is."""
         begin, nothing = max(start, 0), np.zeros(0, np.int64)
         stretch = next(self._probe.stretches(place, begin, end))
         later = stretch.offsets[stretch.offsets >= begin]
@@ -86,6 +84,6 @@ class Checker:
         return _account(start, stop, nothing, stretch.log_start)
 
     def start_again(self, place: Place) -> None:
-        """The consumer goes back for another reason than a hole."""
+        """Forgets the partition's holes. Call it when the consumer goes back for another reason."""
         self._second_reading.pop(place, None)
         self._probe.forget(place)

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
 
+from streamtally._core import Ints
 from streamtally._errors import Error, InputError, OutageError, show
 from streamtally.sources.kafka import holes
 from streamtally.sources.kafka.cluster import (
@@ -51,7 +52,7 @@ class Offsets:
         self._receiver, self._decode = receiver, decode
         self._truncation = TruncationCheck(cluster, probe)
         self.topics: dict[str, Topic] = {}  # each as it was last confirmed
-        self._astray = False  # the consumer has gone past messages that were not counted
+        self._out_of_step = False  # the consumer has gone past messages that were not counted
         self._told_of_holes: set[str] = set()
         self._gone: set[str] = set()  # topics that have been deleted
         self.warnings: list[str] = []
@@ -109,12 +110,12 @@ class Offsets:
 
     def add(self, messages: Sequence[Any], topic: str | None = None) -> None:
         """Counts what a consumer gave. If this raises, the consumer will read it again."""
-        astray, self._astray = self._astray, True
+        out_of_step, self._out_of_step = self._out_of_step, True
         # The messages that were fetched before a partition is sent back must not count.
         sent_back = {
             place
             for place, cursor in self._receiver.cursors.items()
-            if cursor.owned and (astray or cursor.reloaded)
+            if cursor.owned and (out_of_step or cursor.reloaded)
         }
         for place in sent_back:
             self._read_again(place)
@@ -128,7 +129,7 @@ class Offsets:
             place = notice.topic(), notice.partition()
             if notice.error().code() == KafkaError._PARTITION_EOF and place not in sent_back:
                 self._reach_end(place, notice.offset())
-        self._astray = False
+        self._out_of_step = False
 
     def _hear(self, notice: Any) -> None:
         self._cluster.check(notice.error())
@@ -138,7 +139,7 @@ class Offsets:
         cursor = self._receiver.cursors.get(place)
         return cursor if cursor and cursor.owned else None
 
-    def _account(self, place: Place, start: int, stop: int, given: holes.Offsets) -> Account:
+    def _account(self, place: Place, start: int, stop: int, given: Ints) -> Account:
         log_start = marks(self._consumer, place)[0]
         if log_start < 0 and start != NOT_STARTED:  # Without it, a gap would pass for a marker.
             log_start = self._cluster.log_starts([place])[place]
@@ -215,7 +216,7 @@ class Offsets:
         return bool(compacts)
 
     def ends(self) -> dict[Place, int]:
-        """Of the topics that still exist."""
+        """The end offset of each partition of the topics that still exist."""
         found = [(name, i) for name, topic in self.topics.items() for i in range(topic.partitions)]
         return self._cluster.ask_ends([p for p in found if p[0] not in self._gone]).answer()
 

@@ -41,7 +41,7 @@ class Probe:
         self._known: set[str] = set()  # the topics whose leaders it has asked for
 
     def read(self, place: Place, start: int) -> tuple[Stretch, list[Any]]:
-        """About one fetch. If `start` is not in the log, that is one from the log's start."""
+        """Reads about one fetch from `start` or, if that has been removed, from the log's start."""
         self._consumer = self._consumer or self._cluster.lone_consumer()
         try:
             if place[0] not in self._known:  # Without a leader, the client waits half a second.
@@ -78,7 +78,7 @@ class Probe:
         return messages, None
 
     def stretches(self, place: Place, start: int, stop: int) -> Iterator[Stretch]:
-        """Those that cover the range, as far as the log goes. One fetch may serve many calls."""
+        """The stretches that cover the range, as far as the log goes. The latest is cached."""
         while start < stop:
             stretch = self._latest.get(place)
             fresh = stretch is None or not stretch.start <= start < stretch.stop

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from streamtally._errors import UnreachableError
-from streamtally.sources.kafka.cluster import Cluster, Question, marks
+from streamtally.sources.kafka.cluster import Cluster, OffsetRequest, marks
 from streamtally.sources.source import NOT_STARTED, Cursor, Place, Standing
 
 _LOOK_SECONDS = 1.0
@@ -43,7 +43,7 @@ class Progress:
         self._looks = deque([_Look(self._asked_at, ends)])
         self._partitions, self._knows_leaders = len(ends), True
         self._log_starts = dict.fromkeys(ends, 0)
-        self._questions: tuple[Question, Question] | None = None
+        self._requests: tuple[OffsetRequest, OffsetRequest] | None = None
         # How old the others' checkpoints may be when all is well: a round of theirs, one of ours.
         self._delay = _SLACK_SECONDS + 2 * _LOOK_SECONDS
         self._moved: dict[int, tuple[int, float]] = {}  # each one's offset, and when it got there
@@ -53,16 +53,16 @@ class Progress:
 
     def look(self) -> None:
         """Takes an answer that has come, or asks again. Raises UnreachableError if none came."""
-        if self._questions is None and time.monotonic() - self._asked_at >= _LOOK_SECONDS:
+        if self._requests is None and time.monotonic() - self._asked_at >= _LOOK_SECONDS:
             places = [(self._topic, index) for index in range(self._partitions)]
             new = [place for place in places if self._cursor(place[1]).offset == NOT_STARTED]
             self._asked_at = time.monotonic()
-            self._questions = self._cluster.ask_ends(places), self._cluster.ask_log_starts(new)
-        if self._questions is None or not all(question.done for question in self._questions):
+            self._requests = self._cluster.ask_ends(places), self._cluster.ask_log_starts(new)
+        if self._requests is None or not all(request.done for request in self._requests):
             return
-        questions, self._questions = self._questions, None
+        requests, self._requests = self._requests, None
         try:
-            ends, starts = ({i: at for (_, i), at in q.answer().items()} for q in questions)
+            ends, starts = ({i: at for (_, i), at in q.answer().items()} for q in requests)
         except UnreachableError:
             self._knows_leaders = False
             self.excuse_others()
@@ -86,7 +86,7 @@ class Progress:
                 self._moved[index] = offset, now
 
     def excuse_others(self) -> None:
-        """In an outage or a rebalance, it is no fault of theirs that checkpoints stand still."""
+        """Restarts the stall timers: in an outage or a rebalance, no consumer can checkpoint."""
         self._unhindered_since = time.monotonic()
 
     def _reached(self, index: int) -> int:

@@ -85,7 +85,7 @@ def for_admin(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def for_probing(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a consumer that joins no group, commits nothing, and fetches little ahead."""
+    """The settings of a consumer that joins no group, commits nothing, and fetches little ahead."""
     own = {key: value for key, value in for_admin(config).items() if key != "error_cb"}
     return (
         own

@@ -33,7 +33,7 @@ class TruncationCheck:
         self._read_to: dict[Place, int] = {}  # of the partitions that are not in doubt
 
     def doubt(self, place: Place | None = None) -> None:
-        """One partition, or all."""
+        """Has the next messages of one partition, or of all, checked against the log."""
         self._read_to = {own: at for own, at in self._read_to.items() if place not in (None, own)}
 
     def check(self, place: Place, last: Fingerprint | None, messages: Messages) -> None:

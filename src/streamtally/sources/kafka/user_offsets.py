@@ -8,6 +8,7 @@ from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
 
+from streamtally._core import Ints
 from streamtally._errors import InputError, OutageError, UnreachableError, show
 from streamtally.sources.kafka import holes
 from streamtally.sources.kafka.cluster import Cluster, Messages, marks
@@ -19,7 +20,7 @@ _COMMITTED_SECONDS = 10.0
 
 
 class UserOffsets(Offsets):
-    """It takes no hole on trust, and never sends the consumer forward past a message."""
+    """Checks every hole in the offsets against the log, and never seeks past a message."""
 
     def __init__(
         self,
@@ -100,7 +101,7 @@ class UserOffsets(Offsets):
             )
         return None
 
-    def _account(self, place: Place, start: int, stop: int, given: holes.Offsets) -> holes.Account:
+    def _account(self, place: Place, start: int, stop: int, given: Ints) -> holes.Account:
         return self._checker.account(place, start, stop, given)
 
     def _read_again(self, place: Place) -> None:
@@ -144,7 +145,7 @@ class UserOffsets(Offsets):
                 self._pass_empty_tail(place)
 
     def pass_empty_tails(self) -> None:
-        """So that markers and aborted records after the last message do not become a gap."""
+        """Moves each cursor past trailing markers and aborted records, lest they become a gap."""
         for place, _ in self._owned_cursors():
             self._pass_empty_tail(place)
 

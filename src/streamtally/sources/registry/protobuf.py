@@ -28,7 +28,7 @@ _NUMBERS = {
 
 
 class ProtobufReader:
-    """Of the message type that `indexes` lead to in the schema's file."""
+    """Reads the message type that `indexes` lead to in the schema's file."""
 
     def __init__(self, text: str, referenced: Mapping[str, str], indexes: Sequence[int]) -> None:
         pool, added = descriptor_pool.DescriptorPool(), set[str]()

@@ -13,7 +13,7 @@ import numpy as np
 from streamtally._core import Floats, Ints, Label
 from streamtally._errors import FormatError, InputError, show
 from streamtally.metrics import sequential
-from streamtally.tallies.labels import implies_one
+from streamtally.tallies.labels import from_text, implies_one
 from streamtally.tallies.state import Key
 from streamtally.trackers.alerts import macro, rules, trials
 from streamtally.trackers.alerts.places import CLASSES, DRIFT, MAX_GROUPS, SIZES, Places
@@ -29,7 +29,7 @@ Keys: TypeAlias = Sequence[Key | None]
 
 
 class Detector:
-    """Labels are known by their text, since a shard may turn 1 into "1" on the way."""
+    """Tests one rule. Labels are known by their text, since a shard may turn 1 into "1"."""
 
     def __init__(
         self, rule: str, rate: Any, by: Sequence[str] = (), pos_label: Label | None = None
@@ -118,7 +118,7 @@ class Detector:
         self.events = int(ends[-1])
 
     def _trials(self, cells: Increments) -> Ints:
-        """The rows that matter. Where positives are rare, they are few."""
+        """The rows that bear on the metric. Where positives are rare, they are few."""
         if (positive := self._positive) is None:
             return np.arange(len(cells.w))
         return trials.outcomes(self.metric, cells, positive)[1].nonzero()[0]
@@ -126,7 +126,7 @@ class Detector:
     def _placed(
         self, cells: Increments, chunks: Iterable[Ints], keys: Keys | None
     ) -> Iterator[tuple[Ints, Increments]]:
-        """Each chunk's rows and cells. If places are short, they are given out chunk by chunk."""
+        """Each chunk's rows and cells. Near the limit on groups, series are assigned per chunk."""
         if keys is not None and len(keys) + len(self._places.groups) <= MAX_GROUPS:
             cells, keys = cells._replace(series=self.series_of(keys)[cells.series]), None
         for rows in chunks:
@@ -137,7 +137,7 @@ class Detector:
             yield rows, part
 
     def _test(self, cells: Increments, steps: Ints | None) -> list[tuple[int, int, float]]:
-        """The row, the series and the metric of each turn."""
+        """The row, the series and the metric's value, for each firing that starts or ends."""
         positive, places = self._positive, self._places
         self._make_room()
         if cells.unit is not None:
@@ -211,7 +211,7 @@ class Detector:
             self.firings.remove(next(f for f in self.firings if f.resolved_event is not None))
 
     def follow_with(self, later: Detector) -> None:
-        """Goes on from `later`, which watched the events after these: its state, both's firings."""
+        """Takes the state of `later`, which tested the next events, and keeps all firings."""
         firings, fired, events = self.firings, self.fired, self.events
         going = {firing.key: firing for firing in self.firing}
         vars(self).update(vars(later.copy()))
@@ -221,7 +221,7 @@ class Detector:
                 firing.resolved_event += events
             if (same := going.pop(firing.key, None)) is None:
                 firings.append(firing)
-            else:  # Both saw one fall.
+            else:  # Both detectors fired for the same fall.
                 same.resolved_event, fired = firing.resolved_event, fired - 1
         self.firings, self.fired, self.events = firings, self.fired + fired, self.events + events
         self._reopen()
@@ -278,4 +278,4 @@ class Detector:
 
 
 def _are_binary(labels: Iterable[str]) -> bool:
-    return implies_one({"0": 0, "1": 1, "-1": -1}.get(label, label) for label in islice(labels, 3))
+    return implies_one(map(from_text, islice(labels, 3)))

@@ -80,7 +80,7 @@ def counts_of(tallies: Sequence[Tally]) -> CellSums:
 
 
 def add_to(counts: CellSums, more: CellSums, sign: int = 1) -> None:
-    """As in a tally, groups past the limit count only in the whole."""
+    """Adds `more` into `counts`. As in a tally, groups past the limit count only in the whole."""
     keys = {cell[0] for cell in counts}
     for (key, *labels), sums in more.items():
         if len(keys) < MAX_GROUPS:
@@ -94,7 +94,7 @@ def events_in(counts: CellSums) -> int:
 
 
 def has_shrunk(before: CellSums, now: CellSums) -> bool:
-    """Groups are added up, since a merge of full tallies may move one into the overflow."""
+    """Whether a count has fallen. Groups are summed, as a merge may move one to the overflow."""
     gained: dict[tuple[str, str], int] = {}
     for sign, counts in ((1, now), (-1, before)):
         for cell, sums in counts.items():
@@ -105,7 +105,7 @@ def has_shrunk(before: CellSums, now: CellSums) -> bool:
 def add_growth(
     detectors: Sequence[Detector], before: CellSums, now: CellSums, events: int, time: float | None
 ) -> None:
-    """Tests what `now`, at event number `events`, has beyond `before`; raises `before` to it."""
+    """Tests what `now` has gained over `before`, at event number `events`. Updates `before`."""
     grown: list[tuple[Any, ...]] = []
     for cell, sums in now.items():
         if sums.n > (old := before.get(cell, _NOTHING)).n:

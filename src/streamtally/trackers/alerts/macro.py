@@ -7,7 +7,7 @@ import numpy as np
 from streamtally._core import Floats, Ints
 from streamtally.trackers.alerts.trials import MEMORY, Flags, Increments, Worth, ratio
 
-_FORGOTTEN, _SETTLED, _MANY = 1e-6, 20, 100  # the recent events of a class
+_FORGOTTEN, _SETTLED, _MANY = 1e-6, 20, 100  # thresholds on a class's recent events
 _BLOCK = 128  # events: how quickly a change in the mix is made up for
 
 

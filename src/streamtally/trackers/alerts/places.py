@@ -36,7 +36,7 @@ class Places:
     def of(
         self, keys: Iterable[Key | None], firing: Iterable[int], evict: Callable[[int], None]
     ) -> Ints:
-        """Once all are taken, a new key takes the place of a group that has left: `evict` is told.
+        """Each key's place. When none is free, a new key replaces a silent one, with `evict`.
 
         Of more keys at once than there are places, the last count only in the whole.
         """
@@ -55,7 +55,10 @@ class Places:
         return np.array([0 if key is None else groups.get(key, 0) for key in keys], np.int64)
 
     def _cleared(self, wanted: int, staying: list[int], firing: Iterable[int]) -> list[int]:
-        """The longest silent go first. Evidence of a fall buys time, and a firing lasts."""
+        """Frees places, the longest silent first.
+
+        Groups with evidence of a fall are kept longer, and those that fire longest.
+        """
         self.make_room(self.classes)
         claim = self.heard + MAX_GROUPS * sequential.evidence(self.state)
         claim[list(firing)] += 2.0**50
@@ -65,7 +68,7 @@ class Places:
         return list(places.tolist())
 
     def make_room(self, classes: int) -> None:
-        """For every group, and for so many classes of a macro average."""
+        """Grows the arrays to hold every group, and so many classes of a macro average."""
         series, columns = len(self.keys), 2 + 2 * classes
         more = (series - len(self.sums), columns - self.sums.shape[1])
         if series * columns > _MAX_SUMS:

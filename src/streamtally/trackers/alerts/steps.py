@@ -98,9 +98,9 @@ class Steps(NamedTuple):
         }
 
     def test(self, detectors: Sequence[Detector], units: bool, late: int | None) -> int:
-        """Tests second by second, and gives the last. Those before `late` enter that one.
+        """Tests second by second, and gives the last second. Earlier cells than `late` count then.
 
-        With None, the cells are of a single partition, and keep their order.
+        If `late` is None, the cells are of a single partition, and keep their order.
         """
         cells, seconds = self.cells, self.cells["second"]
         if late is None:

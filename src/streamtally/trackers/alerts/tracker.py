@@ -121,7 +121,11 @@ class AlertTracker(Tracker):
         return frozenset(firing - heard if heard else ())
 
     def fix_dormant(self, peers: Peers) -> None:
-        """Call this before moving the clock to now: a stream that has stopped retires no group."""
+        """Freezes `dormant`.
+
+        Call it before moving the clock to now, or a stream that has stopped would make every group
+        dormant.
+        """
         self._dormant = self.dormant(peers)
 
     def section(self, peers: Peers, report: Report) -> Section:

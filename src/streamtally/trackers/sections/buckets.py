@@ -53,7 +53,7 @@ class Buckets:
 
     @cached
     def cells(self) -> Bucketed | None:
-        """None unless they add up to the matrix, as they do not if they were begun later."""
+        """The cells by bucket, or None unless they add up to the matrix, as after a late start."""
         if self.tally is None:
             return None
         view = read.in_view(self.tally)
@@ -96,7 +96,7 @@ class Buckets:
 
 
 def why_no_interval(confusion: Confusion, buckets: Buckets | None, macro: bool) -> str:
-    """For a figure that is defined and has none."""
+    """Why a figure that is defined has no interval."""
     classes = len(confusion.labels)
     if macro and (thin := intervals.thin_classes(read.pairs(confusion), classes)):
         return (

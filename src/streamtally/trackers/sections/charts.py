@@ -27,7 +27,7 @@ def charts_of(part: Part, threshold: float | None) -> Charts:
 def with_cost(
     charts: Charts, scores: Scores, at_stake: Scores, fp: float, fn: float, cheapest: float | None
 ) -> Charts:
-    """Adds the cost at each threshold, and the `cheapest` to those.
+    """Adds the cost at each threshold, with `cheapest` as one more threshold.
 
     `at_stake` has the same events as `scores`, weighted by any column of costs.
     """

@@ -29,14 +29,16 @@ from streamtally.trackers.stages import ARRIVED, FLAGGED_MARK
 _LEVEL = 0.95
 
 
-class How(NamedTuple):
+class Method(NamedTuple):
+    """How the estimate is made."""
+
     estimator: Estimator
     sampled: bool  # The labelled counts stand for all predictions, so they cannot be counted in.
     independent: bool  # Without this there is no band.
 
 
 def fields(
-    report: Report, how: How, stages: Tally, scores: Tally, labelled: Parts | None
+    report: Report, method: Method, stages: Tally, scores: Tally, labelled: Parts | None
 ) -> dict[str, Any]:
     """`stages` and `scores` count the predictions at each stage, by class and by score.
 
@@ -46,22 +48,22 @@ def fields(
     # Counts that were saved without a reference may be of predictions that had no score.
     if not math.isclose(stages.total, scores.total, rel_tol=1e-6, abs_tol=1e-9):
         return {"warnings": warnings.added(report, lambda: [warnings.NO_ESTIMATE])}
-    return {"estimate": Deferred(lambda: _estimate(how, scores, labelled))}
+    return {"estimate": Deferred(lambda: _estimate(method, scores, labelled))}
 
 
-def _estimate(how: How, scores: Tally, labelled: Parts | None) -> OverallEstimate:
-    labelled = None if how.sampled else labelled
+def _estimate(method: Method, scores: Tally, labelled: Parts | None) -> OverallEstimate:
+    labelled = None if method.sampled else labelled
 
     def of(own: Tally, known: Part | None, level: float | None = None) -> dict[str, Any]:
-        cells = unlabelled(read.whole(own), every=how.sampled)[1]
-        counts = _counts(known, how.estimator._pos_label)
-        found = how.estimator._of(cells, level, counts)
+        cells = unlabelled(read.whole(own), every=method.sampled)[1]
+        counts = _counts(known, method.estimator._pos_label)
+        found = method.estimator._of(cells, level, counts)
         bands = {name: defined_interval(band) for name, band in found.bands.items()}
         return {
             "total": sum(found.counts),
             **found.counts._asdict(),
             **{name: defined(getattr(found, name)) for name in RATES},
-            "bands": bands if how.independent else dict.fromkeys(bands),
+            "bands": bands if method.independent else dict.fromkeys(bands),
         }
 
     def groups() -> tuple[GroupEstimate, ...]:

@@ -24,7 +24,7 @@ def measures_of(parts: Parts, pos_label: Label | None, *, scores: bool = True) -
 
 
 def of_partition(parts: Parts) -> Measures | None:
-    """For summing over partitions. None under `Last`: their last events are not the topic's."""
+    """One partition's measures. None under `Last`: its last events are not the topic's."""
     return None if isinstance(parts.window, Last) else measures_of(parts, None, scores=False)
 
 

@@ -15,11 +15,11 @@ from streamtally.metrics import intervals, rates
 from streamtally.report import Deferred, Report
 from streamtally.report.charts import EVENTS_PER_CLASS, Series, TrendChart, TrendPoint
 from streamtally.report.record import Interval
+from streamtally.tallies.labels import from_text
 from streamtally.trackers.sections.parts import implied_label
 from streamtally.trackers.stretches import FN, FP, SQUARES, TP, Trend, joined
 
 _POSITIVES = 30  # A point with fewer is mostly noise.
-_NUMBERS = {"-1": -1, "0": 0, "1": 1}  # A trend knows its labels only as text.
 
 
 def fields(
@@ -71,7 +71,7 @@ def _chart(
     positive = report.pos_label
     # A window that has emptied no longer tells which average applies.
     if positive is None and not report.overall.labels:
-        positive = implied_label({_NUMBERS.get(label, label) for label in seen})
+        positive = implied_label(set(map(from_text, seen)))
     wanted: float
     if positive is None:
         row, wanted, fewest_points = None, EVENTS_PER_CLASS * len(seen), 3

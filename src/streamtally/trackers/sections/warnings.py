@@ -190,7 +190,7 @@ def _never_right(parts: Parts, overall: Figures, events: int) -> bool:
 
 
 def _coded_apart(true: set[Label], predicted: set[Label]) -> bool:
-    """As are 0 and 1 against -1 and 1, or classes that are numbered from 0 and from 1."""
+    """Whether the sides number their classes differently: 0/1 and -1/1, or from 0 and from 1."""
     if len(true) != len(predicted) or len(true - predicted) != 1 or len(true) < 2:
         return False
     numbers = sorted(label for label in true | predicted if isinstance(label, int))
@@ -200,7 +200,10 @@ def _coded_apart(true: set[Label], predicted: set[Label]) -> bool:
 
 
 def _about_scores(parts: Parts, overall: Figures) -> Iterator[tuple[str, str]]:
-    """The winning class has a chance of at least 1 in k, and no cut in that gives the winner."""
+    """Warns of scores that are the predicted class's confidence.
+
+    With k classes, none of those is below 1/k, and no threshold on them gives the predictions.
+    """
     counts, scores, label = parts.whole.predictions, parts.whole.scores, parts.pos_label
     if parts.threshold is not None or label is None or not isinstance(counts, Confusion):
         return
@@ -235,7 +238,7 @@ def _placeholders(overall: Figures) -> list[Any]:
 
 
 def about_rules(report: Report, macro_rules: Sequence[str]) -> Iterator[Caution]:
-    """An alert has no window, so it remembers labels that the report has forgotten."""
+    """Warns of a rule that tests a macro average, for labels that have left the report's window."""
     for rule in macro_rules if report.pos_label is not None else ():
         yield Caution(
             f"{rule} is tested on the macro average, not on the binary one shown, since earlier "

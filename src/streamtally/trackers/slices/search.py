@@ -21,7 +21,7 @@ _MARGIN = 1.5  # on an overlap that can only be estimated
 _PROMISING = 3.0  # the least evidence, as a log likelihood ratio, that is worth a test
 
 
-class Question(Protocol):
+class Criterion(Protocol):
     """What makes a slice bad."""
 
     measures: Floats  # by period, outcome and power of the weight: what each adds to a scan's sums
@@ -42,12 +42,12 @@ class Found(NamedTuple):
     p: float  # allowing for the number of slices
 
 
-def search(reader: Reader, question: Question) -> list[Found]:
+def search(reader: Reader, criterion: Criterion) -> list[Found]:
     """Worst first. More conditions need more evidence, since there are more such slices."""
     tried, shortlist = Counter[int](), list[Slice]()
-    for scan in reader.scans(question.measures):
+    for scan in reader.scans(criterion.measures):
         with np.errstate(all="ignore"):
-            evidence = question.screen(scan)
+            evidence = criterion.screen(scan)
         tried[size := len(scan.columns)] += int(np.isfinite(evidence).sum())
         rows = np.flatnonzero(evidence > _PROMISING)
         best = rows[np.argsort(-evidence[rows], kind="stable")[: _SHORTLIST[size - 1]]]
@@ -56,15 +56,15 @@ def search(reader: Reader, question: Question) -> list[Found]:
     factors = {size: count * shares / _SHARES[size - 1] for size, count in tried.items()}
     ranked = []
     for slice_ in shortlist:
-        evidence_, p = question.test(counts := question.counts(slice_), question.total)
+        evidence_, p = criterion.test(counts := criterion.counts(slice_), criterion.total)
         if (p := p * (factor := factors[len(slice_)])) <= LEVEL:
             ranked.append((round(evidence_ - math.log(factor), 6), Found(slice_, counts, p)))
     named: list[Found] = []
     for _, found in sorted(ranked, key=lambda pair: -pair[0]):
-        shared = sum(_overlaps(reader, question, found, named))
+        shared = sum(_overlaps(reader, criterion, found, named))
         apart = np.maximum(found.counts - shared, 0)
-        rest = np.maximum(question.total - sum(better.counts for better in named), apart)
-        if question.test(apart, rest)[1] * factors[len(found.slice)] <= LEVEL:
+        rest = np.maximum(criterion.total - sum(better.counts for better in named), apart)
+        if criterion.test(apart, rest)[1] * factors[len(found.slice)] <= LEVEL:
             named.append(found)
         if len(named) == MAX_SLICES:
             break
@@ -72,12 +72,12 @@ def search(reader: Reader, question: Question) -> list[Found]:
 
 
 def _overlaps(
-    reader: Reader, question: Question, found: Found, named: list[Found]
+    reader: Reader, criterion: Criterion, found: Found, named: list[Found]
 ) -> Iterator[Floats]:
     """The counts that it shares with each better slice."""
     for better in named:
         if reader.knows(both := [*found.slice, *better.slice]):
-            yield question.counts(both)
+            yield criterion.counts(both)
             continue
         # No table has all their columns. Each further condition is taken to pass as often as it
         # does beside the earlier one that it goes with most.

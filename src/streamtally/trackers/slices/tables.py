@@ -141,7 +141,7 @@ class Tables:
         return self._from_tables(sorted(names), min(order, self.order))
 
     def where(self, wanted: Filter) -> Tables | None:
-        """Each column of the filter costs one of the order."""
+        """The tables of the events that pass. Each column of the filter lowers `order` by one."""
         tables = self
         for name, values in wanted.items():
             column = next((c for c in tables.columns if c.name == name and c.form == EXACT), None)

@@ -50,7 +50,7 @@ class SliceTracker(Hourly[Tables]):
             super().remember(events)
 
     def _shared_hours(self, events: Events) -> Ints | None:
-        """Each event's hour, if all go into the history. Over a day would swell the view."""
+        """Each event's hour, if all go into the history and span at most a day. Otherwise None."""
         spec = self.spec
         keeps_both = self.in_store and self.wanted(spec) and HistoryTracker.wanted(spec)
         if not keeps_both or spec.window is not None or events.time is None:
