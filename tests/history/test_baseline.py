@@ -171,6 +171,19 @@ def test_a_plain_log_may_be_the_baseline_of_a_source_that_needs_decoding(tmp_pat
     assert (change.baseline, change.value) == (pytest.approx(2 / 3), 1)
 
 
+def test_a_refused_row_makes_no_unselected_row_count_twice():
+    def rows(count, day, truth=1, site="a"):
+        return [{"y_true": truth, "y_pred": 1, "t": f"2025-01-{day}", "site": site}] * count
+
+    question = {"since": "2025-01-20", "where": "site=a", "baseline": "2025-01-10/2025-01-11"}
+    monitor = Monitor(time="t", **question)
+    monitor.update_many([rows(1, 20, truth)[0] for truth in range(10_000)])  # the most classes
+    monitor.update_many(rows(30, 10) + rows(9, 20, site="b") + rows(1, 20, truth=-5))
+    with pytest.warns(UserWarning, match="refused"):
+        report = monitor.report()
+    assert (report.change.baseline_total, report.skipped_share) == (30, 1 / 10_040)
+
+
 def test_what_is_odd_about_a_baseline_file_is_said(run, write):
     write(frame=LOG), write("old.csv", LOG.assign(y_true=LOG.y_true.where(LOG.index >= 4)))
     run("report", "old.csv", "--threshold", "0.3", "--save", "old.tally")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 import msgspec
@@ -55,6 +56,17 @@ class SelectionTracker(Tracker):
     @classmethod
     def resumed(cls, peers: Peers) -> Self | None:
         return super().resumed(peers) if cls.wanted(peers.spec) else None
+
+    @contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        """`rows` and `events` count before a batch is accepted, and a refused one comes again."""
+        before = self.passed_over, self.future, list(self.baseline.parts)
+        try:
+            yield
+        except InputError:
+            self.passed_over, self.future, parts = before
+            self.baseline = Pile(parts)
+            raise
 
     def rows(self, batch: Batch) -> Batch:
         kept = self.selection.rows_of(batch, self.spec.by)

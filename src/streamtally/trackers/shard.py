@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Self, TypeVar, cast
 
@@ -86,6 +87,11 @@ class Shard:
 
     def update(self, batch: Batch, doubt: Doubt, decisions: Decisions) -> None:
         """Counts the rows of a batch, and skips by reason those that a tally would refuse."""
+        selecting = self.get(SelectionTracker)
+        with selecting.undone_on_error() if selecting else nullcontext():
+            self._update(batch, doubt, decisions)
+
+    def _update(self, batch: Batch, doubt: Doubt, decisions: Decisions) -> None:
         skips, coverage = Skips().merge(batch.skipped), self.get(CoverageTracker)
         events, seen, expected = None, self.seen, None
         selecting, times = self.get(SelectionTracker), batch.time
