@@ -12,7 +12,7 @@ import pytest
 from .data import labels
 from .harness import COMMAND, scaled, speed
 
-BLOCK, BLOCKS = 500_000, scaled(20)
+BLOCK, BLOCKS = 500_000, scaled(40)
 KINDS = {"scores and 20 groups": (2, ["--by", "site"]), "1,000 classes": (1000, ["--score", ""])}
 
 
@@ -64,7 +64,7 @@ def child_seconds():
 
 
 @speed(
-    "`watch --serve`, 10M JSON lines, {kind}, polled and scraped each second",
+    "`watch --serve`, 20M JSON lines, {kind}, polled and scraped each second",
     against="`watch` alone",
     target=0.95,
     rounds=5,
