@@ -96,10 +96,10 @@ def test_while_consumers_differ_in_their_rules_the_notices_follow_the_saved_ones
 
 
 def test_a_silent_topic_has_no_data(stream, attached):
-    reader = attached(reads=True, alert=RULE, no_data_after="1s")
+    reader = attached(reads=True, alert=RULE, no_data_after="2s")
 
     def state():
         return reader.counter.tally().report().rules[0].state
 
-    run([reader], lambda: backlog(stream, HEALTHY) or state() == "ok")
+    run([reader], lambda: stream.flow(HEALTHY, 1) or state() == "ok")
     run([reader], lambda: state() == "no_data")

@@ -11,6 +11,7 @@ from streamtally.cli import app
 from .streams import RULE, checked, each_event, stream
 
 FALL = 20_000
+RUNS = 30  # benchmarks/test_alerts.py has 200 of each.
 
 
 @pytest.fixture(params=["library", "report"])
@@ -32,11 +33,11 @@ def firings(request, parquet):
 
 
 def test_steady_streams_with_rare_positives_stay_quiet(firings):
-    assert sum(bool(firings(*stream(seed, (200_000, 0.8)))) for seed in range(200)) <= 2
+    assert not any(firings(*stream(seed, (200_000, 0.8))) for seed in range(RUNS))
 
 
 def test_every_fall_in_recall_is_found_soon(firings):
-    found = [firings(*stream(seed, (FALL, 0.8), (60_000, 0.5))) for seed in range(200)]
+    found = [firings(*stream(seed, (FALL, 0.8), (60_000, 0.5))) for seed in range(RUNS)]
     assert all(found)
     delays = [events[0] - FALL for events in found]
     assert min(delays) > 0

@@ -98,7 +98,10 @@ def mutated_saved(random, data):
 
 def _command(*words):
     with redirect_stdout(io.StringIO()), redirect_stderr(said := io.StringIO()):
-        status = COMMAND.main(list(map(str, words)), standalone_mode=False)
+        try:
+            status = COMMAND.main(list(map(str, words)), standalone_mode=False)
+        except SystemExit as end:
+            status = end.code
     assert status != 2 or "error: " in said.getvalue()
     return status != 2
 

@@ -150,3 +150,14 @@ def test_another_thread_may_close_a_monitor_that_watches(tmp_path):
     thread.join(PATIENCE)
     assert not thread.is_alive()
     assert hits_and_misses(Monitor().read(tmp_path / "state.db")) == (1, 1)
+
+
+def test_a_buffered_event_outlasts_a_change_of_the_decoder():
+    """Another thread's `read` or merge may replace the decoder that took it."""
+    monitor = Monitor()
+    monitor.update(HIT)
+    monitor.update(HIT | {"y_true": {"a": 1}})
+    monitor._counts._install(monitor._counts.shard)
+    with pytest.warns(UserWarning, match="wrong_type"):
+        report = monitor.report()
+    assert (report.events, report.skipped) == (1, {"wrong_type": 1})

@@ -63,9 +63,8 @@ def _for_baseline(spec: Spec, view: Shard, shard: Shard, home: Home | None) -> S
     columns = {name: getattr(spec, name) for name in _BASELINE_COLUMNS}
     if home is not None and spec.state is None:
         recorded = stored.recorded_settings(home)
-        for name in recorded.keys() & columns.keys() - {
-            "decode"
-        }:  # A store never names code to run.
+        # A store never names code to run.
+        for name in (recorded.keys() & columns.keys()) - {"decode"}:
             value = recorded[name]
             columns[name] = tuple(value) if isinstance(value, list) else value
     meaning = {name: getattr(view.spec, name) for name in ("pos_label", "threshold", "scale")}

@@ -39,6 +39,7 @@ class OwnCounts:
         # A few events at a time cannot show that a column holds ids. The limit on groups remains.
         self._policy = Policy(Doubt.GO_ON, Decisions(), check_ids=False)
         self._buffer: list[dict[Any, Any]] = []
+        self._objects: set[str] = set()  # Buffered events may outlast the decoder that took them.
         self._room = 1  # The first event is counted at once, so that a wrong setting shows early.
         self._told = {caution.kind for caution in shard.left_out()}
         self._fed = not shard.blank
@@ -50,7 +51,7 @@ class OwnCounts:
     def _install(self, shard: Shard) -> None:
         self.shard, self.spec = shard, shard.spec
         self._fields = Fields.of(self.spec)
-        self._decode = frames.DictDecoder(self._fields, self._policy.decisions)
+        self._decode = frames.DictDecoder(self._fields, self._policy.decisions, self._objects)
         window = self.spec.window
         dated = self.spec.retention != 0 or (window is not None and window._uses_time)
         shared = dated and self.spec.state is not None

@@ -119,7 +119,10 @@ def _categorical(column: Any, name: str) -> Raw:
 class DictDecoder(native.DictTaker):
     """Reads events that are dicts, as a topic's messages are read: a bad one is skipped alone."""
 
-    def __init__(self, fields: Fields, decisions: Decisions) -> None:
+    def __init__(
+        self, fields: Fields, decisions: Decisions, objects: set[str] | None = None
+    ) -> None:
+        """Decoders that share one set of `objects` can read the events that any of them took."""
         self._fields, self._decisions = fields, decisions
         self._wanted = fields.wanted()
         self._named = list(
@@ -128,7 +131,8 @@ class DictDecoder(native.DictTaker):
         self._paths = [paths for name in dict.fromkeys(self._wanted) if (paths := readings(name))]
         self._whole = fields.whole
         # The columns that may have held more than plain values.
-        self._objects = {own[0].name for own in self._paths}
+        self._objects = set() if objects is None else objects
+        self._objects.update(own[0].name for own in self._paths)
         self._columns, self._plain = {}, PLAIN
         self._zoned = None if fields.zone == "UTC" else fields.time  # its times keep their offset
         self.rows_read = 0
