@@ -96,10 +96,12 @@ def test_while_consumers_differ_in_their_rules_the_notices_follow_the_saved_ones
 
 
 def test_a_silent_topic_has_no_data(stream, attached):
-    reader = attached(reads=True, alert=RULE, no_data_after="2s")
+    def state(loop):
+        return loop.counter.tally().report().rules[0].state
 
-    def state():
-        return reader.counter.tally().report().rules[0].state
-
-    run([reader], lambda: stream.flow(HEALTHY, 1) or state() == "ok")
-    run([reader], lambda: state() == "no_data")
+    backlog(stream, HEALTHY)
+    reader = attached(reads=True, alert=RULE, no_data_after="1s")
+    run([reader], lambda: events(reader) == stream.sent)
+    reader.counter.checkpoint()
+    assert state(attached(alert=RULE)) == "ok"  # It allows a minute of silence.
+    run([reader], lambda: state(reader) == "no_data")
