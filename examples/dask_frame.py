@@ -1,4 +1,7 @@
-"""Count a simulated Dask dataframe by model: on two local workers, or at a scheduler's address."""
+"""Count a simulated Dask dataframe by model: on two local workers, or at a scheduler's address.
+
+It needs the `dask` extra, or `make engines`.
+"""
 
 import sys
 

@@ -3,6 +3,7 @@
     gunicorn --workers 3 --chdir examples 'gunicorn_server:create_app("/var/lib/fraud.db")'
 
 Run as a script, it starts such a server, sends it simulated payments, and scrapes it.
+It needs `pip install gunicorn`.
 """
 
 import json
@@ -15,6 +16,7 @@ import tempfile
 import time
 from contextlib import closing
 from http.client import HTTPConnection
+from importlib.util import find_spec
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, make_wsgi_app
@@ -72,6 +74,8 @@ def send_and_scrape(port):
 
 
 def main():
+    if find_spec("gunicorn") is None:
+        sys.exit("This example needs gunicorn: pip install gunicorn")
     with (
         tempfile.TemporaryDirectory() as folder,
         socket.create_server(("127.0.0.1", 0)) as listener,

@@ -1,4 +1,7 @@
-"""Count a simulated Spark dataframe on two local cores, and choose a threshold."""
+"""Count a simulated Spark dataframe on two local cores, and choose a threshold.
+
+It needs Java, and the `spark` extra or `make engines`.
+"""
 
 import os
 import sys

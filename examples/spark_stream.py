@@ -1,4 +1,7 @@
-"""Keep a running tally of a simulated stream of files, through restarts of the query."""
+"""Keep a running tally of a simulated stream of files, through restarts of the query.
+
+It needs Java, and the `spark` extra or `make engines`.
+"""
 
 import json
 import os

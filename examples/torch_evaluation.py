@@ -1,4 +1,7 @@
-"""Evaluate a model of simulated data on two local ranks, counting each row exactly once."""
+"""Evaluate a model of simulated data on two local ranks, counting each row exactly once.
+
+It needs `pip install torch`.
+"""
 
 import os
 import sys

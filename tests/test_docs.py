@@ -4,6 +4,7 @@ import ast
 import doctest
 import importlib
 import re
+import runpy
 import subprocess
 import sys
 import textwrap
@@ -73,6 +74,12 @@ def test_an_example_runs(example):
     run = subprocess.run([sys.executable, example], capture_output=True, text=True, timeout=300)
     assert run.returncode == 0, run.stderr
     assert run.stdout
+
+
+def test_the_gunicorn_example_says_at_once_that_gunicorn_is_missing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gunicorn", None)
+    with pytest.raises(SystemExit, match="pip install gunicorn"):
+        runpy.run_path(str(ROOT / "examples/gunicorn_server.py"), run_name="__main__")
 
 
 @each("source", [p for p in sorted(ROOT.glob("src/**/*.py")) if ">>> " in p.read_text("utf-8")])
