@@ -123,6 +123,17 @@ def test_a_baseline_that_lacks_a_column_says_so(tmp_path, run):
     assert run(*asked, "log.csv").stderr == ""
 
 
+def test_a_filter_of_a_store_does_not_call_its_own_column_uncounted(run):
+    logs.two_days(0, worse=0.5, size=4000).to_csv("log.csv", index=False)
+    explain = ["--explain=a", "--explain=c"]
+    run("watch", "log.csv", "--until-end", "--state=s.db", "--time=ts", "--by=a", *explain)
+    asked = ["report", "s.db", "--format=json", "--where=a=1", *explain]
+    assert run(*asked).stderr == ""
+    [warning] = run(*asked, "--where=a=0").stderr.splitlines()
+    assert "--explain 'a' is taken by --where" in warning
+    assert "--explain 'b' was not counted" in run(*asked, "--explain=b").stderr
+
+
 def test_a_store_splits_no_change_that_it_counted_under_another_positive_label(run, report):
     logs.two_days(0, worse=0.5, size=4000).to_csv("log.csv", index=False)
     watch = ["watch", "log.csv", "--until-end", "--state=s.db", "--time=ts", "--by=a"]

@@ -68,7 +68,7 @@ def _fill(view: Shard, shard: Shard, where: Filter, read: Callable[[Any], Any]) 
             continue
         if (counts := read(own).where(where)) is not None:
             shown = own.showing(view.spec, counts)
-            shown.narrowed = bool(where)
+            shown.narrowed = where
             view.put(kind, shown)
         elif kind is SliceTracker:
             cautions.append(Caution(_UNFILTERED, "explain_where"))

@@ -37,7 +37,7 @@ class Change(Record):
     mix: float | None = None
     within: float | None = None
     shifted: Sequence[str] = ()  # the columns whose mix of values has changed
-    slices: Sequence[ChangedSlice] = ()  # that got worse, worst first
+    slices: Sequence[ChangedSlice] = ()  # that got worse, strongest evidence first
 
 
 class SettingChange(Record):

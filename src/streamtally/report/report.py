@@ -108,7 +108,7 @@ class Report(Record):
     windows: Sequence[WindowFigures] = ()  # shortest first; empty unless there are several
     change: Change | None = None
     changes: Sequence[SettingChange] = ()  # oldest first
-    slices: Sequence[BadSlice] = ()  # worst first
+    slices: Sequence[BadSlice] = ()  # strongest evidence first
     examples: Sequence[Example] = ()
     notes: tuple[str, ...] = ()  # on how to read the figures
     requirements: Sequence[Requirement] = ()

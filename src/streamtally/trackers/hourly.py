@@ -92,7 +92,7 @@ class Hourly(Tracker, Generic[C]):
     name: ClassVar[str]  # of its note in a saved file
     levels: ClassVar[tuple[int, int]]  # of its hours and its days in a store. They never change.
     kind: type[C]
-    narrowed = False  # whether it shows what a filter has left of stored counts
+    narrowed: Filter | None = None  # if it shows what this filter has left of stored counts
 
     def __init__(self, spec: Spec, view: Iterable[C] = ()) -> None:
         super().__init__(spec)

@@ -20,7 +20,8 @@ def tables(report: Report) -> dict[str, Table | None]:
         metric = field(metric_title(rows[0].metric), "bar", "value")
         columns = [field("slice", "name", "text"), metric, *more, field("total", "amount")]
         columns.append(field("p", "p"))
-        return table(title, "Worst first.", columns, rows, part=lambda row: _slice(report, row))
+        note = "Strongest evidence first."
+        return table(title, note, columns, rows, part=lambda row: _slice(report, row))
 
     worse: list[BadSlice] = list(report.change.slices) if report.change else []
     since = field("baseline", "rate"), field("part of the change", "signed", "part")

@@ -22,10 +22,10 @@ def tables(report: Report) -> Iterator[TextTable]:
             "baseline": [rate(row.baseline) for row in worse],
             "part of change": [f"{row.part:+.4f}" for row in worse],
         }
-        yield TextTable("Slices that got worse", "worst first", _slices(worse, more))
+        yield TextTable("Slices that got worse", "strongest evidence first", _slices(worse, more))
     if bad := report.slices:
         more = {"the rest": [rate(row.rest) for row in bad]}
-        yield TextTable("Bad slices", "worst first", _slices(bad, more))
+        yield TextTable("Bad slices", "strongest evidence first", _slices(bad, more))
     if report.examples:
         yield _examples(report)
 

@@ -43,7 +43,7 @@ class Found(NamedTuple):
 
 
 def search(reader: Reader, criterion: Criterion) -> list[Found]:
-    """Worst first. More conditions need more evidence, since there are more such slices."""
+    """Strongest evidence first. More conditions need more, since there are more such slices."""
     tried, shortlist = Counter[int](), list[Slice]()
     for scan in reader.scans(criterion.measures):
         with np.errstate(all="ignore"):

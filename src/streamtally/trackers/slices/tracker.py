@@ -9,6 +9,7 @@ from streamtally._core import Ints
 from streamtally._errors import show
 from streamtally.events.calendar import DAY_MINUTES, HOUR, MINUTE_NANOS, calendar_of
 from streamtally.events.prepare import Events
+from streamtally.events.question import Filter
 from streamtally.report import Caution, Deferred, Report
 from streamtally.spec import Spec
 from streamtally.trackers import outcomes
@@ -78,7 +79,7 @@ class SliceTracker(Hourly[Tables]):
             "_explained": Deferred(lambda: tuple(c.name for c in tables.get().columns if c.values)),
             "slices": Deferred(slices),
             "warnings": warnings.added(
-                report, lambda: _cautions(tables.get(), report, peers.spec, self.narrowed)
+                report, lambda: _cautions(tables.get(), report, peers.spec, self.narrowed or {})
             ),
         }
 
@@ -89,11 +90,15 @@ def metric_of(asked: str | None, report: Report, tables: Tables) -> str:
     return (asked or "f1") if fits else "accuracy"
 
 
-def _cautions(tables: Tables, report: Report, spec: Spec, narrowed: bool) -> Iterator[Caution]:
+def _cautions(tables: Tables, report: Report, spec: Spec, where: Filter) -> Iterator[Caution]:
     for column in tables.columns if tables.weight else ():
         if column.form == DROPPED:
             text = f"has over {MAX_VALUES:,} values, so no slice is on it. Give a coarser column."
             yield Caution(f"`explain` {show(column.name)} {text}", f"explain:{column.name}")
+        elif column.name in where:
+            if len(where[column.name]) > 1:  # With one value, there is no slice to miss.
+                text = "is taken by `where`, so no slice is on it. Filter the log instead."
+                yield Caution(f"`explain` {show(column.name)} {text}", f"explain:{column.name}")
         elif not column.values:
             text = "was not counted, so no slice is on it. Give it when the events are counted."
             yield Caution(f"`explain` {show(column.name)} {text}", f"explain:{column.name}")
@@ -103,7 +108,7 @@ def _cautions(tables: Tables, report: Report, spec: Spec, narrowed: bool) -> Ite
             "have only what was counted with `explain`, and a history keeps them by the hour.",
             "explain_covers",
         )
-    if len(tables.cell) and tables.order == 1 and len(tables.columns) > 1 and not narrowed:
+    if len(tables.cell) and tables.order == 1 and len(tables.columns) > 1 and not where:
         text = f"Pairs of `explain` columns make over {MAX_CELLS:,} cells, so slices are on one."
         yield Caution(text, "explain_cells")
     if tables.weight and report.pos_label is not None and str(report.pos_label) != tables.positive:
