@@ -98,6 +98,17 @@ def test_odd_fields_give_only_our_errors(name, place, value):
     opens_or_is_refused(name, framed(msgspec.msgpack.encode(body)))
 
 
+@pytest.mark.parametrize("weight", [5e-324, 1e-300, 1e-181])
+def test_a_weight_too_small_for_its_squares_gives_an_interval(weight):
+    tally = streamtally.Confusion()
+    tally.update_many([0, 0, 1], [0, 1, 0], w=[3.5, 1.0, 2.0])
+    body, hit = tally.to_bytes()[20:-4], struct.pack("<d", 3.5)
+    assert body.count(hit) == 1
+    damaged = streamtally.from_bytes(framed(body.replace(hit, struct.pack("<d", weight))))
+    low, high = damaged.interval("accuracy")
+    assert 0 <= low <= damaged.accuracy() < high <= 1
+
+
 def test_an_unknown_part_lists_the_known_ones():
     with pytest.raises(InputError, match="tally"):
         streamtally.from_bytes(SAVED["text-all"], part="scores")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import sys
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -117,8 +118,8 @@ def _lowest_share(own: Weight, other: Side, z: float) -> float:
     seen, typical = own.w / total, own.typical / total
     squares = other.seen.w2 / total / total
     unseen = max(other.seen.typical, other.among.typical) / total or typical
-    if not typical:
-        return 0.0
+    if typical < sys.float_info.min or not seen / typical:
+        return 0.0  # There are no such events, or too little of them to divide by.
     low, high = 0.0, seen
     for _ in range(44):
         share = (low + high) / 2
