@@ -42,7 +42,7 @@ def test_the_demo_tells_the_whole_story(run, tmp_path, monkeypatch):
     assert 40_000 < int(event.replace(",", "")) <= 43_600
 
     bad = hour[(hour.bay == "aft") & (hour.firmware == "v2")]
-    named = f"worst in bay=aft and firmware=v2: {f1_score(bad.y_true, bad.y_pred):.2f}"
+    named = f"worse in bay=aft and firmware=v2: {f1_score(bad.y_true, bad.y_pred):.2f}"
     challenger, champion = (f1_score(hour.y_true, hour[c]) for c in ("with_fallback", "y_pred"))
     wins = f"is better than the champion. F1 is {challenger:.4f} against {champion:.4f}"
     report = Path(re.search(r"report is at\s+(\S+)", shown)[1]).read_text("utf-8")

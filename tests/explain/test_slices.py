@@ -151,14 +151,20 @@ def test_a_notice_names_the_slice(webhook):
         monitor.update_many(planted({"g": 3}, rate=0.7))
         [notice] = webhook.wait(1)
     assert notice["slices"][0]["key"] == {"g": 3}
-    assert "It is worst in g=3: recall 0." in notice["summary"]
+    assert "It is worse in g=3: recall 0." in notice["summary"]
+
+
+def test_a_column_that_no_event_has_is_not_called_healthy():
+    found = explained(planted().assign(devce=None), ["g", "devce"])
+    assert "No slice of g is worse" in str(found)
+    assert ["'devce' is missing from every event" in text for text in found.warnings] == [True]
 
 
 def test_odd_text_stays_text_in_the_table_and_the_frames():
     rows = planted({"g": 3}).assign(total=lambda rows: np.where(rows.g == 3, "[red]\x1b[2J", "x"))
     found = explained(rows, ["total"], examples=20)
     assert "\x1b" not in str(found)
-    assert r"F1 is worst in total='[red]\x1b[2J'" in str(found)
+    assert r"F1 is worse in total='[red]\x1b[2J'" in str(found)
     assert found.to_frame("slices").by_total.tolist() == ["[red]\x1b[2J"]
     assert len(found.to_frame("examples")) == 40
 

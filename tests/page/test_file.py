@@ -86,7 +86,7 @@ def test_an_incident_its_marks_and_its_parts(run, report, write):
         assert drawn["new model v2"]["x"] == ["2024-03-01T02:00:00.000"]
         assert "02:00" in texts(page, "#trend .xtick text")
         assert page.inner_text("#explanation").startswith(
-            "F1 is worst in device=ios and site=south"
+            "F1 is worse in device=ios and site=south"
         )
 
     # Bars, intervals and the chart are of F2.

@@ -12,10 +12,10 @@ from streamtally.report.history import Change
 def sentences(report: Report) -> Iterator[str]:
     if report.change:
         yield from _about_change(report.change)
-    for worst in report.slices[:1]:
+    for first in report.slices[:1]:  # by evidence, so a smaller slice may be lower still
         yield (
-            f"{worst.metric.capitalize()} is worst in {worst.text}: {rate(worst.value, 2)} on "
-            f"{amount(worst.total)} events, against {rate(worst.rest, 2)} in the rest."
+            f"{first.metric.capitalize()} is worse in {first.text}: {rate(first.value, 2)} on "
+            f"{amount(first.total)} events, against {rate(first.rest, 2)} in the rest."
         )
     if report._explained and not report.slices:
         yield f"No slice of {', '.join(report._explained)} is worse than the rest beyond doubt."

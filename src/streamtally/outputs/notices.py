@@ -27,7 +27,7 @@ def details(notice: Notice) -> str:
     else:
         lines = [f"It has been firing since {since}, below {floor} (the rule {notice.rule})."]
         lines += [
-            f"It is worst in {printable(each['text'])}: {each['metric']} {each['value']:.2f}, "
+            f"It is worse in {printable(each['text'])}: {each['metric']} {each['value']:.2f}, "
             f"against {each['rest']:.2f} in the rest."
             for each in notice.slices[:1]
         ]

@@ -109,9 +109,8 @@ class Member:
         else:
             cause = str(error) if isinstance(error, Error) else f"It has a bug: {error!r}."
         if (cause := self.hidden(cause)) != self.failure:
-            self._warn(
-                f"{cause} It has failed{'' if self._spec.until_end else ', and is retried'}."
-            )
+            retried = "" if self._spec.until_end else ", and is retried"
+            self._warn(f"{cause.removesuffix('.')}. It has failed{retried}.")
         self.failure = cause
         if (last := self.latest) is not None:
             self.latest = last._replace(status=self._safe(last.status))

@@ -61,7 +61,7 @@ class Alarms(NamedTuple):
         return getattr(tally, detector.metric)(**average) if high < floor else None
 
     def slices(self, detector: Detector, key: Any) -> list[dict[str, Any]]:
-        """The three slices in view where the rule's metric is worst, within any group `key`."""
+        """The first three bad slices in view by the rule's metric, within any group `key`."""
         if (tracker := (whole := self.whole()).get(SliceTracker)) is None:
             return []
         from streamtally.trackers.slices import bad

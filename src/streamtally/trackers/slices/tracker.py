@@ -75,8 +75,11 @@ class SliceTracker(Hourly[Tables]):
 
             return bad.slices(tables.get(), metric_of(peers.spec.metric, report, tables.get()))
 
+        def searched() -> object:
+            return tuple(c.name for c in tables.get().columns if c.values not in ([], [None]))
+
         return {
-            "_explained": Deferred(lambda: tuple(c.name for c in tables.get().columns if c.values)),
+            "_explained": Deferred(searched),
             "slices": Deferred(slices),
             "warnings": warnings.added(
                 report, lambda: _cautions(tables.get(), report, peers.spec, self.narrowed or {})
@@ -101,6 +104,9 @@ def _cautions(tables: Tables, report: Report, spec: Spec, where: Filter) -> Iter
                 yield Caution(f"`explain` {show(column.name)} {text}", f"explain:{column.name}")
         elif not column.values:
             text = "was not counted, so no slice is on it. Give it when the events are counted."
+            yield Caution(f"`explain` {show(column.name)} {text}", f"explain:{column.name}")
+        elif column.values == [None]:
+            text = "is missing from every event, so no slice is on it. Check its name."
             yield Caution(f"`explain` {show(column.name)} {text}", f"explain:{column.name}")
     if not math.isclose(tables.weight, total := report.overall.total, rel_tol=1e-9):
         yield Caution(
