@@ -13,12 +13,16 @@ from streamtally.cli import plain_line
 from streamtally.cli.console import guarded
 
 _INTERRUPTED = 130
+_LARGE_BLOCK = 8 << 20
 
 
 def main() -> None:
     """Runs the command line, and exits with its status."""
     # No step multiplies large matrices, and OpenBLAS's idle threads would spin on the other cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # glibc keeps free memory up to twice the largest block that was ever freed. With less, it gives
+    # each batch's memory back to the system, and faults it in again for the next.
+    bytes(_LARGE_BLOCK)
     if (line := plain_line.read(sys.argv[1:])) is None:
         return __getattr__("app")(prog_name="streamtally")  # type: ignore[no-any-return]
     try:
