@@ -21,6 +21,7 @@ _CACHE_BYTES = 160 << 20
 _PAGES_AT_ONCE = 4096
 _READ = """SELECT number, rows FROM streamtally_pages
 WHERE number IN (SELECT value FROM json_each(?)) AND typeof(rows) = 'blob'"""
+_DROP = "DELETE FROM streamtally_pages WHERE number IN (SELECT value FROM json_each(?))"
 
 
 class Pages:
@@ -142,7 +143,7 @@ class Pages:
     def drop(self, numbers: Ints) -> None:
         """Deletes these pages. Their numbers will be given out again."""
         listed = numbers.tolist()
-        self._db.executemany("DELETE FROM streamtally_pages WHERE number = ?", zip(listed))
+        self._db.execute(_DROP, (str(listed),))
         self._uncache(numbers)
         self._free += reversed(listed)
         if self._open is not None and self._open[0] in listed:

@@ -118,6 +118,8 @@ def _open(path: Path, mode: str) -> sqlite3.Connection:
     try:
         # A power cut may lose the last commits, but never part of one.
         connection.execute("PRAGMA synchronous = NORMAL")
+        # Some builds overwrite every freed page with zeros, which doubles what is written.
+        connection.execute("PRAGMA secure_delete = FAST")
         connection.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall()  # opens its log
     except BaseException:
         connection.close()
