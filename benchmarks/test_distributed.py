@@ -130,7 +130,7 @@ TALLIES = {
 
 
 @pytest.mark.parametrize("name", TALLIES)
-@_row({"tally of 1M events": "{name}"}, lambda request, cells: cells)
+@_row({"tally of 1M events": "{name}"}, lambda request, cells, arguments: cells)
 def test_size_and_merge(name):
     (pattern, classes), rng = TALLIES[name], np.random.default_rng(0)
     y_true, said = labels(ROWS, classes)
