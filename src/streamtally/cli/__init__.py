@@ -20,8 +20,8 @@ def main() -> None:
     """Runs the command line, and exits with its status."""
     # No step multiplies large matrices, and OpenBLAS's idle threads would spin on the other cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # glibc keeps free memory up to twice the largest block that was ever freed. With less, it gives
-    # each batch's memory back to the system, and faults it in again for the next.
+    # Once a large block has been made and freed, glibc keeps up to twice as much free memory.
+    # Otherwise it gives each batch's memory back to the system, and faults it in for the next.
     bytes(_LARGE_BLOCK)
     if (line := plain_line.read(sys.argv[1:])) is None:
         return __getattr__("app")(prog_name="streamtally")  # type: ignore[no-any-return]

@@ -16,7 +16,7 @@ from streamtally.trackers import outcomes
 from streamtally.trackers.history.tracker import HistoryTracker
 from streamtally.trackers.hourly import Hourly
 from streamtally.trackers.sections import warnings
-from streamtally.trackers.slices.tables import DROPPED, MAX_CELLS, MAX_VALUES, Tables
+from streamtally.trackers.slices.tables import DROPPED, MAX_CELLS, MAX_VALUES, Column, Tables
 from streamtally.trackers.span import NO_TIME, latest_credible, nanos_of
 from streamtally.trackers.tracker import Peers, Section
 
@@ -93,20 +93,23 @@ def metric_of(asked: str | None, report: Report, tables: Tables) -> str:
     return (asked or "f1") if fits else "accuracy"
 
 
+def _left_out(column: Column, where: Filter) -> str | None:
+    """Why no slice is on this column, if that needs a warning."""
+    if column.form == DROPPED:
+        return f"has over {MAX_VALUES:,} values, so no slice is on it. Give a coarser column."
+    if column.name in where:
+        if len(where[column.name]) > 1:  # With one value, there is no slice to miss.
+            return "is taken by `where`, so no slice is on it. Filter the log instead."
+    elif not column.values:
+        return "was not counted, so no slice is on it. Give it when the events are counted."
+    elif column.values == [None]:
+        return "is missing from every event in view, so no slice is on it. Check its name."
+    return None
+
+
 def _cautions(tables: Tables, report: Report, spec: Spec, where: Filter) -> Iterator[Caution]:
     for column in tables.columns if tables.weight else ():
-        if column.form == DROPPED:
-            text = f"has over {MAX_VALUES:,} values, so no slice is on it. Give a coarser column."
-            yield Caution(f"`explain` {show(column.name)} {text}", f"explain:{column.name}")
-        elif column.name in where:
-            if len(where[column.name]) > 1:  # With one value, there is no slice to miss.
-                text = "is taken by `where`, so no slice is on it. Filter the log instead."
-                yield Caution(f"`explain` {show(column.name)} {text}", f"explain:{column.name}")
-        elif not column.values:
-            text = "was not counted, so no slice is on it. Give it when the events are counted."
-            yield Caution(f"`explain` {show(column.name)} {text}", f"explain:{column.name}")
-        elif column.values == [None]:
-            text = "is missing from every event, so no slice is on it. Check its name."
+        if text := _left_out(column, where):
             yield Caution(f"`explain` {show(column.name)} {text}", f"explain:{column.name}")
     if not math.isclose(tables.weight, total := report.overall.total, rel_tol=1e-9):
         yield Caution(
